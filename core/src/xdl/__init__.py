@@ -1,0 +1,25 @@
+"""xdl: partitions a model between an accelerator and the CPU, and runs it.
+
+The public names are those in `__all__` here and in `xdl.ir` and `xdl.plugin`.
+"""
+
+from xdl.errors import BackendError, InputError, ModelError, UsageError, XdlError, XdlWarning
+from xdl.planner import plan
+from xdl.plans import Partition, Plan
+from xdl.session import Session
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendError",
+    "InputError",
+    "ModelError",
+    "Partition",
+    "Plan",
+    "Session",
+    "UsageError",
+    "XdlError",
+    "XdlWarning",
+    "__version__",
+    "plan",
+]

@@ -1,0 +1,118 @@
+"""Brings calibration data to the inputs of each partition, without holding it in memory."""
+
+from __future__ import annotations
+
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xdl.errors import InputError
+from xdl.feeds import check_feed
+from xdl.ir import Graph, Value
+from xdl.plugin import Array, Context
+
+
+class Spool:
+    """Frames of arrays in a temporary file, so that a generator's data can be read many times."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the finalizer)
+        weakref.finalize(self, self._file.close)
+        self._offsets: list[list[int]] = []
+
+    def append(self, arrays: Iterable[Array]) -> None:
+        """Store one frame."""
+        offsets = []
+        for array in arrays:
+            offsets.append(self._file.seek(0, 2))
+            np.save(self._file, array, allow_pickle=False)
+        self._offsets.append(offsets)
+
+    def read(self, frame: int, columns: Iterable[int]) -> list[Array]:
+        """Return some arrays of one frame."""
+        arrays = []
+        for column in columns:
+            self._file.seek(self._offsets[frame][column])
+            arrays.append(np.load(self._file, allow_pickle=False))
+        return arrays
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+
+def store_feeds(
+    inputs: Sequence[Value], feeds: Iterable[Mapping[str, Any]], context: Context
+) -> tuple[Spool, dict[str, tuple[int, ...]]]:
+    """Validate and store calibration feeds. Return them with the shapes that they all have."""
+    if isinstance(feeds, Mapping | str | bytes | np.ndarray) or not isinstance(feeds, Iterable):
+        cause = f"The calibration data is a {type(feeds).__name__}"
+        raise InputError(cause, "Give a list of feeds, each a dict of input names to arrays.")
+    spool = Spool()
+    expected = [value.copy() for value in inputs]
+    total = len(feeds) if isinstance(feeds, Sequence) else None
+    for number, feed in enumerate(context.progress(feeds, "Reading calibration data", total), 1):
+        try:
+            arrays = check_feed(expected, feed)
+        except InputError as error:
+            raise InputError(f"Calibration frame {number}: {error.cause}", error.remedy) from error
+        for value, array in zip(expected, arrays, strict=True):
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                cause = f"Calibration frame {number} has NaN or infinity in '{value.name}'"
+                raise InputError(cause, "Remove or mend that frame.")
+            value.shape = array.shape
+        spool.append(arrays)
+    if not len(spool):
+        raise InputError("The calibration data is empty", "Give at least one frame; 20 is usual.")
+    return spool, {value.name: value.static_shape for value in expected}
+
+
+class Calibration:
+    """The values that cross into partitions, as the unquantized model computes them."""
+
+    def __init__(
+        self, graph: Graph, wanted: Iterable[Value], feeds: Spool, context: Context
+    ) -> None:
+        self._graph = graph
+        self._feeds = feeds
+        self._context = context
+        self._inner = list(dict.fromkeys(value for value in wanted if value.producer))
+
+    def __len__(self) -> int:
+        return len(self._feeds)
+
+    def read(self, frame: int, value: Value) -> Array:
+        """Return one value of one frame."""
+        if value.producer is None:
+            return self._feeds.read(frame, [self._graph.inputs.index(value)])[0]
+        return self._computed.read(frame, [self._inner.index(value)])[0]
+
+    @cached_property
+    def _computed(self) -> Spool:
+        # Only computed if a backend asks: a model that is already quantized may never do so.
+        model = self._context.compile_on_cpu(
+            Graph(self._graph.inputs, self._inner, self._graph.nodes)
+        )
+        spool = Spool()
+        frames = range(len(self))
+        for frame in self._context.progress(frames, "Computing partition inputs", len(frames)):
+            spool.append(model.run(self._feeds.read(frame, range(len(self._graph.inputs)))))
+        return spool
+
+
+class PartitionFrames:
+    """One partition's share of the calibration: the `Frames` that its backend reads."""
+
+    def __init__(self, calibration: Calibration, inputs: Sequence[Value]) -> None:
+        self._calibration = calibration
+        self._inputs = inputs
+
+    def __len__(self) -> int:
+        return len(self._calibration)
+
+    def __iter__(self) -> Iterator[list[Array]]:
+        for frame in range(len(self)):
+            yield [self._calibration.read(frame, value) for value in self._inputs]

@@ -1,0 +1,62 @@
+"""The errors that a user can cause, each with its cause and its remedy on one line."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class XdlError(Exception):
+    """The base of every error that xdl raises on purpose."""
+
+    exit_status = 2
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        self.cause = cause
+        self.remedy = remedy
+        super().__init__(cause, remedy)
+
+    def __str__(self) -> str:
+        text = f"{self.cause.rstrip('.')}. {self.remedy}" if self.remedy else self.cause
+        return printable(text)
+
+
+class ModelError(XdlError):
+    """The model cannot be read, is inconsistent, or uses what no plugin provides."""
+
+
+class InputError(XdlError):
+    """An input or the calibration data does not suit the model."""
+
+
+class UsageError(XdlError):
+    """A backend, device, option or argument is unknown or out of range."""
+
+
+class BackendError(XdlError):
+    """A backend, a plugin or the environment failed on a valid request."""
+
+    exit_status = 3
+
+
+class XdlWarning(UserWarning):
+    """A result that is valid but probably not what the user wants."""
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a name from a model cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        character if character.isprintable() else ascii(character)[1:-1] for character in text
+    )
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the known name most like `name`, or "" if none is close."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    wanted = name.lower()
+    # TI's keys carry prefixes, such as "advanced_options:", that are easy to leave out.
+    matches = [candidate for candidate in by_lower_case if candidate.endswith(f":{wanted}")]
+    matches = matches or difflib.get_close_matches(wanted, by_lower_case, n=1)
+    return f"Did you mean '{by_lower_case[matches[0]]}'? " if matches else ""

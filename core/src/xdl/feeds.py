@@ -1,0 +1,126 @@
+"""Checks the user's arrays and shapes against a model's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from xdl.errors import InputError, nearest
+from xdl.ir import Graph, Value, format_shape
+from xdl.plugin import Array
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def check_feed(inputs: Sequence[Value], feed: Mapping[str, Any]) -> list[Array]:
+    """Return the feed's arrays in the model's order, each of the right type and shape."""
+    if not isinstance(feed, Mapping):
+        example = ", ".join(f"'{value.name}': ..." for value in inputs)
+        raise InputError(f"The inputs are a {type(feed).__name__}", f"Give a dict: {{{example}}}.")
+    if len(feed) != len(inputs) or any(value.name not in feed for value in inputs):
+        _check_names(inputs, feed)
+        missing = next(value for value in inputs if value.name not in feed)
+        raise InputError(f"Input '{missing.name}' is missing", f"Give {_describe(missing)}.")
+    arrays = [_as_array(value, feed[value.name]) for value in inputs]
+    if any(array.shape != value.shape for array, value in zip(arrays, inputs, strict=True)):
+        _check_shapes(inputs, [array.shape for array in arrays])
+    return arrays
+
+
+def bind_shapes(graph: Graph, shapes: Shapes) -> None:
+    """Fix the shapes of some inputs, and with them the symbols that other inputs share."""
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"The shapes are a {type(shapes).__name__}", "Give a dict by input name.")
+    _check_names(graph.inputs, shapes)
+    named = [value for value in graph.inputs if value.name in shapes]
+    given = [_as_shape(value.name, shapes[value.name]) for value in named]
+    symbols = _check_shapes(named, given)
+    for value, shape in zip(named, given, strict=True):
+        value.shape = shape
+    for value in (*graph.inputs, *graph.outputs):
+        if value.shape is not None:
+            value.shape = tuple(symbols.get(size, size) for size in value.shape)
+
+
+def assume_batch_of_one(inputs: Sequence[Value]) -> dict[str, tuple[int, ...]]:
+    """Return shapes for the inputs that leave only their first dimension open."""
+    shapes = {}
+    for value in inputs:
+        if value.is_static:
+            continue
+        rest = [size for size in (value.shape or ())[1:] if isinstance(size, int)]
+        if value.shape is None or len(rest) < len(value.shape) - 1:
+            raise InputError(
+                f"Input '{value.name}' has open dimensions ({format_shape(value.shape)})",
+                f"Fix them with --shape {value.name}=AxBx..., or shapes= in Python.",
+            )
+        shapes[value.name] = (1, *rest)
+    return shapes
+
+
+def _describe(value: Value) -> str:
+    return f"{value.dtype} of shape {format_shape(value.shape)}"
+
+
+def _check_names(inputs: Sequence[Value], given: Mapping[str, Any]) -> None:
+    names = [value.name for value in inputs]
+    for name in given:
+        if name not in names:
+            remedy = f"{nearest(str(name), names)}Its inputs are: {', '.join(names) or 'none'}."
+            raise InputError(f"The model has no input '{name}'", remedy)
+
+
+def _as_shape(name: str, shape: Any) -> tuple[int, ...]:
+    is_sequence = isinstance(shape, list | tuple | np.ndarray)
+    if not is_sequence or not all(
+        isinstance(size, int | np.integer) and size >= 0 for size in shape
+    ):
+        raise InputError(
+            f"The shape for '{name}' is {shape!r}", "Give whole numbers, none negative."
+        )
+    return tuple(int(size) for size in shape)
+
+
+def _as_array(value: Value, given: Any) -> Array:
+    if type(given) is np.ndarray and given.dtype == value.dtype:
+        return given
+    dtype = value.static_dtype
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError) as error:
+        cause = f"Input '{value.name}' is not an array: {error}"
+        raise InputError(cause, f"Give {_describe(value)}.") from error
+    if array.dtype.newbyteorder("=") == dtype:
+        return array.astype(dtype, copy=False)
+    # Python's own numbers have no width, so they take the model's where that loses nothing.
+    if type(given) in (list, tuple, int, float, bool) and array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtype)
+        if dtype.kind == "f" or np.array_equal(converted, array):
+            return converted
+    remedy = f"Convert it with .astype('{dtype}')."
+    if value.quantization is not None and array.dtype.kind == "f":
+        scale, zero_point = value.quantization.scale[0], value.quantization.zero_point[0]
+        remedy = f"Quantize it with scale {scale:g} and zero point {zero_point}."
+    raise InputError(f"Input '{value.name}' is {array.dtype}, but the model takes {dtype}", remedy)
+
+
+def _check_shapes(inputs: Sequence[Value], shapes: Sequence[tuple[int, ...]]) -> dict[Any, int]:
+    """Check shapes against the declared ones, and return the size of each symbol."""
+    symbols: dict[Any, int] = {}
+    for value, shape in zip(inputs, shapes, strict=True):
+        if value.shape is None:
+            continue
+        pairs = list(zip(value.shape, shape, strict=False))
+        differs = any(isinstance(due, int) and due != size for due, size in pairs)
+        if differs or len(shape) != len(value.shape):
+            raise InputError(
+                f"Input '{value.name}' has shape {format_shape(shape)}, "
+                f"but the model takes {format_shape(value.shape)}",
+                "Reshape, resize or transpose it to match.",
+            )
+        # Exporters reuse one symbol for sizes that differ, so a clash is left to the shape rules.
+        symbols.update((due, size) for due, size in pairs if isinstance(due, str))
+    return symbols

@@ -1,0 +1,20 @@
+"""The one graph dialect that every frontend writes and every backend reads (docs/ir.md)."""
+
+from xdl.ir.arithmetic import Arithmetic, Method, Rescale, Rounding
+from xdl.ir.graph import Graph, Layout, Node, Shape, Source, Value, format_shape
+from xdl.ir.quantization import Quantization
+
+__all__ = [
+    "Arithmetic",
+    "Graph",
+    "Layout",
+    "Method",
+    "Node",
+    "Quantization",
+    "Rescale",
+    "Rounding",
+    "Shape",
+    "Source",
+    "Value",
+    "format_shape",
+]

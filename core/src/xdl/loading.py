@@ -1,0 +1,103 @@
+"""From a file to a well-formed graph, through whichever frontend recognises it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from xdl.errors import ModelError, XdlError
+from xdl.ir import Graph
+from xdl.plugin import Operators
+from xdl.plugin.catalog import distribution_for
+from xdl.plugin.registry import Registry
+from xdl.simplify import mark_layouts
+
+HEAD_SIZE = 4096
+_EXPORT_AGAIN = "Export the model again."
+
+
+def read_head(path: Path, what: str, error_type: type[XdlError]) -> bytes:
+    """Return a file's first bytes, having ruled out the usual ways to have no file at all."""
+    try:
+        if path.exists() and not path.is_file():
+            raise error_type(f"The {what} '{path}' is not a file", "Name a file.")
+        with path.open("rb") as file:
+            head = file.read(HEAD_SIZE)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise error_type(f"Cannot read the {what} '{path}': {reason}", "Check the path.") from error
+    if not head:
+        raise error_type(f"The {what} '{path}' is empty", "Copy or export it again.")
+    if head.startswith(b"version https://git-lfs"):
+        cause = f"The {what} '{path}' is a Git LFS pointer, not the file itself"
+        raise error_type(cause, "Fetch it with 'git lfs pull'.")
+    return head
+
+
+def load(path: Path, registry: Registry) -> Graph:
+    """Read a model file."""
+    head = read_head(path, "model", ModelError)
+    for frontend in registry.frontends.values():
+        if not frontend.recognises(path, head):
+            continue
+        try:
+            return frontend.load(path)
+        except XdlError:
+            raise
+        except Exception as error:
+            # Parsers meet damaged files with every kind of exception.
+            cause = f"Cannot read '{path}' as {frontend.name}: {type(error).__name__}: {error}"
+            raise ModelError(cause, "It may be truncated or damaged: copy it again.") from error
+    suffix = path.suffix.lstrip(".").lower()
+    distribution = distribution_for("frontend", suffix)
+    if distribution and suffix not in registry.frontends:
+        remedy = f"Install {distribution}, from xdl's source tree or wheels."
+    else:
+        remedy = f"Give a model in an installed format: {', '.join(registry.frontends) or 'none'}."
+    raise ModelError(
+        f"No frontend recognises the contents of '{path}'", remedy + registry.failures()
+    )
+
+
+def validate(graph: Graph, registry: Registry) -> None:
+    """Check a graph's structure and put it in order, whoever built it."""
+    _check_definitions(graph)
+    graph.sort()
+    _check_operators(graph, registry.operators, registry.failures())
+    mark_layouts(graph)
+
+
+def _check_definitions(graph: Graph) -> None:
+    if not graph.outputs:
+        raise ModelError("The model has no outputs", _EXPORT_AGAIN)
+    for role, values in (("inputs", graph.inputs), ("outputs", set(graph.outputs))):
+        for name, count in Counter(value.name for value in values).items():
+            if count > 1:
+                raise ModelError(f"The model has {count} {role} named '{name}'", _EXPORT_AGAIN)
+    definitions = Counter(graph.inputs)
+    definitions.update(value for node in graph.nodes for value in node.outputs)
+    for value in graph.values():
+        count = definitions[value] + (value.data is not None)
+        if count != 1:
+            problem = "is written more than once" if count else "is read but never written"
+            raise ModelError(f"Tensor '{value.name}' {problem}", _EXPORT_AGAIN)
+    for value in graph.inputs:
+        if value.dtype is None:
+            raise ModelError(f"Input '{value.name}' has no type", _EXPORT_AGAIN)
+
+
+def _check_operators(graph: Graph, operators: Operators, failures: str) -> None:
+    unknown: dict[str, list[str]] = {}
+    for node in graph.nodes:
+        if node.kind not in operators:
+            unknown.setdefault(node.kind, []).append(node.name)
+    if not unknown:
+        return
+    listing = ", ".join(
+        f"{kind} (node '{names[0]}'" + (f" and {len(names) - 1} more)" if names[1:] else ")")
+        for kind, names in unknown.items()
+    )
+    raise ModelError(
+        f"No installed plugin provides these operators: {listing}",
+        "Install a plugin that does, or export the model without them." + failures,
+    )

@@ -1,0 +1,79 @@
+"""The plan: which backend runs which nodes, and why not the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from xdl.ir import Graph, Node, Value
+from xdl.partitioner import CPU
+from xdl.plugin import Executable, Layer, Refusal
+from xdl.target import Target
+
+
+@dataclass(eq=False)
+class Partition:
+    """Nodes that one backend runs in one call."""
+
+    backend: str
+    nodes: Sequence[Node] = field(repr=False)
+    inputs: Sequence[Value] = field(repr=False)
+    outputs: Sequence[Value] = field(repr=False)
+    macs: int
+    _target: Target = field(repr=False)
+    _executable: Executable | None = field(default=None, repr=False)
+
+    @property
+    def source_names(self) -> list[str]:
+        """The names that these nodes have in the model file."""
+        sources = dict.fromkeys(source for node in self.nodes for source in node.sources)
+        return [source.name for source in sources]
+
+    @cached_property
+    def layers(self) -> Sequence[Layer]:
+        """The layers that the backend makes of these nodes."""
+        return self._target.backends[self.backend].layers(self.graph(), self._target.context)
+
+    @property
+    def executor(self) -> str | None:
+        """What computes the results, once a session has compiled the partition."""
+        return self._executable.executor if self._executable else None
+
+    @property
+    def details(self) -> dict[str, str]:
+        """What the backend reports about the compiled partition."""
+        return dict(self._executable.details) if self._executable else {}
+
+    def graph(self) -> Graph:
+        """Return a copy of the partition as a graph of its own."""
+        return Graph(list(self.inputs), list(self.outputs), list(self.nodes)).copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A model's partitions, in the order in which they run."""
+
+    device: str | None
+    partitions: Sequence[Partition]
+    refusals: Sequence[Refusal]
+    """Why each node that runs on the CPU is not offloaded."""
+    notes: Sequence[str]
+    warnings: Sequence[str]
+    graph: Graph = field(repr=False)
+    """The simplified model. It is shared with the partitions: copy it to edit it."""
+
+    @property
+    def total_macs(self) -> int:
+        """The multiply-accumulates of one run, where shapes are known."""
+        return sum(partition.macs for partition in self.partitions)
+
+    @property
+    def offloaded_macs(self) -> int:
+        """The multiply-accumulates outside the CPU's partitions."""
+        return sum(partition.macs for partition in self.partitions if partition.backend != CPU)
+
+    @property
+    def offloads(self) -> bool:
+        """Whether any partition is not the CPU's."""
+        return any(partition.backend != CPU for partition in self.partitions)

@@ -1,0 +1,37 @@
+"""Everything that a plugin needs, beside `xdl.ir` (docs/plugins.md)."""
+
+from xdl.errors import nearest, printable
+from xdl.plugin.backend import Backend, Context, Executable, Frames, Layer, Limits, Refusal
+from xdl.plugin.device import ArmCores, Device
+from xdl.plugin.evaluation import evaluate, integer_bounds, keeps_integers
+from xdl.plugin.frontend import Frontend
+from xdl.plugin.hooks import hookimpl
+from xdl.plugin.operators import Array, Operator, Operators, TensorType, operator
+from xdl.plugin.options import Option
+from xdl.plugin.reader import Reader
+
+__all__ = [
+    "ArmCores",
+    "Array",
+    "Backend",
+    "Context",
+    "Device",
+    "Executable",
+    "Frames",
+    "Frontend",
+    "Layer",
+    "Limits",
+    "Operator",
+    "Operators",
+    "Option",
+    "Reader",
+    "Refusal",
+    "TensorType",
+    "evaluate",
+    "hookimpl",
+    "integer_bounds",
+    "keeps_integers",
+    "nearest",
+    "operator",
+    "printable",
+]

@@ -1,0 +1,156 @@
+"""What a backend is. Backends judge and compile; only the core partitions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from xdl.ir import Graph, Node
+from xdl.plugin.device import Device
+from xdl.plugin.operators import Array, Operators
+from xdl.plugin.options import Option
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a backend does not take a node."""
+
+    node: str
+    """The node's name in the user's model."""
+    op: str
+    rule: str
+    """The rule's name: the same for every node that is refused for the same cause."""
+    observed: str
+    allowed: str
+    fix: str
+    backend: str = ""
+    """Who refused. The core fills this in."""
+
+    @classmethod
+    def of(cls, node: Node, rule: str, observed: str, allowed: str, fix: str) -> Refusal:
+        """Refuse `node`, in the user's names."""
+        return cls(node.name, node.source.op, rule, observed, allowed, fix)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds that the partitioner keeps to. None is no bound."""
+
+    partitions: int | None = None
+    """Beyond this many, the most valuable stay and the rest return to the CPU."""
+    nodes: int | None = None
+    """A larger partition is split evenly."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One layer of a partition, as its backend will execute it."""
+
+    type: str
+    name: str
+    source_names: tuple[str, ...]
+
+
+class Frames(Protocol):
+    """A partition's inputs for each calibration frame, in order. It can be read many times."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[list[Array]]: ...
+
+
+class Executable(ABC):
+    """A compiled partition."""
+
+    executor: str
+    """What really computes the results, such as "the host CPU"."""
+    details: Mapping[str, str] = {}
+    """Further facts for reports, such as where the quantization came from."""
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """Return new arrays for the graph's outputs. The inputs are valid, and read-only."""
+
+
+class Progress(Protocol):
+    """Wraps a long loop, to show how far it is."""
+
+    def __call__(
+        self, items: Iterable[Item], description: str, total: int | None
+    ) -> Iterable[Item]: ...
+
+
+def no_progress(items: Iterable[Item], description: str, total: int | None) -> Iterable[Item]:
+    """Show nothing."""
+    return items
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What the core hands a backend with every call."""
+
+    device: Device | None
+    options: Mapping[str, Any]
+    """Every declared option: the user's value, else the device's preset, else the default."""
+    operators: Operators
+    threads: int
+    compile_on_cpu: Callable[[Graph], Executable]
+    """Validates a graph of the backend's own making, and compiles it for the CPU."""
+    progress: Progress = no_progress
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def note(self, message: str) -> None:
+        """Tell the user something that they should know."""
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def warn(self, message: str) -> None:
+        """Tell the user of a result that they probably do not want."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+class Backend(ABC):
+    """Takes some nodes of a model, and runs them. Instances hold no state of a session."""
+
+    name: str
+    description: str = ""
+    aliases: Sequence[str] = ()
+    options: Sequence[Option] = ()
+    default_device: str | None = None
+
+    def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
+        """Return the reasons against each node; a node with none is taken.
+
+        The graph is not yet fused: a Conv, its BatchNormalization and its Relu are three nodes.
+        Override this to see patterns, and `check` to see one node at a time.
+        """
+        return {node: list(self.check(node, context)) for node in graph.nodes if node.is_static}
+
+    def check(self, node: Node, context: Context) -> Iterable[Refusal]:
+        """Yield the reasons against one static node."""
+        return ()
+
+    def limits(self, context: Context) -> Limits:
+        """Return the bounds on this backend's partitions."""
+        return Limits()
+
+    def veto(self, nodes: Sequence[Node], context: Context) -> Sequence[Refusal]:
+        """Return reasons to send a whole candidate partition back to the CPU."""
+        return ()
+
+    def layers(self, graph: Graph, context: Context) -> Sequence[Layer]:
+        """Return a partition's layers, without calibrating or compiling it."""
+        return [
+            Layer(node.op, node.name, tuple(source.name for source in node.sources))
+            for node in graph.nodes
+        ]
+
+    @abstractmethod
+    def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
+        """Compile one partition. The graph is the backend's own copy, to edit as it likes."""

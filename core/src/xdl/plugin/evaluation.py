@@ -1,0 +1,186 @@
+"""The meaning of a node: its operator's function, with quantization and the fused clamp."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from xdl.errors import BackendError, ModelError, XdlError
+from xdl.ir import Method, Node, Value, format_shape
+from xdl.plugin.operators import Array, Operator, TensorType
+
+REAL = np.dtype(np.float32)
+
+
+def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
+    """Compute a node's outputs with NumPy. They may share memory with the inputs."""
+    with blame(node, operator), np.errstate(all="ignore"):
+        if not node.is_static:
+            node = _with_resolved_attributes(node, operator, inputs)
+        if node.is_quantized:
+            results = _evaluate_quantized(node, operator, inputs)
+        else:
+            results = _evaluate_real(node, operator, inputs)
+    _check_results(node, operator, results)
+    return results
+
+
+def integer_bounds(node: Node) -> tuple[int, int]:
+    """Return the integers that a quantized node's first output is clipped to."""
+    output = node.outputs[0]
+    limits = np.iinfo(output.static_dtype)
+    if node.clamp is None or output.quantization is None:
+        return int(limits.min), int(limits.max)
+    low, high = output.quantization.quantize(node.clamp, limits.dtype, node.arithmetic.rounding)
+    return int(low), int(high)
+
+
+def keeps_integers(node: Node, operator: Operator) -> bool:
+    """Tell whether a quantized node only moves its stored integers about."""
+    if not operator.moves_data:
+        return False
+    source = node.input(0)
+    if source.quantization is None or source.quantization.axis is not None:
+        return False
+    raw = node.arithmetic.method is Method.RAW
+    return all(
+        output.dtype == source.dtype and (raw or output.quantization == source.quantization)
+        for output in node.outputs
+    )
+
+
+@contextmanager
+def blame(node: Node, operator: Operator) -> Iterator[None]:
+    """Turn whatever an operator's code raises into an error that names the node."""
+    try:
+        yield
+    except XdlError:
+        raise
+    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+        remedy = "Check the input shapes, or export the model again."
+        raise ModelError(f"Cannot compute {node}: {error}", remedy) from error
+    except MemoryError as error:
+        remedy = "Check the model's shapes, or use a smaller input."
+        raise ModelError(f"There is not enough memory for {node}", remedy) from error
+    except Exception as error:
+        cause = f"Plugin '{operator.provider}' failed on {node}: {type(error).__name__}: {error}"
+        raise BackendError(cause, "Report this to the plugin's authors.") from error
+
+
+def describe(value: Value | None, data: Array | None) -> TensorType | None:
+    """Return an operand as a shape rule sees it."""
+    if value is None:
+        return None
+    shape = value.static_shape if data is None else data.shape
+    if value.quantization is not None:
+        return TensorType(shape, REAL)
+    return TensorType(shape, value.static_dtype if data is None else data.dtype, data)
+
+
+def apply_rules(
+    operator: Operator, types: Sequence[TensorType | None], attributes: Mapping[str, Any]
+) -> tuple[dict[str, Any], Sequence[TensorType] | None]:
+    """Validate operands, and return the resolved attributes and the outputs' types."""
+    resolved = dict(attributes)
+    try:
+        if operator.resolve is not None:
+            resolved = dict(operator.resolve(*types, **attributes))
+        results = operator.shape(*types, **resolved) if operator.shape else None
+    except (TypeError, AttributeError):
+        _check_signature(operator, types, attributes)
+        raise
+    return resolved, [results] if isinstance(results, TensorType) else results
+
+
+def _check_signature(
+    operator: Operator, types: Sequence[TensorType | None], attributes: Mapping[str, Any]
+) -> None:
+    arguments = operator.signature.bind(*types, **attributes).arguments
+    for name, argument in arguments.items():
+        omitted = (
+            any(item is None for item in argument) if type(argument) is tuple else argument is None
+        )
+        parameter = operator.signature.parameters[name]
+        if omitted and parameter.default is parameter.empty:
+            raise ValueError(f"its input '{name}' is missing")
+
+
+def _with_resolved_attributes(
+    node: Node, operator: Operator, inputs: Sequence[Array | None]
+) -> Node:
+    types = [describe(value, data) for value, data in zip(node.inputs, inputs, strict=True)]
+    attributes, _ = apply_rules(operator, types, node.attributes)
+    resolved = node.copy(
+        [value and value.copy() for value in node.inputs], [value.copy() for value in node.outputs]
+    )
+    resolved.attributes = attributes
+    return resolved
+
+
+def _call(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
+    returned = operator.function(*inputs, **node.attributes)
+    results = returned if isinstance(returned, list | tuple) else [returned]
+    return [np.asarray(result) for result in results]
+
+
+def _evaluate_real(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
+    results = _call(node, operator, inputs)
+    if node.clamp is not None:
+        results[0] = np.asarray(np.clip(results[0], *node.clamp)).astype(results[0].dtype)
+    return results
+
+
+def _evaluate_quantized(
+    node: Node, operator: Operator, inputs: Sequence[Array | None]
+) -> list[Array]:
+    if keeps_integers(node, operator):
+        results = _call(node, operator, inputs)
+    elif operator.integer and (result := operator.integer(node, inputs)) is not None:
+        results = [np.asarray(result)]
+    else:
+        return _evaluate_through_reals(node, operator, inputs)
+    if node.clamp is not None:
+        results[0] = np.asarray(np.clip(results[0], *integer_bounds(node)))
+    return results
+
+
+def _evaluate_through_reals(
+    node: Node, operator: Operator, inputs: Sequence[Array | None]
+) -> list[Array]:
+    reals = [
+        value.quantization.dequantize(data)
+        if value and value.quantization and data is not None
+        else data
+        for value, data in zip(node.inputs, inputs, strict=True)
+    ]
+    results = _evaluate_real(node, operator, reals)
+    for position, output in enumerate(node.outputs[: len(results)]):
+        if output.quantization is None:
+            continue
+        real, rounding = results[position], node.arithmetic.rounding
+        if node.arithmetic.method is Method.RECIPROCAL:
+            steps = rounding.apply(real * (np.float32(1) / output.quantization.scale[0]))
+            results[position] = output.quantization.saturate(steps, output.static_dtype)
+        else:
+            results[position] = output.quantization.quantize(real, output.static_dtype, rounding)
+    return results
+
+
+def _check_results(node: Node, operator: Operator, results: Sequence[Array]) -> None:
+    problem = None
+    if len(results) != len(node.outputs):
+        problem = f"{len(results)} results where {len(node.outputs)} are due"
+    for result, output in zip(results, node.outputs, strict=False):
+        if output.is_static and (result.shape, result.dtype) != (output.shape, output.dtype):
+            problem = (
+                f"{result.dtype} {format_shape(result.shape)} for '{output.name}' "
+                f"where {output.dtype} {format_shape(output.shape)} is due"
+            )
+    if problem:
+        raise BackendError(
+            f"Plugin '{operator.provider}' returned {problem}, on {node}",
+            "Make the operator's function and its shape rule agree.",
+        )

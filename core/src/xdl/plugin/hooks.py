@@ -1,0 +1,56 @@
+"""The hook specifications. A plugin is a module that implements some of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    import click
+
+    from xdl.plugin.backend import Backend
+    from xdl.plugin.device import Device
+    from xdl.plugin.frontend import Frontend
+    from xdl.plugin.operators import Operator
+    from xdl.plugin.reader import Reader
+
+hookspec = pluggy.HookspecMarker("xdl")
+hookimpl = pluggy.HookimplMarker("xdl")
+
+
+@hookspec
+def xdl_frontends() -> Iterable[Frontend]:
+    """Return readers of model formats."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_operators() -> Iterable[Operator]:
+    """Return operators. The standard ones arrive this way too, from the CPU plugin."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_backends() -> Iterable[Backend]:
+    """Return backends, which judge nodes and compile partitions."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_devices() -> Iterable[Device]:
+    """Return SoCs, as data."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_readers() -> Iterable[Reader]:
+    """Return readers of input files, such as images, with the flags that steer them."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_commands() -> Iterable[click.Command]:
+    """Return subcommands of `xdl`."""
+    raise NotImplementedError

@@ -1,0 +1,36 @@
+"""What a reader of input files is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xdl.ir import Value
+from xdl.plugin.operators import Array
+
+if TYPE_CHECKING:
+    import click
+
+
+class Reader(ABC):
+    """Turns one kind of file into a tensor for a model's input."""
+
+    name: str
+    description: str = ""
+
+    def flags(self) -> Sequence[click.Option]:
+        """Return the flags that every command which reads inputs gains."""
+        return ()
+
+    @abstractmethod
+    def recognises(self, path: Path, head: bytes) -> bool:
+        """Tell from the file's first 4 KiB whether it is of this kind. Import nothing heavy."""
+
+    @abstractmethod
+    def read(self, path: Path, wanted: Value, settings: Mapping[str, Any]) -> Array:
+        """Return the file as `wanted` describes, or raise `InputError`.
+
+        `settings` holds the values of this reader's flags.
+        """

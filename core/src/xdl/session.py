@@ -1,0 +1,123 @@
+"""The session: a model, ready to run."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from xdl.calibration import Spool, store_feeds
+from xdl.errors import InputError, XdlWarning, printable
+from xdl.feeds import Shapes, bind_shapes, check_feed
+from xdl.ir import Value, format_shape
+from xdl.planner import Model, make_plan, open_model, plan_assuming_shapes
+from xdl.plans import Plan
+from xdl.plugin import Array
+from xdl.plugin.backend import Progress
+from xdl.plugin.registry import Registry
+from xdl.program import Program
+from xdl.target import choose_target
+
+# Each one holds packed weights and an arena.
+MAXIMUM_SPECIALISATIONS = 4
+
+_ShapeKey = tuple[tuple[int, ...], ...]
+
+
+class Session:
+    """A model, partitioned between backends and compiled. Several threads may call `run`.
+
+    Args:
+        model: A file in any format that a plugin reads, or an `xdl.ir.Graph`.
+        backend: The backend to offer nodes to; the CPU takes the rest. The default is the
+            device's backend, or "cpu" without a device.
+        device: A SoC's name or alias, in any case.
+        calibration: Feeds that show typical inputs. A backend that quantizes needs them.
+        shapes: Sizes for the inputs that the model leaves open.
+        threads: How many threads the CPU kernels use. The default is one for each core, up to 8.
+        options: Settings of the backends, by name.
+        progress: Called as `progress(items, description, total)` to wrap each long loop.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        backend: str | None = None,
+        device: str | None = None,
+        *,
+        calibration: Iterable[Mapping[str, Any]] | None = None,
+        shapes: Shapes | None = None,
+        threads: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        registry = Registry.discover()
+        self._target = choose_target(registry, backend, device, options, threads, progress)
+        self._graph = open_model(model, registry, shapes)
+        self._inputs = [value.copy() for value in self._graph.inputs]
+        self._programs: dict[_ShapeKey, Program] = {}
+        self._latest: Program | None = None
+        self._lock = threading.Lock()
+        feeds = None
+        known = {value.name: value.static_shape for value in self._inputs if value.is_static}
+        if calibration is not None and self._target.accelerators:
+            feeds, known = store_feeds(self._inputs, calibration, self._target.context)
+        if len(known) == len(self._inputs):
+            self._specialise(tuple(known.values()), feeds)
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        """The inputs, each with `name`, `shape` and `dtype`. Open dimensions are symbols."""
+        graph = self._latest.plan.graph if self._latest and self._is_fixed else self._graph
+        return [value.copy() for value in graph.inputs]
+
+    @property
+    def outputs(self) -> Sequence[Value]:
+        """The model's outputs, like `inputs`."""
+        graph = self._latest.plan.graph if self._latest and self._is_fixed else self._graph
+        return [value.copy() for value in graph.outputs]
+
+    @property
+    def plan(self) -> Plan:
+        """The partitions, for the shapes that ran last."""
+        if self._latest is not None:
+            return self._latest.plan
+        return plan_assuming_shapes(self._graph.copy(), self._target)
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Array]:
+        """Run on arrays by input name. Return new arrays by output name, in the model's order."""
+        arrays = check_feed(self._inputs, feed)
+        key = tuple([array.shape for array in arrays])
+        with self._lock:
+            program = self._programs.pop(key, None) or self._specialise(key, None)
+            self._programs[key] = self._latest = program
+        return program.run(arrays)
+
+    @property
+    def _is_fixed(self) -> bool:
+        is_offloaded = self._latest is not None and self._latest.plan.offloads
+        return is_offloaded or all(value.is_static for value in self._inputs)
+
+    def _specialise(self, key: _ShapeKey, feeds: Spool | None) -> Program:
+        if self._latest is not None and self._is_fixed:
+            compiled = ", ".join(format_shape(value.shape) for value in self.inputs)
+            given = ", ".join(map(format_shape, key))
+            raise InputError(
+                f"This session is offloaded for inputs of shape {compiled}, not {given}",
+                "Resize the inputs, or make another session for their shape.",
+            )
+        # With fixed inputs there is no second specialisation, so the original weights can go.
+        is_only = all(value.is_static for value in self._inputs)
+        graph = self._graph if is_only else self._graph.copy()
+        bind_shapes(
+            graph, {value.name: shape for value, shape in zip(self._inputs, key, strict=True)}
+        )
+        reported = len(self._target.context.warnings)
+        program = Program(make_plan(graph, self._target), self._target, feeds)
+        for message in self._target.context.warnings[reported:]:
+            warnings.warn(printable(message), XdlWarning, stacklevel=3)
+        if len(self._programs) >= MAXIMUM_SPECIALISATIONS:
+            del self._programs[next(iter(self._programs))]
+        self._programs[key] = self._latest = program
+        return program

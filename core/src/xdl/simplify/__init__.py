@@ -1,0 +1,24 @@
+"""Graph passes. Each edits its graph in place, in time linear in the graph's size."""
+
+from xdl.ir import Graph
+from xdl.plugin import Operators
+from xdl.simplify.dead import remove_dead_nodes
+from xdl.simplify.fusion import fuse
+from xdl.simplify.inference import infer
+from xdl.simplify.layouts import mark_layouts
+from xdl.simplify.qdq import fold_quantization
+
+__all__ = ["fuse", "infer", "mark_layouts", "simplify"]
+
+
+def simplify(graph: Graph, operators: Operators) -> None:
+    """Run the passes that do not depend on where nodes are placed."""
+    remove_dead_nodes(graph, operators)
+    if any(node.kind in ("QuantizeLinear", "DequantizeLinear") for node in graph.nodes):
+        # Quantized weights must stay integers until the units around them have been found.
+        infer(graph, operators, keep={"DequantizeLinear"})
+        fold_quantization(graph, operators)
+        remove_dead_nodes(graph, operators)
+    infer(graph, operators)
+    remove_dead_nodes(graph, operators)
+    mark_layouts(graph)

@@ -1,0 +1,48 @@
+"""Tells values which axis is their channel, starting from the spatial operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdl.ir import Graph, Layout, Node, Value
+
+_TRANSPOSES: dict[tuple[int, ...], tuple[Layout, Layout]] = {
+    (0, 3, 1, 2): ("NHWC", "NCHW"),
+    (0, 2, 3, 1): ("NCHW", "NHWC"),
+}
+_RENUMBER_AXES = {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Gather", "MatMul"}
+
+
+def mark_layouts(graph: Graph) -> None:
+    """Set `Value.layout` on the data of spatial operators, and on values with the same axes."""
+    pending: list[tuple[Value, Layout]] = []
+    for node in graph.nodes:
+        if (layout := node.attributes.get("layout")) in ("NCHW", "NHWC"):
+            pending += [(value, layout) for value in (*node.operands[:1], *node.outputs[:1])]
+    marked: dict[Value, Layout] = {}
+    crossed: set[Node] = set()
+    # The list grows while it is read, which makes this a breadth-first walk.
+    for value, layout in pending:
+        if value in marked or value.data is not None:
+            continue
+        marked[value] = value.layout = layout
+        for adjacent in (value.producer, *value.consumers):
+            if adjacent is not None and adjacent not in crossed:
+                crossed.add(adjacent)
+                pending.extend(_neighbours(adjacent, value, layout))
+
+
+def _neighbours(node: Node, known: Value, layout: Layout) -> Iterator[tuple[Value, Layout]]:
+    if (
+        node.kind == "Transpose"
+        and node.operands
+        and isinstance(node.attributes.get("perm"), list | tuple)
+    ):
+        ends = _TRANSPOSES.get(tuple(node.attributes["perm"]))
+        if ends is not None and layout == ends[known.producer is node]:
+            yield from zip((node.operands[0], node.outputs[0]), ends, strict=True)
+    if node.kind in _RENUMBER_AXES or "layout" in node.attributes:
+        return
+    for value in (*node.operands, *node.outputs):
+        if value.shape is None or known.shape is None or len(value.shape) == len(known.shape):
+            yield value, layout

@@ -1,0 +1,114 @@
+"""Turns the user's backend, device, options and threads into what the backends are handed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from xdl.errors import UsageError
+from xdl.ir import Graph
+from xdl.partitioner import CPU
+from xdl.plugin import Backend, Context, Device, Executable
+from xdl.plugin.backend import Progress, no_progress
+from xdl.plugin.options import resolve_options
+from xdl.plugin.registry import Registry
+from xdl.simplify import infer
+
+MAXIMUM_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Target:
+    """The backends in the order in which they are offered nodes, the CPU last."""
+
+    backends: Mapping[str, Backend]
+    context: Context
+
+    @property
+    def accelerators(self) -> list[Backend]:
+        """Every backend but the CPU."""
+        return [backend for name, backend in self.backends.items() if name != CPU]
+
+
+def choose_target(
+    registry: Registry,
+    backend: str | None,
+    device: str | None,
+    options: Mapping[str, Any] | None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Target:
+    """Look everything up, and validate it, before any model is read."""
+    notes: list[str] = []
+    backends, chosen_device = _choose_backends(registry, backend, device, notes)
+    cpu = backends[CPU]
+
+    def compile_on_cpu(graph: Graph) -> Executable:
+        graph = graph.copy()
+        graph.sort()
+        infer(graph, context.operators)
+        return cpu.compile(graph, context, None)
+
+    context = Context(
+        device=chosen_device,
+        options=_choose_options(registry, backends, chosen_device, options),
+        operators=registry.operators,
+        threads=_choose_threads(threads),
+        compile_on_cpu=compile_on_cpu,
+        progress=progress or no_progress,
+        notes=notes,
+    )
+    return Target(backends, context)
+
+
+def _choose_backends(
+    registry: Registry, names: str | None, device_name: str | None, notes: list[str]
+) -> tuple[dict[str, Backend], Device | None]:
+    requested = [] if names is None else [registry.backend(name) for name in str(names).split(",")]
+    if any(backend.name == CPU for backend in requested[:-1]):
+        raise UsageError(f"Backends after 'cpu' in '{names}' would get no nodes", "Put 'cpu' last.")
+    device = None if device_name is None else registry.device(device_name)
+    for backend in requested:
+        if device is None and backend.default_device:
+            device = registry.device(backend.default_device)
+            notes.append(
+                f"No device was named, so this is for {device.name}. Choose with --device."
+            )
+    if device is not None:
+        wanted = [backend.name for backend in requested] or [device.backend]
+        requested = [registry.backend(device.served_by.get(name, name)) for name in wanted]
+    return {backend.name: backend for backend in (*requested, registry.backend(CPU))}, device
+
+
+def _choose_options(
+    registry: Registry,
+    backends: Mapping[str, Backend],
+    device: Device | None,
+    given: Mapping[str, Any] | None,
+) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise UsageError(
+            f"The options are a {type(given).__name__}", "Give a dict of names to values."
+        )
+    declared = {option.name: option for backend in backends.values() for option in backend.options}
+    for backend in registry.backends.values():
+        for option in backend.options:
+            if option.name in (given or {}) and option.name not in declared:
+                cause = f"Option '{option.name}' is for the backend '{backend.name}'"
+                raise UsageError(cause, "Choose that backend, or leave the option out.")
+    preset = device.preset if device else {}
+    defaults = {name: value for name, value in preset.items() if name in declared}
+    return resolve_options(declared.values(), {**defaults, **(given or {})})
+
+
+def _choose_threads(threads: int | None) -> int:
+    if threads is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        # Edge models rarely gain from more, and sessions often run side by side.
+        return min(cores or 1, 8)
+    if not isinstance(threads, Integral) or not 1 <= threads <= MAXIMUM_THREADS:
+        raise UsageError(f"Cannot use {threads!r} threads", f"Give 1 to {MAXIMUM_THREADS}.")
+    return int(threads)
