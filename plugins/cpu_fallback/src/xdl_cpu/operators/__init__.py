@@ -1,0 +1,38 @@
+"""The reference kernels: each operator's definition, shape rule and validation, in plain NumPy."""
+
+from __future__ import annotations
+
+from xdl.plugin import Operator
+from xdl_cpu.operators import (
+    activations,
+    convolution,
+    elementwise,
+    indexing,
+    linear,
+    normalization,
+    pooling,
+    quantization,
+    reduction,
+    reshaping,
+    resize,
+)
+
+_FAMILIES = (
+    activations,
+    convolution,
+    elementwise,
+    indexing,
+    linear,
+    normalization,
+    pooling,
+    quantization,
+    reduction,
+    reshaping,
+    resize,
+)
+
+
+def standard_operators() -> list[Operator]:
+    """Return every operator that the family modules define."""
+    members = (member for family in _FAMILIES for member in vars(family).values())
+    return [member for member in members if isinstance(member, Operator)]

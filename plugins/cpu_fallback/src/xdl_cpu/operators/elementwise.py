@@ -1,0 +1,109 @@
+"""Arithmetic on each element, with broadcasting."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xdl.ir import Node
+from xdl.plugin import Array, Operator, TensorType, operator
+from xdl_cpu.operators.checks import broadcast, common_dtype, like_float_input, like_input, require
+from xdl_cpu.operators.integer import centred, finish
+
+
+def _variadic_shape(first: TensorType, *others: TensorType) -> TensorType:
+    operands = (first, *others)
+    require(first.dtype.kind in "fiu", f"it takes numbers, not {first.dtype}")
+    return TensorType(broadcast(*(operand.shape for operand in operands)), common_dtype(*operands))
+
+
+def _binary_shape(a: TensorType, b: TensorType) -> TensorType:
+    return _variadic_shape(a, b)
+
+
+def _integer_sum(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    if node.arithmetic.output is None:
+        return None
+    terms = [centred(node, inputs, position) for position in range(len(inputs))]
+    if node.arithmetic.inputs:
+        pairs = zip(node.arithmetic.inputs, terms, strict=True)
+        terms = [rescale.apply(term) for rescale, term in pairs]
+    accumulator = functools.reduce(np.subtract if node.op == "Sub" else np.add, terms)
+    return finish(node, np.asarray(accumulator), node.arithmetic.output)
+
+
+def _integer_product(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    if node.arithmetic.output is None:
+        return None
+    accumulator = centred(node, inputs, 0) * centred(node, inputs, 1)
+    return finish(node, np.asarray(accumulator), node.arithmetic.output)
+
+
+@operator("Add", shape=_binary_shape, integer=_integer_sum)
+def add(a: Array, b: Array) -> Array:
+    return np.asarray(a + b)
+
+
+@operator("Sub", shape=_binary_shape, integer=_integer_sum)
+def subtract(a: Array, b: Array) -> Array:
+    return np.asarray(a - b)
+
+
+@operator("Mul", shape=_binary_shape, integer=_integer_product)
+def multiply(a: Array, b: Array) -> Array:
+    return np.asarray(a * b)
+
+
+@operator("Div", shape=_binary_shape)
+def divide(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(a / b)
+    require(np.all(b != 0), "it divides an integer by zero")
+    # Integers truncate towards zero, where NumPy's floor.
+    return np.asarray((a - np.fmod(a, b)) // b)
+
+
+@operator("Pow", shape=lambda x, power: TensorType(broadcast(x.shape, power.shape), x.dtype))
+def power(x: Array, exponent: Array) -> Array:
+    return np.asarray(np.power(x, exponent), x.dtype)
+
+
+@operator("Sum", shape=_variadic_shape, integer=_integer_sum)
+def add_all(*terms: Array) -> Array:
+    return functools.reduce(np.add, terms)
+
+
+@operator("Max", shape=_variadic_shape)
+def maximum(*operands: Array) -> Array:
+    return functools.reduce(np.maximum, operands)
+
+
+@operator("Min", shape=_variadic_shape)
+def minimum(*operands: Array) -> Array:
+    return functools.reduce(np.minimum, operands)
+
+
+@operator("Cast", shape=lambda x, *, to: TensorType(x.shape, np.dtype(to)))
+def cast(x: Array, *, to: DTypeLike) -> Array:
+    return x.astype(to)
+
+
+def _unary(name: str, function: Any, takes_integers: bool = False) -> Operator:
+    # The lambda hides the ufunc's second argument, which is its output.
+    shape = like_input if takes_integers else like_float_input
+    return Operator(name, lambda x: function(x), shape=shape)
+
+
+absolute = _unary("Abs", np.abs, takes_integers=True)
+negate = _unary("Neg", np.negative, takes_integers=True)
+ceil = _unary("Ceil", np.ceil)
+floor = _unary("Floor", np.floor)
+exp = _unary("Exp", np.exp)
+log = _unary("Log", np.log)
+reciprocal = _unary("Reciprocal", np.reciprocal)
+sqrt = _unary("Sqrt", np.sqrt)
+tanh = _unary("Tanh", np.tanh)

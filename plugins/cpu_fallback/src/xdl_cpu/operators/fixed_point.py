@@ -1,0 +1,81 @@
+"""gemmlowp's fixed-point Softmax, which TFLite's 8-bit models are defined by.
+
+Numbers are int64 arrays that hold 32-bit values with 31 fractional bits, less any integer bits.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xdl.ir import Rescale, Rounding
+from xdl.plugin import Array
+
+_ONE = 2**31 - 1
+_DIFFERENCE_BITS = 5
+_SUM_BITS = 12
+
+
+def exponentials(input_scale: float) -> Array:
+    """Return exp(-d * input_scale) for each distance d, from 0 to 255, below a row's maximum."""
+    ratio = min(input_scale * 2 ** (31 - _DIFFERENCE_BITS), 2**30 - 1)
+    rescale = Rescale.from_ratio(ratio, Rounding.DOUBLE)
+    distances = np.arange(256)
+    in_range = distances <= (31 << (31 - _DIFFERENCE_BITS)) >> int(rescale.left_shift[0])
+    return np.where(in_range, _exp(rescale.apply(-distances * in_range)), 0)
+
+
+def softmax(x: Array, input_scale: float, axis: int) -> Array:
+    """Return probabilities in steps of 1/256, unclipped, for raw 8-bit values."""
+    wide = x.astype(np.int64)
+    numerators = exponentials(input_scale)[wide.max(axis, keepdims=True) - wide]
+    total = _shift(numerators, _SUM_BITS).sum(axis, keepdims=True)
+    leading_zeros = 32 - np.frexp(total.astype(np.float64))[1].astype(np.int64)
+    normalised = np.ldexp(total.astype(np.float64), leading_zeros).astype(np.int64)
+    inverse = _saturate(2 * _half_reciprocal(normalised - 2**31))
+    return _shift(_multiply(inverse, numerators), 23 + _SUM_BITS - leading_zeros)
+
+
+def _constant(real: float) -> int:
+    return round(real * 2**31)
+
+
+def _saturate(x: Array) -> Array:
+    return np.asarray(np.clip(x, -(2**31), _ONE))
+
+
+def _multiply(a: Array | int, b: Array | int) -> Array:
+    return _saturate((np.multiply(a, b) + 2**30) >> 31)
+
+
+def _shift(x: Array, bits: Array | int) -> Array:
+    """Divide by a power of two, with ties away from zero."""
+    return np.asarray(np.sign(x) * ((np.abs(x) + ((1 << bits) >> 1)) >> bits))
+
+
+def _exp(x: Array) -> Array:
+    """exp(x) for x <= 0: a Taylor series on a quarter, times a constant for each higher bit."""
+    fraction_bits = 31 - _DIFFERENCE_BITS
+    quarter = 1 << (fraction_bits - 2)
+    remainder = x % quarter - quarter
+    offset = (remainder << _DIFFERENCE_BITS) + 2**28
+    square = _multiply(offset, offset)
+    higher_terms = _shift(_multiply(square, square), 2) + _multiply(square, offset)
+    series = offset + _shift(_multiply(higher_terms, _constant(1 / 3)) + square, 1)
+    centre = _constant(math.exp(-1 / 8))
+    result = _saturate(centre + _multiply(centre, series))
+    for power in range(-2, _DIFFERENCE_BITS):
+        is_set = ((remainder - x) >> (fraction_bits + power)) & 1
+        result = np.where(is_set, _multiply(result, _constant(math.exp(-(2.0**power)))), result)
+    return np.where(x == 0, _ONE, result)
+
+
+def _half_reciprocal(x: Array) -> Array:
+    """1 / (2 * (1 + x)) for x in [0, 1), by Newton's method."""
+    denominator = (x + 2**31) >> 1
+    estimate = _constant(12 / 17) + _multiply(denominator, _constant(-8 / 17))
+    for _ in range(3):
+        error = 2**29 - _multiply(denominator, estimate)
+        estimate = estimate + _saturate(4 * _multiply(estimate, error))
+    return estimate

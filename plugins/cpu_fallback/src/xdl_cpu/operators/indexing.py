@@ -1,0 +1,176 @@
+"""Operators that cut tensors up, join them or pad them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Method, Node, format_shape
+from xdl.plugin import Array, TensorType, operator
+from xdl_cpu.operators.checks import (
+    common_dtype,
+    contents,
+    depends_on_data,
+    integers,
+    positive_axes,
+    positive_axis,
+    require,
+    stand_in,
+)
+from xdl_cpu.operators.integer import quantization_of
+from xdl_cpu.operators.views import view_operator
+
+
+def _resolve_axis(
+    x: TensorType, *_: TensorType | None, axis: int = 0, **rest: Any
+) -> dict[str, Any]:
+    return {"axis": positive_axis(axis, x.ndim), **rest}
+
+
+@view_operator("Slice")
+def take_slice(
+    x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
+) -> Array:
+    along = positive_axes(range(starts.size) if axes is None else integers(axes), x.ndim)
+    strides = [1] * len(along) if steps is None else integers(steps)
+    require(starts.size == ends.size == len(along) == len(strides), "its lists differ in length")
+    index = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(
+        along, integers(starts), integers(ends), strides, strict=True
+    ):
+        # ONNX clamps a start before the front to the first element, also when stepping back.
+        index[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return x[tuple(index)]
+
+
+def _split_shapes(
+    x: TensorType, sizes: TensorType | None = None, **attributes: int
+) -> list[TensorType] | None:
+    if depends_on_data(sizes):
+        return None
+    return [
+        TensorType(part.shape, x.dtype)
+        for part in split(stand_in(x), contents(sizes), **attributes)
+    ]
+
+
+@operator("Split", resolve=_resolve_axis, shape=_split_shapes, moves_data=True)
+def split(x: Array, sizes: Array | None = None, *, axis: int, num_outputs: int = 0) -> list[Array]:
+    length = x.shape[axis]
+    if sizes is None:
+        require(0 < num_outputs <= max(length, 1024), f"it cannot make {num_outputs} parts")
+        each = -(-length // num_outputs)
+        parts = [each] * (num_outputs - 1) + [length - each * (num_outputs - 1)]
+    else:
+        parts = integers(sizes)
+    require(
+        parts and min(parts) >= 0 and sum(parts) == length, f"parts {parts} do not make {length}"
+    )
+    return np.split(x, np.cumsum(parts[:-1], dtype=np.int64), axis)
+
+
+def _check_indices(indices: Array, length: int) -> None:
+    outside = indices[(indices < -length) | (indices >= length)]
+    require(
+        not outside.size, f"indices {outside[:3].tolist()} are out of range for {length} elements"
+    )
+
+
+def _gather_shape(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
+    require(indices.dtype.kind in "iu", f"its indices are {indices.dtype}")
+    if indices.data is not None:
+        _check_indices(indices.data, x.shape[axis])
+    return TensorType((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
+
+
+@operator("Gather", resolve=_resolve_axis, shape=_gather_shape, moves_data=True)
+def gather(x: Array, indices: Array, *, axis: int) -> Array:
+    _check_indices(indices, x.shape[axis])
+    return np.take(x, indices, axis)
+
+
+def _concat_shape(*parts: TensorType, axis: int) -> TensorType:
+    others = {(part.shape[:axis], part.shape[axis + 1 :], part.ndim) for part in parts}
+    listing = ", ".join(format_shape(part.shape) for part in parts[:8])
+    require(len(others) == 1, f"it cannot join {listing} along axis {axis}")
+    before, after, _ = others.pop()
+    return TensorType(
+        (*before, sum(part.shape[axis] for part in parts), *after), common_dtype(*parts)
+    )
+
+
+def _integer_concat(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    if node.arithmetic.method is not Method.RECIPROCAL:
+        return None
+    output = node.outputs[0]
+    result = quantization_of(output)
+    parts = []
+    for value, data in zip(node.operands, map(np.asarray, inputs), strict=True):
+        source = quantization_of(value)
+        if source != result:
+            ratio = source.scale[0] * (np.float32(1) / result.scale[0])
+            real = data.astype(np.float32) * ratio - np.float32(source.zero_point[0]) * ratio
+            data = result.saturate(node.arithmetic.rounding.apply(real), output.static_dtype)
+        parts.append(data.astype(output.static_dtype, copy=False))
+    return np.concatenate(parts, node.attributes["axis"])
+
+
+@operator("Concat", resolve=_resolve_axis, shape=_concat_shape, integer=_integer_concat)
+def concatenate(*parts: Array, axis: int) -> Array:
+    return np.concatenate(parts, axis)
+
+
+def pad_widths(rank: int, pads: Array, axes: Array | None) -> list[tuple[int, int]]:
+    """Return what is added before and after each axis. A negative width crops."""
+    along = positive_axes(range(rank) if axes is None else integers(axes), rank)
+    amounts = integers(pads)
+    require(len(amounts) == 2 * len(along), f"it has {len(amounts)} pads for {len(along)} axes")
+    widths = [(0, 0)] * rank
+    for position, axis in enumerate(along):
+        widths[axis] = (amounts[position], amounts[position + len(along)])
+    return widths
+
+
+def _pad_shape(
+    x: TensorType,
+    pads: TensorType,
+    value: TensorType | None = None,
+    axes: TensorType | None = None,
+    *,
+    mode: str = "constant",
+) -> TensorType | None:
+    require(mode in ("constant", "reflect", "edge", "wrap"), f"mode {mode!r} is unknown")
+    require(value is None or value.shape in ((), (1,)), "its value must be one number")
+    if pads.data is None or depends_on_data(axes):
+        return None
+    shape = []
+    for size, (before, after) in zip(
+        x.shape, pad_widths(x.ndim, pads.data, contents(axes)), strict=True
+    ):
+        require(size + min(before, 0) + min(after, 0) >= 0, "it crops more than there is")
+        shape.append(before + size + after)
+    return TensorType(tuple(shape), x.dtype)
+
+
+@operator("Pad", shape=_pad_shape)
+def pad(
+    x: Array,
+    pads: Array,
+    value: Array | None = None,
+    axes: Array | None = None,
+    *,
+    mode: Any = "constant",
+) -> Array:
+    widths = pad_widths(x.ndim, pads, axes)
+    if not widths:
+        return x
+    kept = tuple(
+        slice(max(-before, 0), size + min(after, 0))
+        for size, (before, after) in zip(x.shape, widths, strict=True)
+    )
+    added = np.maximum(widths, 0)
+    if mode == "constant":
+        return np.pad(x[kept], added, constant_values=0 if value is None else value.reshape(()))
+    return np.asarray(np.pad(x[kept], added, mode))

@@ -1,0 +1,96 @@
+"""Operators that give the same elements another shape or order, and those that report a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import format_shape
+from xdl.plugin import Array, TensorType, operator
+from xdl_cpu.operators.checks import (
+    broadcast,
+    integers,
+    like_input,
+    positive_axes,
+    require,
+    stand_in,
+)
+from xdl_cpu.operators.integer import requantize
+from xdl_cpu.operators.views import view_operator
+
+
+@operator("Identity", shape=like_input, integer=requantize, moves_data=True)
+def identity(x: Array) -> Array:
+    return x
+
+
+@view_operator("Reshape")
+def reshape(x: Array, shape: Array, *, allowzero: int = 0) -> Array:
+    sizes = integers(shape)
+    problem = f"it cannot reshape {format_shape(x.shape)} to {format_shape(sizes)}"
+    require(min(sizes, default=0) >= -1 and sizes.count(-1) <= 1, problem)
+    if not allowzero:
+        require(0 not in sizes[x.ndim :], problem)
+        sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+    known = math.prod(size for size in sizes if size != -1)
+    require(known > 0 and x.size % known == 0 if -1 in sizes else known == x.size, problem)
+    return x.reshape(sizes)
+
+
+@view_operator("Flatten")
+def flatten(x: Array, *, axis: int = 1) -> Array:
+    require(-x.ndim <= axis <= x.ndim, f"axis {axis} is out of range for {x.ndim} dimensions")
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+@view_operator("Squeeze")
+def squeeze(x: Array, axes: Array | None = None) -> Array:
+    return x.squeeze(positive_axes(integers(axes), x.ndim) or None)
+
+
+@view_operator("Unsqueeze")
+def unsqueeze(x: Array, axes: Array) -> Array:
+    return np.expand_dims(x, positive_axes(integers(axes), x.ndim + axes.size))
+
+
+@view_operator("Expand")
+def expand(x: Array, shape: Array) -> Array:
+    return np.broadcast_to(x, broadcast(x.shape, tuple(integers(shape))))
+
+
+def _resolve_transpose(x: TensorType, *, perm: Sequence[int] | None = None) -> dict[str, Any]:
+    order = positive_axes(reversed(range(x.ndim)) if perm is None else perm, x.ndim)
+    require(len(order) == x.ndim, f"perm {order} does not fit {x.ndim} dimensions")
+    return {"perm": order}
+
+
+@view_operator("Transpose", resolve=_resolve_transpose)
+def transpose(x: Array, *, perm: Sequence[int]) -> Array:
+    return x.transpose(perm)
+
+
+def _known_shape(x: TensorType, **attributes: int) -> TensorType:
+    sizes = shape_of(stand_in(x), **attributes)
+    return TensorType(sizes.shape, sizes.dtype, sizes)
+
+
+@operator("Shape", shape=_known_shape)
+def shape_of(x: Array, *, start: int = 0, end: int | None = None) -> Array:
+    return np.array(x.shape[start:end], np.int64)
+
+
+def _filled_shape(shape: TensorType, *, value: Array | None = None) -> TensorType | None:
+    require(value is None or np.size(value) == 1, "its value must be one number")
+    if shape.data is None:
+        return None
+    return TensorType(
+        tuple(integers(shape.data)), np.dtype("float32") if value is None else value.dtype
+    )
+
+
+@operator("ConstantOfShape", shape=_filled_shape)
+def constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
+    return np.full(integers(shape), np.float32(0) if value is None else value.reshape(()))

@@ -1,0 +1,205 @@
+"""Resize, by nearest neighbour or linear interpolation. Each axis is sampled by a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Method, Node, Rounding
+from xdl.plugin import Array, TensorType, operator
+from xdl_cpu.operators.checks import contents, depends_on_data, integers, positive_axes, require
+
+# From the output's indices to positions in the input, given the scale and both lengths.
+_COORDINATES: dict[str, Callable[[Array, Any, int, int], Array]] = {
+    "half_pixel": lambda index, scale, size, length: (index + 0.5) / scale - 0.5,
+    "pytorch_half_pixel": lambda index, scale, size, length: (
+        ((index + 0.5) / scale - 0.5) * (length > 1)
+    ),
+    "half_pixel_symmetric": lambda index, scale, size, length: (
+        size / 2 * (1 - length / (scale * size)) + (index + 0.5) / scale - 0.5
+    ),
+    "align_corners": lambda index, scale, size, length: index * (size - 1) / max(length - 1, 1),
+    "asymmetric": lambda index, scale, size, length: index / scale,
+    "tf_half_pixel_for_nn": lambda index, scale, size, length: (index + 0.5) / scale,
+}
+_NEAREST: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+FIXED_POINT_ONE = 1024
+
+
+@dataclass(frozen=True)
+class Samples:
+    """For each output index along an axis: its two neighbours, and the upper one's weight."""
+
+    lower: Array
+    upper: Array
+    weight: Array
+
+
+def sample_axes(
+    shape: Sequence[int],
+    scales: Array | None,
+    sizes: Array | None,
+    attributes: Mapping[str, Any],
+    method: Method = Method.STANDARD,
+) -> dict[int, Samples]:
+    """Return the samples of each axis that changes."""
+    coordinates = attributes["coordinate_transformation_mode"]
+    samples = {}
+    for axis, (length, scale) in _targets(shape, scales, sizes, attributes.get("axes")).items():
+        size = shape[axis]
+        if length == size and scale == 1:
+            continue
+        position = _COORDINATES[coordinates](
+            np.arange(length, dtype=np.float32), scale, size, length
+        )
+        if attributes["mode"] == "nearest":
+            index = _inside(_NEAREST[attributes["nearest_mode"]](position), size)
+            samples[axis] = Samples(index, index, np.zeros(length, np.float32))
+        elif method in _INTEGER_SAMPLES:
+            samples[axis] = _INTEGER_SAMPLES[method](size, length, coordinates)
+        else:
+            position = np.clip(position, 0, size - 1).astype(np.float32)
+            lower = np.floor(position)
+            samples[axis] = Samples(
+                _inside(lower, size), _inside(lower + 1, size), position - lower
+            )
+    return samples
+
+
+def _inside(index: Array, size: int) -> Array:
+    return np.asarray(np.clip(index.astype(np.int64), 0, size - 1))
+
+
+def _fixed_point_samples(size: int, length: int, coordinates: str) -> Samples:
+    aligned = int(coordinates == "align_corners" and length > 1)
+    step = (FIXED_POINT_ONE * (size - aligned) + (length - aligned) // 2) // (length - aligned)
+    position = np.arange(length) * step
+    if coordinates == "half_pixel":
+        position += step // 2 - FIXED_POINT_ONE // 2
+    lower = _inside(position // FIXED_POINT_ONE, size)
+    upper = _inside(-(-position // FIXED_POINT_ONE), size)
+    return Samples(lower, upper, position - FIXED_POINT_ONE * lower)
+
+
+def _raw_samples(size: int, length: int, coordinates: str) -> Samples:
+    aligned = int(coordinates == "align_corners" and length > 1)
+    step = np.float32(size - aligned) / np.float32(length - aligned)
+    index = np.arange(length, dtype=np.float32)
+    position = (index + 0.5) * step - 0.5 if coordinates == "half_pixel" else index * step
+    lower = _inside(np.floor(position), size)
+    return Samples(lower, _inside(np.ceil(position), size), position - lower.astype(np.float32))
+
+
+_INTEGER_SAMPLES = {Method.FIXED_POINT: _fixed_point_samples, Method.RAW: _raw_samples}
+
+
+def _targets(
+    shape: Sequence[int], scales: Array | None, sizes: Array | None, axes: Sequence[int] | None
+) -> dict[int, tuple[int, np.float32]]:
+    """Return the new length and the scale of each axis."""
+    along = positive_axes(range(len(shape)) if axes is None else axes, len(shape))
+    old = [shape[axis] for axis in along]
+    require(min(old, default=1) > 0, "its input is empty")
+    if sizes is not None and sizes.size:
+        lengths = integers(sizes)
+        require(len(lengths) == len(along), f"it has {len(lengths)} sizes for {len(along)} axes")
+        factors = [
+            np.float32(new) / np.float32(size) for new, size in zip(lengths, old, strict=True)
+        ]
+    else:
+        factors = [] if scales is None else list(scales.astype(np.float32).ravel())
+        require(len(factors) == len(along), f"it has {len(factors)} scales for {len(along)} axes")
+        require(np.all(np.isfinite(factors)), "a scale is not finite")
+        lengths = [
+            math.floor(factor * np.float32(size)) for factor, size in zip(factors, old, strict=True)
+        ]
+    require(min(lengths, default=1) > 0, f"it resizes to {lengths}")
+    return dict(zip(along, zip(lengths, factors, strict=True), strict=True))
+
+
+def _resolve(*_: TensorType | None, **given: Any) -> dict[str, Any]:
+    choices: dict[str, Sequence[Any]] = {
+        "mode": ["nearest", "linear"],
+        "coordinate_transformation_mode": list(_COORDINATES),
+        "nearest_mode": list(_NEAREST),
+        "antialias": [0],
+        "exclude_outside": [0, 1],
+        "keep_aspect_ratio_policy": ["stretch"],
+    }
+    resolved = {name: given.get(name, allowed[0]) for name, allowed in choices.items()}
+    for name, value in resolved.items():
+        allowed = ", ".join(map(str, choices[name]))
+        require(value in choices[name], f"xdl has no Resize with {name} {value}, only {allowed}")
+    return {**resolved, "axes": given.get("axes")}
+
+
+def _shape(
+    x: TensorType,
+    region: TensorType | None = None,
+    scales: TensorType | None = None,
+    sizes: TensorType | None = None,
+    **attributes: Any,
+) -> TensorType | None:
+    if depends_on_data(scales, sizes):
+        return None
+    targets = _targets(x.shape, contents(scales), contents(sizes), attributes["axes"])
+    shape = tuple(
+        targets[axis][0] if axis in targets else size for axis, size in enumerate(x.shape)
+    )
+    return TensorType(shape, x.dtype)
+
+
+def _corners(x: Array, samples: Mapping[int, Samples], one: float) -> Array:
+    """Sum each output's weighted neighbours, in the order in which TFLite rounds them."""
+    total = np.zeros((), x.dtype)
+    for corner in range(2 ** len(samples)):
+        term, weights = x, []
+        for bit, (axis, along) in enumerate(sorted(samples.items())):
+            is_upper = corner >> bit & 1
+            term = term.take(along.upper if is_upper else along.lower, axis)
+            weight = along.weight if is_upper else one - along.weight
+            weights.append(weight.reshape(-1, *[1] * (x.ndim - 1 - axis)))
+        total = total + math.prod(weights, start=term)
+    return total
+
+
+def _integer(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    method = node.arithmetic.method
+    if method not in _INTEGER_SAMPLES:
+        return None
+    x, _, scales, sizes = (*inputs, None, None, None)[:4]
+    x = np.asarray(x)
+    if node.attributes["mode"] == "nearest":
+        return np.asarray(resize(x, None, scales, sizes, **node.attributes))
+    samples = sample_axes(x.shape, scales, sizes, node.attributes, method)
+    if method is Method.RAW:
+        rounded = np.trunc(_corners(x.astype(np.float32), samples, 1) + 0.5)
+    else:
+        total = _corners(x.astype(np.int64), samples, FIXED_POINT_ONE)
+        rounded = Rounding.HALF_AWAY.apply(total / FIXED_POINT_ONE ** len(samples))
+    return np.asarray(rounded, node.outputs[0].static_dtype)
+
+
+@operator("Resize", resolve=_resolve, shape=_shape, integer=_integer)
+def resize(
+    x: Array,
+    region: Array | None = None,
+    scales: Array | None = None,
+    sizes: Array | None = None,
+    **attributes: Any,
+) -> Array:
+    samples = sample_axes(x.shape, scales, sizes, attributes)
+    if attributes["mode"] == "linear":
+        return _corners(x.astype(np.promote_types(x.dtype, np.float32)), samples, 1).astype(x.dtype)
+    for axis, along in samples.items():
+        x = x.take(along.lower, axis)
+    return x
