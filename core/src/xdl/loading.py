@@ -7,7 +7,6 @@ from pathlib import Path
 
 from xdl.errors import ModelError, XdlError
 from xdl.ir import Graph
-from xdl.plugin import Operators
 from xdl.plugin.catalog import distribution_for
 from xdl.plugin.registry import Registry
 from xdl.simplify import mark_layouts
@@ -38,10 +37,9 @@ def load(path: Path, registry: Registry) -> Graph:
     """Read a model file."""
     head = read_head(path, "model", ModelError)
     for frontend in registry.frontends.values():
-        if not frontend.recognises(path, head):
-            continue
         try:
-            return frontend.load(path)
+            if frontend.recognises(path, head):
+                return frontend.load(path)
         except XdlError:
             raise
         except Exception as error:
@@ -63,7 +61,7 @@ def validate(graph: Graph, registry: Registry) -> None:
     """Check a graph's structure and put it in order, whoever built it."""
     _check_definitions(graph)
     graph.sort()
-    _check_operators(graph, registry.operators, registry.failures())
+    _check_operators(graph, registry)
     mark_layouts(graph)
 
 
@@ -86,10 +84,11 @@ def _check_definitions(graph: Graph) -> None:
             raise ModelError(f"Input '{value.name}' has no type", _EXPORT_AGAIN)
 
 
-def _check_operators(graph: Graph, operators: Operators, failures: str) -> None:
+def _check_operators(graph: Graph, registry: Registry) -> None:
     unknown: dict[str, list[str]] = {}
     for node in graph.nodes:
-        if node.kind not in operators:
+        if node.kind not in registry.operators:
+            registry.check_unambiguous("operators", node.kind)
             unknown.setdefault(node.kind, []).append(node.name)
     if not unknown:
         return
@@ -99,5 +98,5 @@ def _check_operators(graph: Graph, operators: Operators, failures: str) -> None:
     )
     raise ModelError(
         f"No installed plugin provides these operators: {listing}",
-        "Install a plugin that does, or export the model without them." + failures,
+        "Install a plugin that does, or export the model without them." + registry.failures(),
     )

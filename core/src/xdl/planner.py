@@ -31,9 +31,10 @@ def plan(
     *,
     shapes: Shapes | None = None,
     options: Mapping[str, Any] | None = None,
+    plugins: Sequence[object] | None = None,
 ) -> Plan:
     """Return where each node of a model would run, without calibrating or compiling."""
-    registry = Registry.discover()
+    registry = Registry.discover(plugins)
     target = choose_target(registry, backend, device, options)
     return plan_assuming_shapes(open_model(model, registry, shapes), target)
 

@@ -37,6 +37,7 @@ class Session:
         shapes: Sizes for the inputs that the model leaves open.
         threads: How many threads the CPU kernels use. The default is one for each core, up to 8.
         options: Settings of the backends, by name.
+        plugins: Modules or objects with hook implementations, beside the installed plugins.
         progress: Called as `progress(items, description, total)` to wrap each long loop.
     """
 
@@ -50,9 +51,10 @@ class Session:
         shapes: Shapes | None = None,
         threads: int | None = None,
         options: Mapping[str, Any] | None = None,
+        plugins: Sequence[object] | None = None,
         progress: Progress | None = None,
     ) -> None:
-        registry = Registry.discover()
+        registry = Registry.discover(plugins)
         self._target = choose_target(registry, backend, device, options, threads, progress)
         self._graph = open_model(model, registry, shapes)
         self._inputs = [value.copy() for value in self._graph.inputs]
