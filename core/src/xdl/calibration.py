@@ -5,31 +5,41 @@ from __future__ import annotations
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from xdl.errors import InputError
+from xdl.errors import BackendError, InputError
 from xdl.feeds import check_feed
 from xdl.ir import Graph, Value
 from xdl.plugin import Array, Context
 
 
+class StandIn(list[Mapping[str, Any]]):
+    """Feeds that nobody chose for calibration, for only those partitions that cannot do without."""
+
+
 class Spool:
     """Frames of arrays in a temporary file, so that a generator's data can be read many times."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the finalizer)
+    def __init__(self, is_stand_in: bool = False) -> None:
+        self.is_stand_in = is_stand_in
+        with _blame_the_disk():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the finalizer)
         weakref.finalize(self, self._file.close)
         self._offsets: list[list[int]] = []
+        self.frames_read: set[int] = set()
+        """The frames that a backend has been given."""
 
     def append(self, arrays: Iterable[Array]) -> None:
         """Store one frame."""
         offsets = []
         for array in arrays:
-            offsets.append(self._file.seek(0, 2))
-            np.save(self._file, array, allow_pickle=False)
+            with _blame_the_disk():
+                offsets.append(self._file.seek(0, 2))
+                np.save(self._file, array, allow_pickle=False)
         self._offsets.append(offsets)
 
     def read(self, frame: int, columns: Iterable[int]) -> list[Array]:
@@ -44,6 +54,15 @@ class Spool:
         return len(self._offsets)
 
 
+@contextmanager
+def _blame_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Point TMPDIR at a folder with room, or give fewer frames."
+        raise BackendError(f"Cannot store the calibration data: {error}", remedy) from error
+
+
 def store_feeds(
     inputs: Sequence[Value], feeds: Iterable[Mapping[str, Any]], context: Context
 ) -> tuple[Spool, dict[str, tuple[int, ...]]]:
@@ -51,7 +70,7 @@ def store_feeds(
     if isinstance(feeds, Mapping | str | bytes | np.ndarray) or not isinstance(feeds, Iterable):
         cause = f"The calibration data is a {type(feeds).__name__}"
         raise InputError(cause, "Give a list of feeds, each a dict of input names to arrays.")
-    spool = Spool()
+    spool = Spool(isinstance(feeds, StandIn))
     expected = [value.copy() for value in inputs]
     total = len(feeds) if isinstance(feeds, Sequence) else None
     for number, feed in enumerate(context.progress(feeds, "Reading calibration data", total), 1):
@@ -80,15 +99,20 @@ class Calibration:
         self._feeds = feeds
         self._context = context
         self._inner = list(dict.fromkeys(value for value in wanted if value.producer))
+        self._columns = {
+            value: column
+            for values in (graph.inputs, self._inner)
+            for column, value in enumerate(values)
+        }
 
     def __len__(self) -> int:
         return len(self._feeds)
 
     def read(self, frame: int, value: Value) -> Array:
         """Return one value of one frame."""
-        if value.producer is None:
-            return self._feeds.read(frame, [self._graph.inputs.index(value)])[0]
-        return self._computed.read(frame, [self._inner.index(value)])[0]
+        self._feeds.frames_read.add(frame)
+        spool = self._computed if value.producer else self._feeds
+        return spool.read(frame, [self._columns[value]])[0]
 
     @cached_property
     def _computed(self) -> Spool:

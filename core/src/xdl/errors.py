@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class XdlError(Exception):
@@ -41,6 +42,25 @@ class BackendError(XdlError):
 
 class XdlWarning(UserWarning):
     """A result that is valid but probably not what the user wants."""
+
+
+@contextmanager
+def blame_backend(name: str, action: str) -> Iterator[None]:
+    """Turn a backend's own exception into an error: its nodes never move to the CPU quietly."""
+    try:
+        yield
+    except XdlError:
+        raise
+    except Exception as error:
+        raise backend_failure(name, action, error) from error
+
+
+def backend_failure(name: str, action: str, error: Exception) -> BackendError:
+    """Describe an exception from a backend."""
+    cause = f"Backend '{name}' failed to {action}: {type(error).__name__}: {error}"
+    if isinstance(error, MemoryError):
+        return BackendError(cause, "Free some memory, or use smaller inputs.")
+    return BackendError(cause, "Run with --debug, and report the traceback to its authors.")
 
 
 def printable(text: str) -> str:

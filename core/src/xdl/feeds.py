@@ -23,7 +23,7 @@ def check_feed(inputs: Sequence[Value], feed: Mapping[str, Any]) -> list[Array]:
         _check_names(inputs, feed)
         missing = next(value for value in inputs if value.name not in feed)
         raise InputError(f"Input '{missing.name}' is missing", f"Give {_describe(missing)}.")
-    arrays = [_as_array(value, feed[value.name]) for value in inputs]
+    arrays = [_laid_out(_as_array(value, feed[value.name])) for value in inputs]
     if any(array.shape != value.shape for array, value in zip(arrays, inputs, strict=True)):
         _check_shapes(inputs, [array.shape for array in arrays])
     return arrays
@@ -65,7 +65,7 @@ def _describe(value: Value) -> str:
 
 
 def _check_names(inputs: Sequence[Value], given: Mapping[str, Any]) -> None:
-    names = [value.name for value in inputs]
+    names = dict.fromkeys(value.name for value in inputs)
     for name in given:
         if name not in names:
             remedy = f"{nearest(str(name), names)}Its inputs are: {', '.join(names) or 'none'}."
@@ -73,14 +73,19 @@ def _check_names(inputs: Sequence[Value], given: Mapping[str, Any]) -> None:
 
 
 def _as_shape(name: str, shape: Any) -> tuple[int, ...]:
-    is_sequence = isinstance(shape, list | tuple | np.ndarray)
-    if not is_sequence or not all(
-        isinstance(size, int | np.integer) and size >= 0 for size in shape
+    sizes = shape.tolist() if isinstance(shape, np.ndarray) else shape
+    if not isinstance(sizes, list | tuple) or not all(
+        isinstance(size, int | np.integer) and size >= 0 for size in sizes
     ):
         raise InputError(
             f"The shape for '{name}' is {shape!r}", "Give whole numbers, none negative."
         )
     return tuple(int(size) for size in shape)
+
+
+def _laid_out(array: Array) -> Array:
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
 def _as_array(value: Value, given: Any) -> Array:

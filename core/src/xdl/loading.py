@@ -62,7 +62,7 @@ def validate(graph: Graph, registry: Registry) -> None:
     _check_definitions(graph)
     graph.sort()
     _check_operators(graph, registry)
-    mark_layouts(graph)
+    mark_layouts(graph, inputs_only=True)
 
 
 def _check_definitions(graph: Graph) -> None:

@@ -7,61 +7,129 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from xdl.ir import Graph, Node, Value
-from xdl.plugin import Limits, Refusal
+from xdl.ir import Graph, Node, Source, Value
+from xdl.plugin import Refusal
 
 CPU = "cpu"
 
 
+Unit = list[Node]
+"""Nodes that stand for the same source nodes. They are placed, and run, together."""
+
+
 @dataclass(eq=False)
 class Group:
-    """Nodes of one backend, in an order in which they can run."""
+    """Units of one backend, in an order in which they can run."""
 
     backend: str
-    nodes: list[Node]
+    units: list[Unit]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes, in order."""
+        return [node for unit in self.units for node in unit]
+
+
+def find_units(graph: Graph) -> list[Unit]:
+    """Join the nodes that share a source node, by union-find."""
+    parents = list(range(len(graph.nodes)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    first_use: dict[Source, int] = {}
+    for index, node in enumerate(graph.nodes):
+        for source in node.sources:
+            if (earlier := first_use.setdefault(source, index)) != index:
+                parents[root(index)] = root(earlier)
+    units: dict[int, Unit] = {}
+    for index, node in enumerate(graph.nodes):
+        units.setdefault(root(index), []).append(node)
+    return list(units.values())
 
 
 def group_in_waves(
-    graph: Graph, placement: Mapping[Node, str], order: Sequence[str]
+    graph: Graph, placement: Mapping[Node, str], accelerators: Sequence[str]
 ) -> list[Group]:
-    """Let the backends take turns, each running every node that it can reach on its own.
+    """Let the backends take turns, each running every unit that it can reach on its own.
 
-    A node joins a group only once its producers are in that group or an earlier one, so the
-    groups cannot form a cycle. The CPU goes first, and so clears the way for each wave of an
-    accelerator: with one accelerator, no order gives it fewer partitions.
+    A unit joins a group only once its producers are in that group or an earlier one, so the
+    groups cannot form a cycle. The first accelerator has its turn only when no other backend can
+    move, so no order gives it fewer partitions.
     """
-    position = {node: index for index, node in enumerate(graph.nodes)}
-    waiting = {}
-    ready: dict[str, list[int]] = {backend: [] for backend in (CPU, *order)}
-    for index, node in enumerate(graph.nodes):
-        waiting[node] = len({value for value in node.operands if value.producer})
-        if not waiting[node]:
-            ready[placement[node]].append(index)
-    groups = []
-    while backend := next((backend for backend, queue in ready.items() if queue), None):
-        group = Group(backend, [])
-        while ready[backend]:
-            # The model's own order is kept within a group: it usually keeps few tensors alive.
-            node = graph.nodes[heapq.heappop(ready[backend])]
-            group.nodes.append(node)
-            for value in node.outputs:
-                for consumer in value.consumers:
-                    waiting[consumer] -= 1
-                    if not waiting[consumer]:
-                        heapq.heappush(ready[placement[consumer]], position[consumer])
-        groups.append(group)
-    return groups
+    turns = (CPU, *reversed(accelerators))
+    waves = _Waves(find_units(graph), placement, turns)
+    groups = waves.walk(CPU)
+    if sum(len(group.units) for group in groups) < len(waves.units):
+        # Units wait for each other: only a graph that scatters one source over itself does that.
+        return _Waves([[node] for node in graph.nodes], placement, turns).walk(CPU)
+    if len(groups) < 3 or groups[0].backend != CPU:
+        return groups
+
+    def cost(candidate: list[Group]) -> list[int]:
+        return [sum(group.backend == name for group in candidate) for name in reversed(turns)]
+
+    # If the CPU's first nodes can wait, that saves it a partition.
+    return min(groups, waves.walk(turns[-1]), key=cost)
 
 
-def split_large(groups: Sequence[Group], limits: Mapping[str, Limits]) -> list[Group]:
-    """Cut each group that is over its backend's size into equal parts."""
-    result = []
-    for group in groups:
-        largest = limits.get(group.backend, Limits()).nodes or len(group.nodes)
-        size = math.ceil(len(group.nodes) / math.ceil(len(group.nodes) / largest))
-        for start in range(0, len(group.nodes), size):
-            result.append(Group(group.backend, group.nodes[start : start + size]))
-    return result
+class _Waves:
+    """Kahn's topological sort over units, with a queue for each backend."""
+
+    def __init__(self, units: list[Unit], placement: Mapping[Node, str], turns: Sequence[str]):
+        self.units = units
+        self._turns = turns
+        self._backends = [placement[unit[0]] for unit in units]
+        self._followers: list[list[int]] = [[] for _ in units]
+        self._waiting = [0] * len(units)
+        index_of = {node: index for index, unit in enumerate(units) for node in unit}
+        for node, index in index_of.items():
+            for value in node.inputs:
+                if value and value.producer and (earlier := index_of[value.producer]) != index:
+                    self._followers[earlier].append(index)
+                    self._waiting[index] += 1
+
+    def walk(self, backend: str | None) -> list[Group]:
+        waiting = self._waiting.copy()
+        ready: dict[str, list[int]] = {name: [] for name in self._turns}
+        for index, count in enumerate(waiting):
+            if not count:
+                ready[self._backends[index]].append(index)
+        groups = []
+        while backend is not None:
+            units = []
+            while ready[backend]:
+                # The model's own order is kept within a group: it usually keeps few tensors alive.
+                index = heapq.heappop(ready[backend])
+                units.append(self.units[index])
+                for follower in self._followers[index]:
+                    waiting[follower] -= 1
+                    if not waiting[follower]:
+                        heapq.heappush(ready[self._backends[follower]], follower)
+            if units:
+                groups.append(Group(backend, units))
+            backend = next(filter(ready.get, self._turns), None)
+        return groups
+
+
+def split_large(group: Group, largest: int | None) -> list[Group]:
+    """Cut a group of more than `largest` nodes evenly, between units where that is possible."""
+    if largest is None or (total := len(group.nodes)) <= largest:
+        return [group]
+    even = math.ceil(total / math.ceil(total / largest))
+    parts, size = [Group(group.backend, [])], 0
+    for unit in group.units:
+        for start in range(0, len(unit), largest):
+            piece = unit[start : start + largest]
+            if size >= even or size + len(piece) > largest:
+                parts.append(Group(group.backend, []))
+                size = 0
+            parts[-1].units.append(piece)
+            size += len(piece)
+    return parts
 
 
 def keep_most_valuable(
@@ -76,8 +144,8 @@ def keep_most_valuable(
         observed = f"{len(own)} partitions, of which this node's is among the smallest"
         fix = "Mend the refusals that split the model, so that its partitions join up."
         refusals += [
-            Refusal.of(node, "partition-count", observed, f"at most {allowed}", fix)
-            for node in group.nodes
+            Refusal.of(unit[0], "partition-count", observed, f"at most {allowed}", fix)
+            for unit in group.units
         ]
     return refusals
 
@@ -87,7 +155,7 @@ def join_cpu_groups(groups: Sequence[Group]) -> list[Group]:
     joined: list[Group] = []
     for group in groups:
         if joined and group.backend == CPU and joined[-1].backend == CPU:
-            joined[-1].nodes.extend(group.nodes)
+            joined[-1].units.extend(group.units)
         else:
             joined.append(group)
     return joined
@@ -99,8 +167,8 @@ def boundary(nodes: Sequence[Node], model_outputs: set[Value]) -> tuple[list[Val
     inputs = {
         value: None
         for node in nodes
-        for value in node.operands
-        if value.data is None and value.producer not in members
+        for value in node.inputs
+        if value and value.data is None and value.producer not in members
     }
     outputs = [
         value

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from xdl import partitioner
-from xdl.errors import BackendError, UsageError, XdlError
+from xdl.errors import InputError, UsageError, blame_backend
 from xdl.feeds import Shapes, assume_batch_of_one, bind_shapes
-from xdl.ir import Graph, Node, Source, format_shape
+from xdl.ir import Graph, Node, format_shape
 from xdl.loading import load, validate
-from xdl.partitioner import CPU, Group
+from xdl.partitioner import CPU, Group, Unit
 from xdl.plans import Partition, Plan
 from xdl.plugin import Backend, Context, Refusal
 from xdl.plugin.registry import Registry
@@ -54,73 +53,66 @@ def open_model(model: Model, registry: Registry, shapes: Shapes | None = None) -
 
 
 def plan_assuming_shapes(graph: Graph, target: Target) -> Plan:
-    """Plan a graph whose inputs may be open. Accelerators need shapes, so a batch is taken as 1."""
-    if target.accelerators:
+    """Plan a graph whose inputs may be open, taking an open batch as 1."""
+    try:
         assumed = assume_batch_of_one(graph.inputs)
-        bind_shapes(graph, assumed)
-        for name, shape in assumed.items():
-            target.context.note(
-                f"Input '{name}' has an open batch: planned as {format_shape(shape)}."
-            )
+    except InputError:
+        if target.accelerators:
+            raise
+        assumed = {}  # The CPU takes every node, whatever its shapes turn out to be.
+    bind_shapes(graph, assumed)
+    for name, shape in assumed.items():
+        target.context.note(f"Input '{name}' has an open batch: planned as {format_shape(shape)}.")
     return make_plan(graph, target)
 
 
 def make_plan(graph: Graph, target: Target) -> Plan:
     """Plan a graph, which is simplified in place."""
     context = target.context
+    sources = dict.fromkeys(source for node in graph.nodes for source in node.sources)
     simplify(graph, context.operators)
     placement, refusals = _place(graph, target)
     fuse(graph, placement)
     macs = {node: _count_macs(node, context) for node in graph.nodes}
-    groups = partitioner.group_in_waves(graph, placement, list(target.backends))
-    groups = _enforce_limits(groups, target, macs, refusals)
+    names = [backend.name for backend in target.accelerators]
+    groups = partitioner.group_in_waves(graph, placement, names)
+    for backend in target.accelerators:
+        groups = _enforce_limits(groups, backend, context, macs, refusals)
     model_outputs = set(graph.outputs)
     partitions = []
-    for group in groups:
-        inputs, outputs = partitioner.boundary(group.nodes, model_outputs)
-        total = sum(macs[node] for node in group.nodes)
-        partitions.append(Partition(group.backend, group.nodes, inputs, outputs, total, target))
+    for group in partitioner.join_cpu_groups(groups):
+        nodes = group.nodes
+        inputs, outputs = partitioner.boundary(nodes, model_outputs)
+        total = sum(map(macs.__getitem__, nodes))
+        partitions.append(Partition(group.backend, nodes, inputs, outputs, total, target))
+    placed = {source for node in graph.nodes for source in node.sources}
+    removed = [source.name for source in sources if source not in placed]
     device = context.device.name if context.device else None
-    return Plan(device, partitions, refusals, context.notes, context.warnings, graph)
-
-
-@contextmanager
-def blame_backend(name: str, action: str) -> Iterator[None]:
-    """Turn a backend's own exception into an error: its nodes never move to the CPU quietly."""
-    try:
-        yield
-    except XdlError:
-        raise
-    except Exception as error:
-        raise backend_failure(name, action, error) from error
-
-
-def backend_failure(name: str, action: str, error: Exception) -> BackendError:
-    """Describe an exception from a backend."""
-    cause = f"Backend '{name}' failed to {action}: {type(error).__name__}: {error}"
-    if isinstance(error, MemoryError):
-        return BackendError(cause, "Free some memory, or use smaller inputs.")
-    return BackendError(cause, "Run with --debug, and report the traceback to its authors.")
+    return Plan(device, partitions, refusals, context.notes, context.warnings, graph, removed)
 
 
 def _place(graph: Graph, target: Target) -> tuple[dict[Node, str], list[Refusal]]:
-    """Offer each node to the backends in order. The nodes of one source node stay together."""
+    """Offer each unit to the backends in order. One that refuses a node refuses its unit."""
     placement = dict.fromkeys(graph.nodes, CPU)
-    reasons: dict[Source, dict[Refusal, None]] = {}
+    units = partitioner.find_units(graph) if target.accelerators else []
+    unplaced: list[tuple[Unit, list[Refusal]]] = [(unit, []) for unit in units]
     for backend in target.accelerators:
+        offered, unplaced = unplaced, []
         with blame_backend(backend.name, "judge the model"):
             verdicts = backend.judge(graph, target.context)
-        refused = set()
-        for node in graph.nodes:
-            against = verdicts.get(node, ()) if node.is_static else [_refuse_dynamic(node)]
-            if against:
-                refused.add(node.source)
-                reasons.setdefault(node.source, {}).update(dict.fromkeys(_signed(against, backend)))
-        for node in graph.nodes:
-            if placement[node] == CPU and node.source not in refused:
-                placement[node] = backend.name
-    on_cpu = dict.fromkeys(node.source for node in graph.nodes if placement[node] == CPU)
-    return placement, [refusal for source in on_cpu for refusal in reasons.get(source, ())]
+            for unit, reasons in offered:
+                against = [
+                    refusal
+                    for node in unit
+                    for refusal in (
+                        verdicts.get(node, ()) if node.is_static else [_refuse_dynamic(node)]
+                    )
+                ]
+                if against:
+                    unplaced.append((unit, reasons + _signed(dict.fromkeys(against), backend)))
+                else:
+                    placement.update(dict.fromkeys(unit, backend.name))
+    return placement, [refusal for _, reasons in unplaced for refusal in reasons]
 
 
 def _refuse_dynamic(node: Node) -> Refusal:
@@ -130,32 +122,36 @@ def _refuse_dynamic(node: Node) -> Refusal:
     return Refusal.of(node, "static-shapes", observed, "shapes known before the run", fix)
 
 
-def _signed(refusals: Sequence[Refusal], backend: Backend) -> list[Refusal]:
+def _signed(refusals: Iterable[Refusal], backend: Backend) -> list[Refusal]:
     return [dataclasses.replace(refusal, backend=backend.name) for refusal in refusals]
 
 
 def _enforce_limits(
-    groups: list[Group], target: Target, macs: Mapping[Node, int], refusals: list[Refusal]
+    groups: list[Group],
+    backend: Backend,
+    context: Context,
+    macs: Mapping[Node, int],
+    refusals: list[Refusal],
 ) -> list[Group]:
-    limits = {}
-    for backend in target.accelerators:
-        with blame_backend(backend.name, "state its limits"):
-            limits[backend.name] = backend.limits(target.context)
-    groups = partitioner.split_large(groups, limits)
-    for backend in target.accelerators:
-        with blame_backend(backend.name, "judge a partition"):
-            for group in groups:
-                if group.backend == backend.name and (
-                    veto := backend.veto(group.nodes, target.context)
-                ):
-                    group.backend = CPU
-                    refusals += _signed(veto, backend)
-        if (allowed := limits[backend.name].partitions) is not None:
-            dropped = partitioner.keep_most_valuable(
-                groups, backend.name, allowed, macs.__getitem__
-            )
-            refusals += _signed(dropped, backend)
-    return partitioner.join_cpu_groups(groups)
+    """Apply one backend's size limit, vetoes and count limit, and add to `refusals`."""
+    result = []
+    with blame_backend(backend.name, "judge its partitions"):
+        limits = backend.limits(context)
+        for group in groups:
+            if group.backend != backend.name:
+                result.append(group)
+                continue
+            for part in partitioner.split_large(group, limits.nodes):
+                if veto := _signed(backend.veto(part.nodes, context), backend):
+                    part.backend = CPU
+                    refusals += veto
+                result.append(part)
+    if limits.partitions is not None:
+        dropped = partitioner.keep_most_valuable(
+            result, backend.name, limits.partitions, macs.__getitem__
+        )
+        refusals += _signed(dropped, backend)
+    return result
 
 
 def _count_macs(node: Node, context: Context) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from xdl.errors import blame_backend
 from xdl.ir import Graph, Node, Value
 from xdl.partitioner import CPU
 from xdl.plugin import Executable, Layer, Refusal
@@ -33,12 +34,13 @@ class Partition:
     @cached_property
     def layers(self) -> Sequence[Layer]:
         """The layers that the backend makes of these nodes."""
-        return self._target.backends[self.backend].layers(self.graph(), self._target.context)
+        with blame_backend(self.backend, "list a partition's layers"):
+            return self._target.backends[self.backend].layers(self.graph(), self._target.context)
 
     @property
     def executor(self) -> str | None:
         """What computes the results, once a session has compiled the partition."""
-        return self._executable.executor if self._executable else None
+        return (self._executable.executor or self.backend) if self._executable else None
 
     @property
     def details(self) -> dict[str, str]:
@@ -62,6 +64,8 @@ class Plan:
     warnings: Sequence[str]
     graph: Graph = field(repr=False)
     """The simplified model. It is shared with the partitions: copy it to edit it."""
+    removed_names: Sequence[str] = field(default=(), repr=False)
+    """The source nodes that are in no partition: constant, or of no use to any output."""
 
     @property
     def total_macs(self) -> int:

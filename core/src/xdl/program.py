@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
 from xdl.calibration import Calibration, PartitionFrames, Spool
-from xdl.errors import BackendError, XdlError
+from xdl.errors import BackendError, XdlError, backend_failure, blame_backend
 from xdl.ir import Value, format_shape
 from xdl.partitioner import CPU
-from xdl.planner import backend_failure, blame_backend
 from xdl.plans import Partition, Plan
 from xdl.plugin import Array, Executable
+from xdl.plugin.evaluation import read_only
 from xdl.target import Target
 
 
@@ -26,38 +28,64 @@ class Program:
         calibration = (
             None if feeds is None else Calibration(plan.graph, wanted, feeds, target.context)
         )
-        self._steps: list[tuple[Partition, Executable, list[Value]]] = []
+        is_stand_in = feeds is not None and feeds.is_stand_in
+        self._steps: list[_Step] = []
         for partition, spent in zip(plan.partitions, _spent_values(plan), strict=True):
-            frames = None
-            if calibration is not None and partition.backend != CPU:
-                frames = PartitionFrames(calibration, partition.inputs)
-            backend = target.backends[partition.backend]
+            backend, graph, frames = target.backends[partition.backend], partition.graph(), None
             with blame_backend(backend.name, "compile a partition"):
-                executable = backend.compile(partition.graph(), target.context, frames)
+                if calibration is not None and partition.backend != CPU:
+                    frames = PartitionFrames(calibration, partition.inputs)
+                    if is_stand_in and not backend.needs_calibration(graph, target.context):
+                        frames = None
+                executable = backend.compile(graph, target.context, frames)
+                self._steps.append(_Step(partition, executable, spent))
             partition._executable = executable
-            self._steps.append((partition, executable, spent))
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """Run on inputs that have been checked."""
         graph = self.plan.graph
         values = dict(zip(graph.inputs, inputs, strict=True))
-        for partition, executable, spent in self._steps:
-            try:
-                results = executable.run([values[value] for value in partition.inputs])
-            except XdlError:
-                raise
-            except Exception as error:
-                raise backend_failure(partition.backend, "run a partition", error) from error
-            if partition.backend != CPU:
-                _check_results(partition, results)
-            values.update(zip(partition.outputs, results, strict=True))
-            for value in spent:
-                del values[value]
+        for step in self._steps:
+            step.run(values)
         return {
             # An output that no node writes is an input or a constant, so it is copied.
             value.name: values[value] if value.producer else np.array(values.get(value, value.data))
             for value in graph.outputs
         }
+
+
+class _Step:
+    """One compiled partition, which reads its inputs from a table and adds its outputs."""
+
+    def __init__(self, partition: Partition, executable: Executable, spent: list[Value]) -> None:
+        self._partition = partition
+        self._executable = executable
+        self._spent = spent
+        self._turn = nullcontext() if executable.reentrant else threading.Lock()
+
+    def run(self, values: dict[Value, Array]) -> None:
+        partition = self._partition
+        inputs = [values[value] for value in partition.inputs]
+        try:
+            with self._turn:
+                if partition.backend == CPU:
+                    results = self._executable.run(inputs)
+                else:
+                    results = self._run_guarded(inputs)
+            values.update(zip(partition.outputs, results, strict=True))
+        except XdlError:
+            raise
+        except Exception as error:
+            raise backend_failure(partition.backend, "run a partition", error) from error
+        for value in self._spent:
+            del values[value]
+
+    def _run_guarded(self, inputs: list[Array]) -> list[Array]:
+        # An accelerator's runtime often returns its own buffers, and the next run reuses them.
+        returned = self._executable.run([read_only(array) for array in inputs])
+        results = [np.array(result, order="C") for result in returned]
+        _check_results(self._partition, results)
+        return results
 
 
 def _spent_values(plan: Plan) -> list[list[Value]]:
@@ -71,7 +99,7 @@ def _spent_values(plan: Plan) -> list[list[Value]]:
 
 
 def _check_results(partition: Partition, results: Sequence[Array]) -> None:
-    returned = [(getattr(result, "dtype", None), np.shape(result)) for result in results]
+    returned = [(result.dtype, result.shape) for result in results]
     due = [(value.dtype, value.shape) for value in partition.outputs]
     if returned != due:
         seen, wanted = (

@@ -58,6 +58,9 @@ class Session:
         self._target = choose_target(registry, backend, device, options, threads, progress)
         self._graph = open_model(model, registry, shapes)
         self._inputs = [value.copy() for value in self._graph.inputs]
+        self._outputs = [value.copy() for value in self._graph.outputs]
+        self._fixed: Program | None = None
+        """The only program, once the shapes cannot change any more."""
         self._programs: dict[_ShapeKey, Program] = {}
         self._latest: Program | None = None
         self._lock = threading.Lock()
@@ -67,25 +70,29 @@ class Session:
             feeds, known = store_feeds(self._inputs, calibration, self._target.context)
         if len(known) == len(self._inputs):
             self._specialise(tuple(known.values()), feeds)
+        self.calibration_frames = 0 if feeds is None else len(feeds.frames_read)
+        """How many calibration frames the backends really read."""
 
     @property
     def inputs(self) -> Sequence[Value]:
         """The inputs, each with `name`, `shape` and `dtype`. Open dimensions are symbols."""
-        graph = self._latest.plan.graph if self._latest and self._is_fixed else self._graph
-        return [value.copy() for value in graph.inputs]
+        inputs = self._fixed.plan.graph.inputs if self._fixed else self._inputs
+        return [value.copy() for value in inputs]
 
     @property
     def outputs(self) -> Sequence[Value]:
-        """The model's outputs, like `inputs`."""
-        graph = self._latest.plan.graph if self._latest and self._is_fixed else self._graph
-        return [value.copy() for value in graph.outputs]
+        """The outputs, like `inputs`. What cannot be inferred yet is as the model declares it."""
+        inferred = self._fixed.plan.graph.outputs if self._fixed else self._outputs
+        pairs = zip(inferred, self._outputs, strict=True)
+        return [(value if value.is_static else declared).copy() for value, declared in pairs]
 
     @property
     def plan(self) -> Plan:
-        """The partitions, for the shapes that ran last."""
-        if self._latest is not None:
-            return self._latest.plan
-        return plan_assuming_shapes(self._graph.copy(), self._target)
+        """The partitions, for the shapes that ran last. Before any, an open batch counts as 1."""
+        with self._lock:
+            if self._latest is not None:
+                return self._latest.plan
+            return plan_assuming_shapes(self._graph.copy(), self._target.for_another_plan())
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Array]:
         """Run on arrays by input name. Return new arrays by output name, in the model's order."""
@@ -96,30 +103,28 @@ class Session:
             self._programs[key] = self._latest = program
         return program.run(arrays)
 
-    @property
-    def _is_fixed(self) -> bool:
-        is_offloaded = self._latest is not None and self._latest.plan.offloads
-        return is_offloaded or all(value.is_static for value in self._inputs)
-
     def _specialise(self, key: _ShapeKey, feeds: Spool | None) -> Program:
-        if self._latest is not None and self._is_fixed:
+        if self._fixed is not None:
             compiled = ", ".join(format_shape(value.shape) for value in self.inputs)
             given = ", ".join(map(format_shape, key))
             raise InputError(
                 f"This session is offloaded for inputs of shape {compiled}, not {given}",
                 "Resize the inputs, or make another session for their shape.",
             )
-        # With fixed inputs there is no second specialisation, so the original weights can go.
         is_only = all(value.is_static for value in self._inputs)
         graph = self._graph if is_only else self._graph.copy()
         bind_shapes(
             graph, {value.name: shape for value, shape in zip(self._inputs, key, strict=True)}
         )
-        reported = len(self._target.context.warnings)
-        program = Program(make_plan(graph, self._target), self._target, feeds)
-        for message in self._target.context.warnings[reported:]:
+        target = self._target.for_another_plan()
+        program = Program(make_plan(graph, target), target, feeds)
+        for message in program.plan.warnings:
             warnings.warn(printable(message), XdlWarning, stacklevel=3)
-        if len(self._programs) >= MAXIMUM_SPECIALISATIONS:
+        if is_only or program.plan.offloads:
+            # No other specialisation will follow, so the weights that were folded away can go.
+            self._fixed, self._graph = program, graph
+            self._programs.clear()
+        elif len(self._programs) >= MAXIMUM_SPECIALISATIONS:
             del self._programs[next(iter(self._programs))]
         self._programs[key] = self._latest = program
         return program

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from xdl.errors import UsageError
+from xdl.errors import UsageError, blame_backend
 from xdl.ir import Graph
 from xdl.partitioner import CPU
 from xdl.plugin import Backend, Context, Device, Executable
 from xdl.plugin.backend import Progress, no_progress
 from xdl.plugin.options import resolve_options
 from xdl.plugin.registry import Registry
-from xdl.simplify import infer
+from xdl.simplify import infer, remove_dead_nodes
 
 MAXIMUM_THREADS = 256
 
@@ -32,6 +32,16 @@ class Target:
         """Every backend but the CPU."""
         return [backend for name, backend in self.backends.items() if name != CPU]
 
+    def for_another_plan(self) -> Target:
+        """Return a copy whose notes and warnings from now on are its own."""
+        context: Context = replace(
+            self.context,
+            compile_on_cpu=lambda graph: _compile_on_cpu(graph, self.backends[CPU], context),
+            notes=list(self.context.notes),
+            warnings=list(self.context.warnings),
+        )
+        return Target(self.backends, context)
+
 
 def choose_target(
     registry: Registry,
@@ -42,26 +52,29 @@ def choose_target(
     progress: Progress | None = None,
 ) -> Target:
     """Look everything up, and validate it, before any model is read."""
+    if progress is not None and not callable(progress):
+        raise UsageError(f"The progress is a {type(progress).__name__}", "Give a function or None.")
     notes: list[str] = []
     backends, chosen_device = _choose_backends(registry, backend, device, notes)
-    cpu = backends[CPU]
-
-    def compile_on_cpu(graph: Graph) -> Executable:
-        graph = graph.copy()
-        graph.sort()
-        infer(graph, context.operators)
-        return cpu.compile(graph, context, None)
-
-    context = Context(
+    context: Context = Context(
         device=chosen_device,
         options=_choose_options(registry, backends, chosen_device, options),
         operators=registry.operators,
         threads=_choose_threads(threads),
-        compile_on_cpu=compile_on_cpu,
+        compile_on_cpu=lambda graph: _compile_on_cpu(graph, backends[CPU], context),
         progress=progress or no_progress,
         notes=notes,
     )
     return Target(backends, context)
+
+
+def _compile_on_cpu(graph: Graph, cpu: Backend, context: Context) -> Executable:
+    graph = graph.copy()
+    graph.sort()
+    remove_dead_nodes(graph, context.operators)
+    infer(graph, context.operators)
+    with blame_backend(CPU, "compile a graph"):
+        return cpu.compile(graph, context, None)
 
 
 def _choose_backends(

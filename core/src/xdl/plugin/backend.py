@@ -45,6 +45,10 @@ class Limits:
     nodes: int | None = None
     """A larger partition is split evenly."""
 
+    def __post_init__(self) -> None:
+        if (self.partitions or 0) < 0 or (self.nodes is not None and self.nodes < 1):
+            raise ValueError(f"{self} cannot be met")
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -66,14 +70,16 @@ class Frames(Protocol):
 class Executable(ABC):
     """A compiled partition."""
 
-    executor: str
+    executor: str = ""
     """What really computes the results, such as "the host CPU"."""
     details: Mapping[str, str] = {}
     """Further facts for reports, such as where the quantization came from."""
+    reentrant: bool = False
+    """Whether several threads may be in `run` at once. If not, the session has them take turns."""
 
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        """Return new arrays for the graph's outputs. The inputs are valid, and read-only."""
+        """Return new arrays for the graph's outputs. The inputs are contiguous and read-only."""
 
 
 class Progress(Protocol):
@@ -103,15 +109,18 @@ class Context:
     progress: Progress = no_progress
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    _said: set[tuple[str, str]] = field(default_factory=set, init=False, repr=False)
 
     def note(self, message: str) -> None:
         """Tell the user something that they should know."""
-        if message not in self.notes:
+        if ("note", message) not in self._said:
+            self._said.add(("note", message))
             self.notes.append(message)
 
     def warn(self, message: str) -> None:
         """Tell the user of a result that they probably do not want."""
-        if message not in self.warnings:
+        if ("warning", message) not in self._said:
+            self._said.add(("warning", message))
             self.warnings.append(message)
 
 
@@ -150,6 +159,10 @@ class Backend(ABC):
             Layer(node.op, node.name, tuple(source.name for source in node.sources))
             for node in graph.nodes
         ]
+
+    def needs_calibration(self, graph: Graph, context: Context) -> bool:
+        """Tell whether a partition cannot be compiled without calibration data."""
+        return True
 
     @abstractmethod
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:

@@ -59,15 +59,28 @@ def blame(node: Node, operator: Operator) -> Iterator[None]:
         yield
     except XdlError:
         raise
-    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
-        remedy = "Check the input shapes, or export the model again."
-        raise ModelError(f"Cannot compute {node}: {error}", remedy) from error
-    except MemoryError as error:
-        remedy = "Check the model's shapes, or use a smaller input."
-        raise ModelError(f"There is not enough memory for {node}", remedy) from error
     except Exception as error:
-        cause = f"Plugin '{operator.provider}' failed on {node}: {type(error).__name__}: {error}"
-        raise BackendError(cause, "Report this to the plugin's authors.") from error
+        raise failure(node, operator, error) from error
+
+
+def failure(node: Node, operator: Operator, error: Exception) -> XdlError:
+    """Describe an exception from an operator's code."""
+    if isinstance(error, MemoryError):
+        remedy = "Check the model's shapes, or use a smaller input."
+        return ModelError(f"There is not enough memory for {node}", remedy)
+    is_refusal = isinstance(error, ValueError | TypeError | IndexError | ArithmeticError)
+    if is_refusal and "read-only" not in str(error):
+        remedy = "Check the input shapes, or export the model again."
+        return ModelError(f"Cannot compute {node}: {error}", remedy)
+    cause = f"Plugin '{operator.provider}' failed on {node}: {type(error).__name__}: {error}"
+    return BackendError(cause, "Report this to the plugin's authors.")
+
+
+def read_only(array: Array) -> Array:
+    """Return a view through which a plugin cannot change the user's input or a shared weight."""
+    view = np.asarray(array).view()
+    view.setflags(write=False)
+    return view
 
 
 def describe(value: Value | None, data: Array | None) -> TensorType | None:
@@ -121,7 +134,8 @@ def _with_resolved_attributes(
 
 
 def _call(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
-    returned = operator.function(*inputs, **node.attributes)
+    operands = [None if array is None else read_only(array) for array in inputs]
+    returned = operator.function(*operands, **node.attributes)
     results = returned if isinstance(returned, list | tuple) else [returned]
     return [np.asarray(result) for result in results]
 

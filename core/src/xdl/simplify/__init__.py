@@ -8,7 +8,7 @@ from xdl.simplify.inference import infer
 from xdl.simplify.layouts import mark_layouts
 from xdl.simplify.qdq import fold_quantization
 
-__all__ = ["fuse", "infer", "mark_layouts", "simplify"]
+__all__ = ["fuse", "infer", "mark_layouts", "remove_dead_nodes", "simplify"]
 
 
 def simplify(graph: Graph, operators: Operators) -> None:

@@ -1,4 +1,4 @@
-"""Folds BatchNormalization and activations into the operator before them."""
+"""Folds activations, and scales and offsets for each channel, into the operator before them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 
-from xdl.ir import Graph, Node, Value
+from xdl.ir import Graph, Node, Source, Value
+from xdl.plugin import Array
 
 _TAKES_CLAMP = {"Conv", "Gemm", "MatMul", "Add", "Sub", "Mul", "BatchNormalization"}
 
@@ -15,23 +16,20 @@ _TAKES_CLAMP = {"Conv", "Gemm", "MatMul", "Add", "Sub", "Mul", "BatchNormalizati
 def fuse(graph: Graph, placement: Mapping[Node, Hashable]) -> None:
     """Fuse float nodes with their producers, but never two that are placed differently."""
     outputs = set(graph.outputs)
-    remaining = []
+    absorbed: dict[Node, list[Source]] = {}
     for node in graph.nodes:
         absorb = _FUSIONS.get(node.kind)
         producer = _exclusive_producer(node, outputs) if absorb else None
-        if (
-            absorb
-            and producer
-            and placement[producer] == placement[node]
-            and absorb(producer, node)
-        ):
+        if not absorb or not producer or placement[producer] != placement[node]:
+            continue
+        if absorb(producer, node):
+            absorbed.setdefault(producer, []).extend(node.sources)
             results = node.outputs
-            producer.sources += node.sources
             node.detach()
             producer.outputs = results
-        else:
-            remaining.append(node)
-    graph.nodes = remaining
+    for producer, sources in absorbed.items():
+        producer.sources = tuple(dict.fromkeys((*producer.sources, *sources)))
+    graph.nodes = [node for node in graph.nodes if node.outputs]
 
 
 def activation_bounds(node: Node) -> tuple[float, float] | None:
@@ -51,48 +49,81 @@ def activation_bounds(node: Node) -> tuple[float, float] | None:
 
 
 def _exclusive_producer(node: Node, outputs: set[Value]) -> Node | None:
-    value = node.input(0)
-    producer = value.producer
-    if producer is None or len(value.consumers) > 1 or value in outputs:
+    """Return the producer of a float node's one variable, if nothing else needs that value."""
+    variables = [value for value in node.operands if value.data is None]
+    if len(variables) != 1:
         return None
-    if value.dtype != np.float32 or node.is_quantized or producer.is_quantized:
+    value, producer = variables[0], variables[0].producer
+    if producer is None or producer.kind not in _TAKES_CLAMP or producer.clamp is not None:
         return None
-    return producer if node.is_static and producer.clamp is None else None
+    if len(value.consumers) > 1 or value in outputs or value.dtype != np.float32:
+        return None
+    is_plain = node.is_static and not node.is_quantized and not producer.is_quantized
+    return producer if is_plain and node.outputs[0].shape == value.shape else None
 
 
 def _absorb_activation(producer: Node, activation: Node) -> bool:
-    bounds = activation_bounds(activation)
-    if bounds is None or producer.kind not in _TAKES_CLAMP:
-        return False
-    producer.clamp = bounds
-    return True
+    producer.clamp = activation_bounds(activation)
+    return producer.clamp is not None
 
 
-def _absorb_batch_normalization(convolution: Node, normalization: Node) -> bool:
-    if convolution.kind != "Conv":
+def _absorb_batch_normalization(producer: Node, normalization: Node) -> bool:
+    parameters = [value.data for value in normalization.operands[1:] if value.data is not None]
+    axis = _channel_axis(normalization)
+    if len(parameters) != 4 or axis != _channel_axis(producer):
         return False
-    if convolution.attributes["layout"] != normalization.attributes["layout"]:
-        return False
-    parameters = (*normalization.operands[1:], *convolution.operands[1:])
-    arrays = [value.data.astype(np.float64) for value in parameters if value.data is not None]
-    if len(arrays) < len(parameters):
-        return False
-    scale, offset, mean, variance, weights, *bias = arrays
+    scale, offset, mean, variance = (array.astype(np.float64) for array in parameters)
     with np.errstate(all="ignore"):
         factor = scale / np.sqrt(variance + normalization.attributes["epsilon"])
-        weights = (weights * factor.reshape(-1, *[1] * (weights.ndim - 1))).astype(np.float32)
-        offset = (offset + ((bias[0] if bias else 0) - mean) * factor).astype(np.float32)
-    convolution.inputs = (
-        convolution.input(0),
-        Value.constant(convolution.input(1).name, weights),
-        Value.constant(normalization.input(2).name, offset),
+        return _absorb_affine(producer, normalization, factor, offset - mean * factor)
+
+
+def _absorb_arithmetic(producer: Node, node: Node) -> bool:
+    (constant,) = (value.data for value in node.operands if value.data is not None)
+    sizes = (1,) * (len(node.outputs[0].static_shape) - constant.ndim) + constant.shape
+    axis = _channel_axis(producer)
+    if axis is None or constant.size != sizes[axis]:
+        return False
+    by_channel = constant.ravel().astype(np.float64)
+    factor, offset = (by_channel, np.zeros(1)) if node.kind == "Mul" else (np.ones(1), by_channel)
+    return _absorb_affine(producer, node, factor, offset)
+
+
+def _channel_axis(node: Node) -> int | None:
+    if node.kind not in ("Conv", "Gemm", "BatchNormalization"):
+        return None
+    is_last = node.attributes.get("layout") == "NHWC"
+    return len(node.outputs[0].static_shape) - 1 if is_last else 1
+
+
+def _absorb_affine(producer: Node, follower: Node, factor: Array, offset: Array) -> bool:
+    """Make a Conv or Gemm compute `factor * result + offset`, channel by channel."""
+    if producer.kind not in ("Conv", "Gemm") or producer.attributes.get("beta", 1) != 1:
+        return False
+    weights, bias = producer.input(1), producer.optional_input(2)
+    offsets = np.zeros(1) if bias is None else bias.data
+    if weights.data is None or offsets is None or offsets.ndim > 1:
+        return False
+    axis = 0 if producer.attributes.get("transB", True) else 1
+    along = [-1 if index == axis else 1 for index in range(weights.data.ndim)]
+    with np.errstate(all="ignore"):
+        scaled = weights.data * factor.astype(np.float32).reshape(along)
+        offsets = (np.zeros(scaled.shape[axis]) + offsets * factor + offset).astype(np.float32)
+    if not (np.isfinite(scaled).all() and np.isfinite(offsets).all()):
+        return False  # An infinite weight would make NaN of every zero that it meets.
+    producer.inputs = (
+        producer.input(0),
+        Value.constant(weights.name, scaled),
+        Value.constant(bias.name if bias else f"{weights.name}:bias", offsets),
     )
-    convolution.clamp = normalization.clamp
+    producer.clamp = follower.clamp
     return True
 
 
 _FUSIONS: dict[str, Callable[[Node, Node], bool]] = {
     "BatchNormalization": _absorb_batch_normalization,
+    "Mul": _absorb_arithmetic,
+    "Add": _absorb_arithmetic,
     "Relu": _absorb_activation,
     "Clip": _absorb_activation,
 }

@@ -7,17 +7,20 @@ shapes that the operators' own rules have derived from the inputs.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from xdl.errors import ModelError
+from xdl.errors import ModelError, XdlError
 from xdl.ir import Graph, Node, Value, format_shape
 from xdl.plugin import Array, Operator, Operators, TensorType, evaluate
-from xdl.plugin.evaluation import REAL, apply_rules, blame, describe
+from xdl.plugin.evaluation import REAL, apply_rules, describe, failure
 
 # Far above any edge model's tensors, and low enough for 32-bit element counts.
 MAXIMUM_ELEMENTS = 2**31 - 1
+# Folding may add this many bytes, and four times the model's own constants, which is what
+# dequantizing them takes. Beyond that a node stays, and a tiny file cannot exhaust the memory.
+FOLDING_ALLOWANCE = 2**28
 
 
 def infer(graph: Graph, operators: Operators, keep: Collection[str] = ()) -> None:
@@ -25,22 +28,42 @@ def infer(graph: Graph, operators: Operators, keep: Collection[str] = ()) -> Non
 
     Nodes on constants become constants, unless their kind is in `keep`.
     """
-    for value in graph.values():
-        if value.producer is None and value.is_static:
-            _check_value(value)
+    given = [value for value in graph.values() if value.producer is None and value.is_static]
+    for value in given:
+        _check_value(value)
+    allowance = FOLDING_ALLOWANCE + 4 * _bytes(value for value in given if value.data is not None)
     remaining = []
     for node in graph.nodes:
         operator = operators[node.kind]
-        known = _infer_node(node, operator)
-        if known is None and operator.pure and node.kind not in keep:
-            known = _fold(node, operator)
+        try:
+            known = _infer_node(node, operator)
+        except XdlError:
+            raise
+        except Exception as error:
+            raise failure(node, operator, error) from error
+        if known is None and _is_constant(node, operator) and node.kind not in keep:
+            spent = {value for value in node.operands if len(value.consumers) == 1}
+            growth = _bytes(node.outputs) - _bytes(spent)
+            if growth <= allowance:
+                allowance -= growth
+                operands = [value.data if value else None for value in node.inputs]
+                known = evaluate(node, operator, operands)
         if known is None:
             remaining.append(node)
             continue
         for output, data in zip(node.outputs, known, strict=True):
-            output.data, output.shape, output.dtype = data, data.shape, data.dtype
+            output.data = np.asarray(data, order="C")
+            output.shape, output.dtype = data.shape, data.dtype
         node.detach()
     graph.nodes = remaining
+
+
+def _is_constant(node: Node, operator: Operator) -> bool:
+    return operator.pure and all(value.data is not None for value in node.operands)
+
+
+def _bytes(values: Iterable[Value]) -> int:
+    return sum(value.size * value.static_dtype.itemsize for value in values if value.is_static)
 
 
 def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
@@ -50,23 +73,24 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     if not all(value.is_static for value in node.operands):
         return None
     types = [describe(value, value.data if value else None) for value in node.inputs]
-    with blame(node, operator):
-        node.attributes, results = apply_rules(operator, types, node.attributes)
-        if operator.shape is None:
-            results = _probe(node, operator, types)
-        if results is None:
-            return None
-        if len(results) != len(node.outputs):
-            raise ValueError(f"it has {len(node.outputs)} outputs where {len(results)} are due")
-        for output, result in zip(node.outputs, results, strict=True):
-            output.shape = tuple(int(size) for size in result.shape)
-            if output.quantization is None:
-                output.dtype = np.dtype(result.dtype)
-            elif result.dtype != REAL:
-                raise ValueError(f"its {result.dtype} output '{output.name}' cannot be quantized")
-            _check_value(output)
-    contents = [result.data for result in results if result.data is not None]
-    is_known = len(contents) == len(results) and not node.is_quantized and node.clamp is None
+    node.attributes, results = apply_rules(operator, types, node.attributes)
+    if operator.shape is None:
+        results = _probe(node, operator, types)
+    if results is None:
+        return None
+    if len(results) != len(node.outputs):
+        raise ValueError(f"it has {len(node.outputs)} outputs where {len(results)} are due")
+    contents = []
+    for output, result in zip(node.outputs, results, strict=True):
+        output.shape = tuple(map(int, result.shape))
+        if output.quantization is None:
+            output.dtype = np.dtype(result.dtype)
+        elif result.dtype != REAL:
+            raise ValueError(f"its {result.dtype} output '{output.name}' cannot be quantized")
+        _check_value(output)
+        if result.data is not None and output.quantization is None:
+            contents.append(result.data)
+    is_known = len(contents) == len(results) and operator.pure and node.clamp is None
     return contents if is_known else None
 
 
@@ -97,12 +121,6 @@ def _probe(
         results = returned if isinstance(returned, list | tuple) else [returned]
         seen.append([TensorType(np.shape(result), np.asarray(result).dtype) for result in results])
     return seen[0] if seen[0] == seen[1] else None
-
-
-def _fold(node: Node, operator: Operator) -> list[Array] | None:
-    if any(value.data is None for value in node.operands):
-        return None
-    return evaluate(node, operator, [value.data if value else None for value in node.inputs])
 
 
 def _check_value(value: Value) -> None:

@@ -13,19 +13,25 @@ _TRANSPOSES: dict[tuple[int, ...], tuple[Layout, Layout]] = {
 _RENUMBER_AXES = {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Gather", "MatMul"}
 
 
-def mark_layouts(graph: Graph) -> None:
-    """Set `Value.layout` on the data of spatial operators, and on values with the same axes."""
+def mark_layouts(graph: Graph, inputs_only: bool = False) -> None:
+    """Set `Value.layout` on the data of spatial operators, and on values with the same axes.
+
+    Before shapes are inferred the walk cannot see where the rank changes, so it marks
+    `inputs_only`.
+    """
     pending: list[tuple[Value, Layout]] = []
     for node in graph.nodes:
         if (layout := node.attributes.get("layout")) in ("NCHW", "NHWC"):
             pending += [(value, layout) for value in (*node.operands[:1], *node.outputs[:1])]
-    marked: dict[Value, Layout] = {}
+    marked: set[Value] = set()
     crossed: set[Node] = set()
     # The list grows while it is read, which makes this a breadth-first walk.
     for value, layout in pending:
         if value in marked or value.data is not None:
             continue
-        marked[value] = value.layout = layout
+        marked.add(value)
+        if value.producer is None or not inputs_only:
+            value.layout = layout
         for adjacent in (value.producer, *value.consumers):
             if adjacent is not None and adjacent not in crossed:
                 crossed.add(adjacent)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xdl.ir import Arithmetic, Graph, Node, Quantization, Rescale, Rounding, Source, Value
+from xdl.ir import Arithmetic, Graph, Node, Quantization, Rescale, Rounding, Value
 from xdl.plugin import Array, Operators
 from xdl.simplify.fusion import activation_bounds
 from xdl.simplify.qdq_tensors import attach_quantization
@@ -24,44 +24,59 @@ def fold_quantization(graph: Graph, operators: Operators) -> None:
     attach_quantization(graph, operators)
     outputs = set(graph.outputs)
     for node in graph.nodes:
-        if node.outputs and node.is_static and not node.is_quantized:
+        if _is_conversion(node, "QuantizeLinear"):
+            # Straight after a dequantizer, it is a unit by itself: a change of scale.
+            _absorb_dequantizers(node, _integer_inputs(node), outputs)
+        elif node.outputs and node.is_static and not node.is_quantized:
             _fold_unit(node, operators, outputs)
     graph.nodes = [node for node in graph.nodes if node.outputs]
 
 
 def _fold_unit(node: Node, operators: Operators, outputs: set[Value]) -> None:
-    dequantizers = {
-        value: value.producer
-        for value in node.operands
-        if value.producer and _is_conversion(value.producer, "DequantizeLinear")
-    }
-    variables = [value for value in node.operands if value.data is None]
-    if not dequantizers or any(value not in dequantizers for value in variables):
+    inputs = _integer_inputs(node)
+    operands = [value for value in inputs if value is not None]
+    if not any(value.quantization for value in operands):
         return
-    chains = [_path_to_quantizer(value, operators, outputs) for value in node.outputs]
-    if not all(chains):
+    if any(value.data is None and value.static_dtype.kind == "f" for value in operands):
         return
-    inputs = [
-        dequantizers[value].input(0) if value in dequantizers else value for value in node.inputs
-    ]
+    paths = [_path_to_quantizer(value, operators, outputs) for value in node.outputs]
+    if not all(paths):
+        return
     if node.kind in _CHANNEL_AXIS:
-        weighted = _integer_product(node, inputs, chains[0][-1].outputs[0])
+        weighted = _integer_product(node, inputs, paths[0][-1].outputs[0])
         if weighted is None:
             return
         inputs, node.arithmetic = weighted
-    node.inputs = inputs
-    for value, dequantizer in dequantizers.items():
-        # A shared dequantizer is listed once: by itself if it survives, else by its last reader.
-        if not value.consumers and value not in outputs:
-            node.sources += _new_sources(node, dequantizer)
-    for chain in chains:
-        _absorb_quantizer(node, chain)
+    _absorb_dequantizers(node, inputs, outputs)
+    _absorb_quantizers(node, paths)
+
+
+def _integer_inputs(node: Node) -> list[Value | None]:
+    """Return a node's inputs, each taken from before its dequantizer if it has one."""
+    return [
+        value.producer.input(0)
+        if value and value.producer and _is_conversion(value.producer, "DequantizeLinear")
+        else value
+        for value in node.inputs
+    ]
+
+
+def _absorb_dequantizers(node: Node, inputs: list[Value | None], outputs: set[Value]) -> None:
+    before, node.inputs = node.operands, inputs
+    # A shared dequantizer is listed once: by itself if it survives, else by its last reader.
+    unused = [value for value in before if not value.consumers and value not in outputs]
+    _add_sources(node, [value.producer for value in unused if value.producer])
 
 
 def _is_conversion(node: Node, kind: str) -> bool:
-    if node.kind != kind or len(node.inputs) != 1:
+    """Tell whether a node is a plain conversion, with ONNX's rounding and nothing fused."""
+    if node.kind != kind or len(node.inputs) != 1 or node.clamp is not None:
         return False
-    return (node.input(0).quantization is None) != (node.outputs[0].quantization is None)
+    before, after = node.input(0).quantization, node.outputs[0].quantization
+    if kind == "DequantizeLinear":
+        return before is not None and after is None
+    is_plain = vars(node.arithmetic) == vars(Arithmetic())
+    return is_plain and before is None and after is not None and after.axis is None
 
 
 def _path_to_quantizer(value: Value, operators: Operators, outputs: set[Value]) -> list[Node]:
@@ -73,37 +88,41 @@ def _path_to_quantizer(value: Value, operators: Operators, outputs: set[Value]) 
             break
         if _is_conversion(consumer, "QuantizeLinear"):
             return [*path, consumer]
-        producer = value.producer
-        is_first = not path and producer and len(producer.outputs) == 1 and not producer.clamp
-        if not (operators[consumer.kind].moves_data or (is_first and activation_bounds(consumer))):
+        if not (operators[consumer.kind].moves_data or activation_bounds(consumer)):
             break
         path.append(consumer)
         value = consumer.outputs[0]
     return []
 
 
-def _absorb_quantizer(node: Node, path: list[Node]) -> None:
-    *between, quantizer = path
-    if between and (bounds := activation_bounds(between[0])):
+def _absorb_quantizers(node: Node, paths: list[list[Node]]) -> None:
+    """Make the node, and whatever lies between it and its quantizers, produce integers."""
+    results, absorbed = list(node.outputs), []
+    if len(paths) == 1 and node.clamp is None and (bounds := activation_bounds(paths[0][0])):
         node.clamp = bounds
-        _merge(node, between.pop(0))
-    result = quantizer.outputs[0]
-    for mover in between:
-        moved = mover.input(0)
-        moved.quantization, moved.dtype = result.quantization, result.dtype
-    _merge(between[-1] if between else node, quantizer)
+        absorbed.append(paths[0].pop(0))
+        results = list(absorbed[0].outputs)
+    for position, (*between, quantizer) in enumerate(paths):
+        integers = quantizer.outputs[0]
+        for mover in between:
+            moved = mover.input(0)
+            moved.quantization, moved.dtype = integers.quantization, integers.dtype
+        if between:
+            _add_sources(between[-1], [quantizer])
+            quantizer.detach()
+            between[-1].outputs = [integers]
+        else:
+            absorbed.append(quantizer)
+            results[position] = integers
+    _add_sources(node, absorbed)
+    for other in absorbed:
+        other.detach()
+    node.outputs = results
 
 
-def _merge(node: Node, follower: Node) -> None:
-    """Make `node` produce the result of the node that follows it."""
-    link, result = follower.input(0), follower.outputs[0]
-    node.sources += _new_sources(node, follower)
-    follower.detach()
-    node.outputs = [result if value is link else value for value in node.outputs]
-
-
-def _new_sources(node: Node, other: Node) -> tuple[Source, ...]:
-    return tuple(source for source in other.sources if source not in node.sources)
+def _add_sources(node: Node, others: list[Node]) -> None:
+    sources = (source for each in (node, *others) for source in each.sources)
+    node.sources = tuple(dict.fromkeys(sources))
 
 
 def _integer_product(
@@ -130,13 +149,13 @@ def _integer_product(
         return None
     operands: list[Value | None] = [data, weights]
     if bias is not None:
-        if (accumulated := _accumulator_bias(bias, scale)) is None:
+        if (accumulated := _accumulator_bias(bias, scale, ratio)) is None:
             return None
         operands.append(accumulated)
     return operands, Arithmetic(output=Rescale.from_ratio(ratio, Rounding.HALF_EVEN))
 
 
-def _accumulator_bias(bias: Value, scale: Array) -> Value | None:
+def _accumulator_bias(bias: Value, scale: Array, ratio: Array) -> Value | None:
     """Express a bias in the accumulator's units, as quantizers nearly always have already."""
     if bias.data is None or bias.data.ndim != 1 or scale.size not in (1, bias.data.size):
         return None
@@ -144,6 +163,10 @@ def _accumulator_bias(bias: Value, scale: Array) -> Value | None:
     if bias.quantization is not None:
         real = bias.quantization.centre(bias.data) * bias.quantization.scale.astype(np.float64)
     steps = np.rint(real / scale)
-    if not np.all(np.abs(steps) < 2**30):
+    # An int32 bias is as the model's author made it; another must leave room for the products.
+    fits = np.abs(steps) < (2**31 if bias.dtype == np.int32 else 2**30)
+    with np.errstate(invalid="ignore"):
+        output_error = np.abs(steps - real / scale) * ratio
+    if not np.all(fits & (output_error < 0.25)):
         return None
     return Value.constant(bias.name, steps.astype(np.int32), Quantization(scale, axis=0))

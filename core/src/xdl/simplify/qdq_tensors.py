@@ -28,8 +28,13 @@ def attach_quantization(graph: Graph, operators: Operators) -> None:
         elif integers not in visited:
             family, conversions = _family(integers, operators)
             visited |= family
-            agree = all(_stated_quantization(other) == stated for other in conversions)
-            if agree and stated.axis is None:
+            agree = all(
+                _stated_quantization(other) == stated and _integer_side(other) in family
+                for other in conversions
+            )
+            # Going through float32, as a quantized node may, would round wider integers.
+            is_narrow = len(family) == 1 or integers.static_dtype.itemsize <= 2
+            if agree and is_narrow and stated.axis is None:
                 for value in family:
                     value.quantization = stated
                 for conversion in conversions:
@@ -42,21 +47,36 @@ def _integer_side(node: Node) -> Value:
 
 
 def _family(start: Value, operators: Operators) -> tuple[set[Value], set[Node]]:
-    """Return the tensors that hold the same integers as `start`, and the nodes that read them."""
+    """Return the tensors that hold the same integers as `start`, and the other nodes they meet."""
     family, pending = {start}, [start]
+    moved_by: dict[Node, set[Value]] = {}
     boundary: set[Node] = set()
     while pending:
         value = pending.pop()
-        for node in (value.producer, *value.consumers):
-            if node is None:
-                continue
-            moved = (node.input(0), *node.outputs) if operators[node.kind].moves_data else ()
-            if value in moved and value not in node.inputs[1:]:
-                pending += [other for other in moved if other not in family]
-                family.update(moved)
-            else:
+        for node in filter(None, (value.producer, *value.consumers)):
+            is_new = node not in moved_by
+            if is_new:
+                moved_by[node] = _moved_values(node, operators)
+            if value not in moved_by[node]:
                 boundary.add(node)
+            elif is_new:
+                pending += moved_by[node] - family
+                family |= moved_by[node]
     return family, boundary
+
+
+def _moved_values(node: Node, operators: Operators) -> set[Value]:
+    """Return a node's data inputs and outputs, if it copies elements without computing."""
+    if node.kind == "Concat":
+        return {*node.operands, *node.outputs}
+    picks_nearest = (
+        node.kind == "Resize"
+        and node.attributes.get("mode") == "nearest"
+        and node.attributes.get("coordinate_transformation_mode") != "tf_crop_and_resize"
+    )
+    if picks_nearest or operators[node.kind].moves_data:
+        return {*node.operands[:1], *node.outputs} - set(node.inputs[1:])
+    return set()
 
 
 def _stated_quantization(node: Node) -> Quantization | None:

@@ -1,0 +1,215 @@
+"""Random graphs under random verdicts, checked by methods that share nothing with the core's."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import xdl
+from tests.core.toys import Builder, Toy, chain, layout_of, listed_names, normal, on, refusing
+from xdl.ir import Source
+from xdl.plugin import Limits
+
+SEEDED = settings(max_examples=300, derandomize=True, deadline=None, database=None)
+# Each is exact in float32, so that any order of execution gives the same bits.
+MEANINGS = {
+    "Relu": lambda x: np.maximum(x, 0),
+    "Neg": np.negative,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Max": np.maximum,
+    "Distance": lambda a, b: np.abs(a) - np.abs(b),
+}
+INPUTS = {"v0": normal(1, 4), "v1": normal(1, 4, seed=1)}
+
+
+@dataclass
+class Step:
+    """One source node. Its result has its name."""
+
+    name: str
+    op: str
+    operands: list
+    takers: frozenset
+
+
+@st.composite
+def models(draw, backends=("a",), largest=24):
+    names, steps = list(INPUTS), []
+    for _ in range(draw(st.integers(1, largest))):
+        op = draw(st.sampled_from(list(MEANINGS)))
+        earlier = st.sampled_from(names[::-1][: draw(st.sampled_from([2, 4, 100]))])
+        operands = [draw(earlier) for _ in range(1 if op in ("Relu", "Neg") else 2)]
+        takers = frozenset(backend for backend in backends if draw(st.booleans()))
+        steps.append(Step(f"v{len(names)}", op, operands, takers))
+        names.append(steps[-1].name)
+    read = {operand for step in steps for operand in step.operands}
+    ends = {step.name for step in steps} - read
+    outputs = draw(st.permutations(sorted(ends | draw(st.sets(st.sampled_from(names))))))
+    return steps, outputs
+
+
+def build(steps, outputs):
+    builder = Builder()
+    values = {name: builder.input(name, (1, 4)) for name in INPUTS}
+    for step in steps:
+        operands, op = [values[name] for name in step.operands], step.op
+        source = Source("test", op, step.name)
+        if op == "Distance":  # A source node that its frontend writes as three.
+            operands = [builder.add("Abs", operand, source=source) for operand in operands]
+            op = "Sub"
+        values[step.name] = builder.add(op, *operands, name=step.name, source=source)
+    return builder.graph(*(values[name] for name in outputs))
+
+
+def toy(steps, name, **settings):
+    taken = {step.name for step in steps if name in step.takers}
+    return Toy(lambda node: node.name in taken, name, **settings)
+
+
+def has_cycle(steps, group_of):
+    """Close the relation 'feeds' between groups under composition, and look for a loop."""
+    edges = {
+        (group_of[operand], group_of[step.name])
+        for step in steps
+        for operand in step.operands
+        if operand in group_of and group_of[operand] != group_of[step.name]
+    }
+    while longer := {(a, d) for a, b in edges for c, d in edges if b == c} - edges:
+        edges |= longer
+    return any(a == b for a, b in edges)
+
+
+def check_plan(steps, plan):
+    assert Counter(listed_names(plan)) == Counter(step.name for step in steps)
+    assert not plan.removed_names
+    group_of = {
+        name: index
+        for index, partition in enumerate(plan.partitions)
+        for name in partition.source_names
+    }
+    assert not has_cycle(steps, group_of)
+    refused = {refusal.node for refusal in plan.refusals}
+    for step in steps:
+        assert all(group_of.get(operand, 0) <= group_of[step.name] for operand in step.operands)
+        backend = plan.partitions[group_of[step.name]].backend
+        assert backend == "cpu" or (backend in step.takers and step.name not in refused)
+    for partition in plan.partitions:
+        if partition.backend == "cpu":
+            assert all(node.name in refused for node in partition.nodes)
+    backends = [partition.backend for partition in plan.partitions]
+    assert ("cpu", "cpu") not in itertools.pairwise(backends)
+
+
+def check_outputs(steps, outputs, session):
+    expected = dict(INPUTS)
+    for step in steps:
+        expected[step.name] = MEANINGS[step.op](*(expected[name] for name in step.operands))
+    results = session.run(INPUTS)
+    assert list(results) == outputs
+    for name in outputs:
+        np.testing.assert_array_equal(results[name], expected[name], strict=True)
+
+
+def count(plan, backend):
+    return sum(partition.backend == backend for partition in plan.partitions)
+
+
+@SEEDED
+@given(models(backends=("a", "b", "c")))
+def test_the_first_backend_has_as_few_partitions_as_any_path_allows(model):
+    steps, outputs = model
+    session = xdl.Session(build(steps, outputs), **on(*(toy(steps, name) for name in "abc")))
+    check_plan(steps, session.plan)
+    check_outputs(steps, outputs, session)
+    # Each time that one path enters the backend anew, it needs another partition.
+    entries, inside = dict.fromkeys(INPUTS, 0), {step.name for step in steps if "a" in step.takers}
+    for step in steps:
+        entries[step.name] = max(
+            entries[operand] + (step.name in inside and operand not in inside)
+            for operand in step.operands
+        )
+    assert count(session.plan, "a") == max(entries.values())
+    placed = {name: backend for backend, names in layout_of(session.plan) for name in names}
+    assert placed == {step.name: min(step.takers, default="cpu") for step in steps}
+
+
+@SEEDED
+@given(models(largest=8))
+def test_no_grouping_with_fewer_partitions_is_free_of_cycles(model):
+    steps, outputs = model
+    plan = xdl.plan(build(steps, outputs), **on(toy(steps, "a")))
+    taken = [step.name for step in steps if step.takers]
+    assert bool(taken) == plan.offloads
+    for groups in itertools.product(range(count(plan, "a") - 1), repeat=len(taken) or 1):
+        alone = {step.name: step.name for step in steps}
+        assert has_cycle(steps, alone | dict(zip(taken, groups, strict=True)))
+
+
+LIMITS = st.builds(Limits, st.none() | st.integers(0, 3), st.none() | st.integers(3, 6))
+
+
+@SEEDED
+@given(models(backends=("a", "b")), st.tuples(LIMITS, LIMITS), st.sets(st.integers(1, 5)))
+def test_limits_and_vetoes_hold(model, limits, vetoed_sizes):
+    steps, outputs = model
+    backends = [
+        toy(steps, name, limits=limit, vetoes=lambda nodes: len(nodes) in vetoed_sizes)
+        for name, limit in zip("ab", limits, strict=True)
+    ]
+    session = xdl.Session(build(steps, outputs), **on(*backends))
+    check_plan(steps, session.plan)
+    check_outputs(steps, outputs, session)
+    for backend, limit in zip(backends, limits, strict=True):
+        sizes = [len(graph.nodes) for graph, _ in backend.compiled]
+        assert len(sizes) == count(session.plan, backend.name)
+        assert limit.partitions is None or len(sizes) <= limit.partitions
+        assert limit.nodes is None or max(sizes, default=0) <= limit.nodes
+        assert not vetoed_sizes.intersection(sizes)
+
+
+def test_the_partitions_with_most_work_stay():
+    builder = Builder()
+    value = builder.input("x", (1, 4))
+    for name, shape in {"small": (4, 2), "large": (2, 64), "middle": (64, 1)}.items():
+        value = builder.add("Tanh", builder.add("MatMul", value, normal(*shape), name=name))
+    plan = xdl.plan(builder.graph(value), **on(refusing("Tanh", limits=Limits(partitions=2))))
+    assert [names for backend, names in layout_of(plan) if backend == "toy"] == [
+        ["large"],
+        ["middle"],
+    ]
+    assert (plan.offloaded_macs, plan.total_macs) == (192, 200)
+    assert ("small", "partition-count", "toy") in {
+        (refusal.node, refusal.rule, refusal.backend) for refusal in plan.refusals
+    }
+
+
+def test_a_large_partition_is_split_evenly():
+    plan = xdl.plan(chain(*["Neg"] * 10), **on(Toy(limits=Limits(nodes=9))))
+    assert [len(partition.nodes) for partition in plan.partitions] == [5, 5]
+
+
+def test_a_cpu_node_that_can_wait_makes_no_partition_of_its_own():
+    builder = Builder()
+    x = builder.input("x", (1, 4))
+    early = builder.add("Tanh", x, name="early")
+    late = builder.add("Tanh", builder.add("Neg", x, name="taken"), name="late")
+    plan = xdl.plan(builder.graph(early, late), **on(refusing("Tanh")))
+    assert layout_of(plan) == [("toy", ["taken"]), ("cpu", ["early", "late"])]
+
+
+def test_refusing_part_of_a_source_node_refuses_all_of_it():
+    steps = [Step("v2", "Distance", ["v0", "v1"], frozenset())]
+    plan = xdl.plan(build(steps, ["v2"]), **on(refusing("Abs")))
+    assert layout_of(plan) == [("cpu", ["v2"])]
+    assert [refusal.node for refusal in plan.refusals] == ["v2"]
+
+
+def test_a_source_node_that_surrounds_another_still_runs():
+    builder, source = Builder(), Source("test", "Around", "around")
+    inner = builder.add("Abs", builder.add("Neg", builder.input("x", (2,)), source=source))
+    graph = builder.graph(builder.add("Neg", inner, source=source, name="y"))
+    assert xdl.Session(graph, **on(refusing("Abs"))).run({"x": [1, -2]})["y"].tolist() == [-1, -2]
