@@ -99,8 +99,10 @@ def _as_array(value: Value, given: Any) -> Array:
         raise InputError(cause, f"Give {_describe(value)}.") from error
     if array.dtype.newbyteorder("=") == dtype:
         return array.astype(dtype, copy=False)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"Input '{value.name}' does not hold numbers", f"Give {_describe(value)}.")
     # Python's own numbers have no width, so they take the model's where that loses nothing.
-    if type(given) in (list, tuple, int, float, bool) and array.dtype.kind in "biuf":
+    if type(given) in (list, tuple, int, float, bool):
         with np.errstate(all="ignore"):
             converted = array.astype(dtype)
         if dtype.kind == "f" or np.array_equal(converted, array):

@@ -22,6 +22,8 @@ Layout = Literal["NCHW", "NHWC"]
 """Channels first or last, whatever the number of spatial axes."""
 
 _DEFAULT_ARITHMETIC = Arithmetic()
+# Every pass asks this of every dimension, and a generator expression takes twice as long.
+_is_integer = int.__instancecheck__
 
 
 def format_shape(shape: Sequence[int | str | None] | None) -> str:
@@ -69,7 +71,7 @@ class Value:
         """Whether the type and every dimension are known."""
         if self.dtype is None or self.shape is None:
             return False
-        return all(isinstance(size, int) for size in self.shape)
+        return all(map(_is_integer, self.shape))
 
     @property
     def static_shape(self) -> tuple[int, ...]:
@@ -191,12 +193,12 @@ class Node:
     @property
     def is_static(self) -> bool:
         """Whether every input and output has a known shape and type."""
-        return all(value.is_static for value in (*self.operands, *self._outputs))
+        return all(value is None or value.is_static for value in self._inputs + self._outputs)
 
     @property
     def is_quantized(self) -> bool:
         """Whether any input or output is quantized."""
-        return any(value.quantization for value in (*self.operands, *self._outputs))
+        return any(value and value.quantization for value in self._inputs + self._outputs)
 
     def input(self, position: int) -> Value:
         """Return an input that must be present."""
@@ -245,11 +247,8 @@ class Graph:
 
     def values(self) -> Iterator[Value]:
         """Yield every value once, constants included."""
-        seen = dict.fromkeys(self.inputs)
-        for node in self.nodes:
-            seen.update(dict.fromkeys((*node.operands, *node.outputs)))
-        seen.update(dict.fromkeys(self.outputs))
-        return iter(seen)
+        inner = [value for node in self.nodes for value in node.inputs + node.outputs if value]
+        return iter(dict.fromkeys((*self.inputs, *inner, *self.outputs)))
 
     def copy(self) -> Graph:
         """Return a graph that can be edited without touching this one. Constants share data."""
@@ -267,6 +266,9 @@ class Graph:
     def sort(self) -> None:
         """Put producers before consumers, moving as little as possible. A cycle is an error."""
         position = {node: index for index, node in enumerate(self.nodes)}
+        producers = ((node, value.producer) for node in self.nodes for value in node.operands)
+        if all(position[before] < position[node] for node, before in producers if before):
+            return
         waiting = {
             node: len({value for value in node.operands if value.producer is not None})
             for node in self.nodes

@@ -18,16 +18,17 @@ class Quantization:
     def __init__(
         self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None
     ) -> None:
-        scales = np.array(scale, np.float32).ravel()
+        with np.errstate(over="ignore"):
+            scales = np.array(scale, np.float32).ravel()
         zero_points = np.array(zero_point, np.int64).ravel()
-        if scales.size == 0 or not np.all(np.isfinite(scales) & (scales > 0)):
+        if scales.size == 0 or not (np.isfinite(scales) & (scales > 0)).all():
             raise ValueError("a quantization scale must be positive and finite")
         if zero_points.size not in (1, scales.size):
             raise ValueError(f"{scales.size} scales come with {zero_points.size} zero points")
         if scales.size > 1 and (axis is None or axis < 0):
             raise ValueError("quantization with several scales needs an axis, counted from 0")
         self.scale: NDArray[np.float32] = scales
-        self.zero_point: NDArray[np.int64] = np.broadcast_to(zero_points, scales.shape)
+        self.zero_point: NDArray[np.int64] = zero_points.repeat(scales.size // zero_points.size)
         self.axis = axis if scales.size > 1 else None
 
     def __eq__(self, other: object) -> bool:
@@ -73,7 +74,8 @@ class Quantization:
         """Add the zero point to whole numbers of steps, and clip to the type's range."""
         limits = np.iinfo(np.dtype(dtype).name)
         shifted = steps.astype(np.float64) + self._along(self.zero_point, steps.ndim)
-        return np.asarray(np.fmin(np.fmax(shifted, limits.min), limits.max)).astype(dtype)
+        highest = min(limits.max, 2**63 - 1024)  # The last float64 that fits in an int64.
+        return np.asarray(np.fmin(np.fmax(shifted, limits.min), highest)).astype(dtype)
 
     def _along(self, parameter: NDArray[Any], rank: int) -> NDArray[Any]:
         if self.axis is None:

@@ -70,7 +70,7 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     """Type the node's outputs. Return their contents too, if the shape rule knows them."""
     for output in node.outputs:
         output.shape = None
-    if not all(value.is_static for value in node.operands):
+    if not all(value is None or value.is_static for value in node.inputs):
         return None
     types = [describe(value, value.data if value else None) for value in node.inputs]
     node.attributes, results = apply_rules(operator, types, node.attributes)
@@ -128,7 +128,7 @@ def _check_value(value: Value) -> None:
     try:
         if min(shape, default=0) < 0:
             raise ValueError("a dimension is negative")
-        if math.prod(size or 1 for size in shape) > MAXIMUM_ELEMENTS:
+        if math.prod(filter(None, shape)) > MAXIMUM_ELEMENTS:
             raise ValueError(f"xdl takes at most {MAXIMUM_ELEMENTS} elements in a tensor")
         if value.data is not None and (value.data.shape, value.data.dtype) != (shape, value.dtype):
             raise ValueError(f"its data is {value.data.dtype} {format_shape(value.data.shape)}")

@@ -17,9 +17,10 @@ _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 
 def attach_quantization(graph: Graph, operators: Operators) -> None:
     """Turn three-input conversions into one-input ones between plain and quantized values."""
+    statements = {node: stated for node in graph.nodes if (stated := _stated_quantization(node))}
     visited: set[Value] = set()
-    for node in graph.nodes:
-        if node.kind not in _CONVERSIONS or (stated := _stated_quantization(node)) is None:
+    for node, stated in statements.items():
+        if node.is_quantized:
             continue
         integers = _integer_side(node)
         if integers.data is not None:
@@ -29,7 +30,7 @@ def attach_quantization(graph: Graph, operators: Operators) -> None:
             family, conversions = _family(integers, operators)
             visited |= family
             agree = all(
-                _stated_quantization(other) == stated and _integer_side(other) in family
+                statements.get(other) == stated and _integer_side(other) in family
                 for other in conversions
             )
             # Going through float32, as a quantized node may, would round wider integers.

@@ -1,0 +1,161 @@
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import xdl
+from tests.core.toys import Builder, Toy, chain, layout_of, on, plugin
+from xdl.plugin import Device, Operator, hookimpl
+from xdl.plugin.registry import Registry
+
+HEADER = "from xdl.plugin import Device, hookimpl\n"
+WORKING = HEADER + "xdl_devices = hookimpl(lambda: [Device(name=__name__, backend='cpu')])"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lay a distribution on the path, as pip would."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    modules = []
+
+    def install(module, code, entry_point=None):
+        (tmp_path / f"{module}.py").write_text(code)
+        folder = tmp_path / f"{module}-1.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(f"Name: {module}\nVersion: 1\n")
+        (folder / "entry_points.txt").write_text(f"[xdl]\n{entry_point or module} = {module}\n")
+        # Two changes within one tick of the file system's clock would look like one.
+        os.utime(tmp_path, (len(modules), len(modules)))
+        sys.path_importer_cache.pop(str(tmp_path), None)
+        modules.append(module)
+
+    yield install
+    for module in modules:
+        sys.modules.pop(module, None)
+
+
+def result_of(op, **arguments):
+    return xdl.Session(chain(op, shape=(1,)), **arguments).run({"x": [-3]})["y"].item()
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("import no_such_module", "no_such_module"),
+        ("def (", "SyntaxError"),
+        ("assert False, 'too old'", "too old"),
+        ("raise SystemExit('no board')", "no board"),
+        (HEADER + "xdl_devises = hookimpl(lambda: [])", "xdl_devises"),
+        (HEADER + "xdl_devices = hookimpl(lambda surplus: [])", "surplus"),
+        (HEADER + "xdl_devices = hookimpl(lambda: 1 / 0)", "ZeroDivisionError"),
+        (HEADER + "xdl_devices = hookimpl(lambda: [Device])", "not an instance of Device"),
+    ],
+)
+def test_a_broken_plugin_is_named_and_spoils_nothing(install, code, error):
+    install("broken", code)
+    install("working", WORKING)
+    assert result_of("Neg", device="working", **on()) == 3
+    with pytest.raises(xdl.UsageError, match=f"Plugin 'broken' failed to load: .*{error}"):
+        xdl.plan(chain("Neg"), device="its_device")
+
+
+def test_two_distributions_may_name_their_entry_points_alike(install):
+    install("first", WORKING, entry_point="same")
+    install("second", WORKING, entry_point="same")
+    assert {"first", "second"} <= set(Registry.discover().devices)
+
+
+def test_a_plugin_is_seen_as_soon_as_it_is_installed(install):
+    install("first", WORKING)
+    assert "second" not in Registry.discover().devices
+    install("second", WORKING)
+    assert xdl.plan(chain("Neg"), device="SECOND").device == "second"
+
+
+def test_discovery_keeps_nothing_on_disk(tmp_path):
+    code = "from xdl.plugin.registry import Registry; Registry.discover().backend('cpu')"
+    environment = {**os.environ, "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_installed_plugin_may_be_given_again(install):
+    install("working", WORKING)
+    assert xdl.plan(chain("Neg"), device="working", plugins=[__import__("working")]).device
+
+
+def scaling(name, factor, **traits):
+    return Operator(name, lambda x: x * factor, **traits)
+
+
+def test_an_operator_without_a_shape_rule_runs_between_partitions():
+    builder = Builder()
+    doubled = builder.add("Double", builder.add("Neg", builder.input("x", (1,))), domain="test")
+    session = xdl.Session(
+        builder.graph(builder.add("Neg", doubled, name="y")),
+        **on(Toy(lambda node: not node.domain), operators=[scaling("Double", 2, domain="test")]),
+    )
+    assert [backend for backend, _ in layout_of(session.plan)] == ["toy", "cpu", "toy"]
+    assert session.run({"x": [4]})["y"].tolist() == [8]
+
+
+def test_which_of_two_operators_wins():
+    assert result_of("Neg", **on(operators=[scaling("Neg", 2, overrides=True)])) == -6
+    assert result_of("Neg", **on(operators=[scaling("Neg", 2, fallback=True)])) == 3
+    assert result_of("Twice", **on(operators=[scaling("Twice", 2, fallback=True)])) == -6
+
+
+def test_a_clash_is_an_error_only_for_those_who_use_the_name():
+    rivals = [
+        plugin(operators=[scaling("Twice", 2)], backends=[Toy()]),
+        plugin(operators=[scaling("Twice", 2)], backends=[Toy()]),
+    ]
+    assert xdl.plan(chain("Neg"), plugins=rivals).partitions
+    with pytest.raises(xdl.BackendError, match="both provide 'Twice'"):
+        xdl.plan(chain("Twice"), plugins=rivals)
+    with pytest.raises(xdl.BackendError, match="both provide 'toy'"):
+        xdl.plan(chain("Neg"), "TOY", plugins=rivals)
+
+
+@pytest.mark.parametrize(
+    ("plugins", "text"),
+    [
+        (plugin(backends=[]), "Give a list"),
+        (["xdl_cpu"], "no hooks"),
+        ([Toy()], "no hooks"),
+        ([None], "no hooks"),
+        ([plugin(backens=[])], "xdl_backens"),
+        ([plugin(backends=[Toy])], "not an instance of Backend"),
+        ([SimpleNamespace(xdl_operators=hookimpl(lambda: 1 / 0))], "ZeroDivisionError"),
+    ],
+)
+def test_a_plugin_that_was_asked_for_must_work(plugins, text):
+    with pytest.raises(xdl.XdlError, match=text):
+        xdl.plan(chain("Neg"), plugins=plugins)
+
+
+def test_a_device_chooses_its_backend_and_presets():
+    board = Device(
+        name="Board",
+        aliases=("B1",),
+        backend="toy",
+        served_by={"toy": "old"},
+        preset={"cpu:kernels": "reference", "of_another_backend": 1},
+    )
+    old, seen = Toy(name="old"), []
+    old.check = lambda node, context: seen.append(context.options["cpu:kernels"]) or ()
+    plugins = [plugin(backends=[Toy(), old], devices=[board])]
+    plan = xdl.plan(chain("Neg"), device="b1", plugins=plugins)
+    assert (plan.device, layout_of(plan)) == ("Board", [("old", ["y"])])
+    xdl.plan(chain("Neg"), "toy", "board", plugins=plugins, options={"cpu:kernels": "generated"})
+    assert seen == ["reference", "generated"]
+
+
+def test_an_absent_plugin_of_the_project_is_named():
+    with pytest.raises(xdl.UsageError, match="Install xdl-tidl-backend"):
+        Registry().backend("tidl")
+    with pytest.raises(xdl.UsageError, match="Install xdl-device-tda4vm"):
+        Registry().device("J721E")
