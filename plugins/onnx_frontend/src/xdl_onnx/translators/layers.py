@@ -1,0 +1,67 @@
+"""Convolution, pooling, matrix products and normalization."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdl.ir import Value
+from xdl_onnx.onnx_node import OnnxNode, Translator, direct
+
+_WINDOW = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
+CONVOLUTION = (*_WINDOW, "group")
+AVERAGE_POOL = (*_WINDOW, "ceil_mode", "count_include_pad")
+
+Step = tuple[str, list[Value | None], dict[str, Any]]
+"""An operator with its inputs and attributes, not yet emitted."""
+
+
+def _spatial(*attributes: str) -> Translator:
+    return lambda node: node.finish(
+        node.source.op, *node.inputs, layout="NCHW", **node.take(*attributes)
+    )
+
+
+def _max_pool(node: OnnxNode) -> None:
+    node.drop_output(1, "Indices")
+    node.take("storage_order")  # It orders the indices only.
+    _spatial(*_WINDOW, "ceil_mode")(node)
+
+
+def _batch_normalization(node: OnnxNode) -> None:
+    # Before opset 14, asking for the statistics is what selects training.
+    if len(node.outputs) > 1:
+        raise node.unsupported("has the outputs of training_mode")
+    node.take_default("training_mode", 0)
+    node.take_default("spatial", 1)
+    node.take("momentum")  # It acts in training only.
+    _spatial("epsilon")(node)
+
+
+def softmax_step(node: OnnxNode, op: str, x: Value, opset: int) -> Step:
+    """Before opset 13 the axis and all that follow it are normalised together."""
+    axis = node.take_one("axis", -1 if opset >= 13 else 1)
+    declared = {node.scope.declared_rank(value) for value in (node.input(0), node.outputs[0])}
+    ranks = {2} if x.producer and x.producer.op in ("Gemm", "Flatten") else declared - {None}
+    if opset >= 13 or axis == -1 or ranks == {axis + 1}:
+        return op, [x], {"axis": axis}
+    rows = node.emit(op, node.emit("Flatten", x, axis=axis), axis=1)
+    return "Reshape", [rows, node.emit("Shape", x)], {"allowzero": 1}
+
+
+def _softmax(node: OnnxNode) -> None:
+    op, inputs, attributes = softmax_step(node, node.source.op, node.input(0), node.opset)
+    node.finish(op, *inputs, **attributes)
+
+
+STANDARD: dict[str, Translator] = {
+    "AveragePool": _spatial(*AVERAGE_POOL),
+    "BatchNormalization": _batch_normalization,
+    "Conv": _spatial(*CONVOLUTION),
+    "Gemm": direct("alpha", "beta", "transA", "transB"),
+    "GlobalAveragePool": _spatial(),
+    "GlobalMaxPool": _spatial(),
+    "LogSoftmax": _softmax,
+    "MatMul": direct(),
+    "MaxPool": _max_pool,
+    "Softmax": _softmax,
+}

@@ -1,0 +1,144 @@
+"""Quantized operators.
+
+Each QLinear form becomes dequantizers, the float operator and a quantizer. The core folds that
+unit into one integer node, as it does for a QDQ model.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnx import TensorProto
+
+from xdl.ir import Value
+from xdl_onnx.onnx_node import OnnxNode, Translator
+from xdl_onnx.tensors import DTYPES, element_type
+from xdl_onnx.translators.layers import AVERAGE_POOL, CONVOLUTION, softmax_step
+
+
+def _quantize_linear(node: OnnxNode) -> None:
+    node.take_default("block_size", 0)
+    _take_type_of_scale(node, "precision")
+    node.take("saturate")  # It acts on 8-bit floats only.
+    attributes = node.take("axis")
+    if code := node.take_one("output_dtype", TensorProto.UNDEFINED):
+        attributes["output_dtype"] = element_type(code, str(node)).name
+    node.finish("QuantizeLinear", node.input(0), node.input(1), *node.inputs[2:], **attributes)
+
+
+def _dequantize_linear(node: OnnxNode) -> None:
+    node.take_default("block_size", 0)
+    _take_type_of_scale(node, "output_dtype")
+    attributes = node.take("axis")
+    node.finish("DequantizeLinear", node.input(0), node.input(1), *node.inputs[2:], **attributes)
+
+
+def _take_type_of_scale(node: OnnxNode, name: str) -> None:
+    """Accept an attribute that names a float type only where it repeats its default."""
+    code, default = node.take_one(name, TensorProto.UNDEFINED), node.input(1).dtype
+    if code and (code not in DTYPES or default is None or DTYPES[code] != default):
+        raise node.unsupported(f"has a {name} other than its scale's type")
+
+
+def _real(node: OnnxNode, position: int, axis: int = 1) -> Value:
+    """Dequantize the input at `position`, whose scale and zero point follow it."""
+    integers, scale = node.input(position), node.input(position + 1)
+    zero_point = node.optional_input(position + 2)
+    return node.emit("DequantizeLinear", integers, scale, zero_point, axis=axis)
+
+
+def _real_bias(node: OnnxNode, position: int) -> Value | None:
+    """Dequantize a bias, whose scale is the product of the input's and the weights'."""
+    if (bias := node.optional_input(position)) is None:
+        return None
+    scale = node.emit("Mul", node.input(1), node.input(4))
+    return node.emit("DequantizeLinear", bias, scale, axis=-1)
+
+
+def _finish(node: OnnxNode, real: Value, position: int) -> None:
+    """Quantize the result with the scale at `position`, and the zero point that follows it."""
+    scale, zero_point = node.input(position), node.optional_input(position + 1)
+    attributes = {} if zero_point else {"output_dtype": _type_of_input(node)}
+    node.finish("QuantizeLinear", real, scale, zero_point, **attributes)
+
+
+def _type_of_input(node: OnnxNode) -> str:
+    for value in (node.input(0), node.optional_input(2)):
+        if value is not None and value.dtype is not None:
+            return value.dtype.name
+    raise node.unsupported("has no zero point to tell its output's type")
+
+
+def _convolution(node: OnnxNode) -> None:
+    operands = _real(node, 0), _real(node, 3, axis=0), _real_bias(node, 8)
+    _finish(node, node.emit("Conv", *operands, layout="NCHW", **node.take(*CONVOLUTION)), 6)
+
+
+def _matmul(node: OnnxNode) -> None:
+    _finish(node, node.emit("MatMul", _real(node, 0, axis=-2), _real(node, 3, axis=-1)), 6)
+
+
+def _gemm(node: OnnxNode) -> None:
+    attributes = node.take("alpha", "transA", "transB")
+    # The bias joins the accumulator, so alpha scales it too.
+    attributes["beta"] = attributes.get("alpha", 1.0)
+    weights = _real(node, 3, axis=0 if attributes.get("transB") else 1)
+    operands = _real(node, 0), weights, _real_bias(node, 6)
+    if node.optional_input(7) is None:
+        node.finish("Gemm", *operands, **attributes)
+    else:
+        _finish(node, node.emit("Gemm", *operands, **attributes), 7)
+
+
+def _concat(node: OnnxNode) -> None:
+    if "axis" not in node.attributes:
+        raise node.invalid("lacks the attribute 'axis'")
+    parts = [_real(node, position) for position in range(2, len(node.inputs), 3)]
+    _finish(node, node.emit("Concat", *parts, **node.take("axis")), 0)
+
+
+def _softmax(node: OnnxNode) -> None:
+    node.attributes.setdefault("axis", -1)
+    op, inputs, attributes = softmax_step(
+        node, "Softmax", _real(node, 0), node.take_one("opset", 13)
+    )
+    _finish(node, node.emit(op, *inputs, **attributes), 3)
+
+
+def _binary(op: str) -> Translator:
+    return lambda node: _finish(node, node.emit(op, _real(node, 0), _real(node, 3)), 6)
+
+
+def _unary(op: str, *attributes: str) -> Translator:
+    return lambda node: _finish(node, node.emit(op, _real(node, 0), **node.take(*attributes)), 3)
+
+
+def _pool(op: str, *names: str) -> Translator:
+    def translate(node: OnnxNode) -> None:
+        attributes: dict[str, Any] = node.take(*names)
+        attributes["layout"] = "NHWC" if node.take_one("channels_last") else "NCHW"
+        _finish(node, node.emit(op, _real(node, 0), **attributes), 3)
+
+    return translate
+
+
+STANDARD: dict[str, Translator] = {
+    "DequantizeLinear": _dequantize_linear,
+    "QLinearConv": _convolution,
+    "QLinearMatMul": _matmul,
+    "QuantizeLinear": _quantize_linear,
+}
+
+MICROSOFT: dict[str, Translator] = {
+    "DequantizeLinear": _dequantize_linear,
+    "QGemm": _gemm,
+    "QLinearAdd": _binary("Add"),
+    "QLinearAveragePool": _pool("AveragePool", *AVERAGE_POOL),
+    "QLinearConcat": _concat,
+    "QLinearGlobalAveragePool": _pool("GlobalAveragePool"),
+    "QLinearLeakyRelu": _unary("LeakyRelu", "alpha"),
+    "QLinearMul": _binary("Mul"),
+    "QLinearSigmoid": _unary("Sigmoid"),
+    "QLinearSoftmax": _softmax,
+    "QuantizeLinear": _quantize_linear,
+}
