@@ -1,0 +1,21 @@
+"""Reads TFLite models, and provides the custom operator that TFLite's SSD models end in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdl.plugin import Frontend, Operator, hookimpl
+from xdl_tflite.detection import detection_post_process
+from xdl_tflite.frontend import TfliteFrontend
+
+__all__: list[str] = []
+
+
+@hookimpl
+def xdl_frontends() -> Iterable[Frontend]:
+    return [TfliteFrontend()]
+
+
+@hookimpl
+def xdl_operators() -> Iterable[Operator]:
+    return [detection_post_process]

@@ -26,6 +26,13 @@ _COORDINATES: dict[str, Callable[[Array, Any, int, int], Array]] = {
     "asymmetric": lambda index, scale, size, length: index / scale,
     "tf_half_pixel_for_nn": lambda index, scale, size, length: (index + 0.5) / scale,
 }
+# What a stepped Resize adds to an index before scaling it, and takes off after.
+_STEPPED_OFFSETS = {
+    "half_pixel": (0.5, 0.5),
+    "align_corners": (0.0, 0.0),
+    "asymmetric": (0.0, 0.0),
+    "tf_half_pixel_for_nn": (0.5, 0.0),
+}
 _NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
     "round_prefer_ceil": lambda position: np.floor(position + 0.5),
@@ -58,9 +65,11 @@ def sample_axes(
         size = shape[axis]
         if length == size and scale == 1:
             continue
-        position = _COORDINATES[coordinates](
-            np.arange(length, dtype=np.float32), scale, size, length
-        )
+        if attributes.get("stepped"):
+            position = _stepped_positions(size, length, coordinates)
+        else:
+            indices = np.arange(length, dtype=np.float32)
+            position = _COORDINATES[coordinates](indices, scale, size, length)
         if attributes["mode"] == "nearest":
             index = _inside(_NEAREST[attributes["nearest_mode"]](position), size)
             samples[axis] = Samples(index, index, np.zeros(length, np.float32))
@@ -90,11 +99,16 @@ def _fixed_point_samples(size: int, length: int, coordinates: str) -> Samples:
     return Samples(lower, upper, position - FIXED_POINT_ONE * lower)
 
 
-def _raw_samples(size: int, length: int, coordinates: str) -> Samples:
+def _stepped_positions(size: int, length: int, coordinates: str) -> Array:
+    """TFLite multiplies by the scale's float32 inverse, which can land on another neighbour."""
     aligned = int(coordinates == "align_corners" and length > 1)
     step = np.float32(size - aligned) / np.float32(length - aligned)
-    index = np.arange(length, dtype=np.float32)
-    position = (index + 0.5) * step - 0.5 if coordinates == "half_pixel" else index * step
+    before, after = _STEPPED_OFFSETS[coordinates]
+    return np.asarray((np.arange(length, dtype=np.float32) + before) * step - after)
+
+
+def _raw_samples(size: int, length: int, coordinates: str) -> Samples:
+    position = _stepped_positions(size, length, coordinates)
     lower = _inside(np.floor(position), size)
     return Samples(lower, _inside(np.ceil(position), size), position - lower.astype(np.float32))
 
@@ -129,11 +143,14 @@ def _targets(
 def _resolve(*_: TensorType | None, **given: Any) -> dict[str, Any]:
     choices: dict[str, Sequence[Any]] = {
         "mode": ["nearest", "linear"],
-        "coordinate_transformation_mode": list(_COORDINATES),
+        "coordinate_transformation_mode": list(
+            _STEPPED_OFFSETS if given.get("stepped") else _COORDINATES
+        ),
         "nearest_mode": list(_NEAREST),
         "antialias": [0],
         "exclude_outside": [0, 1],
         "keep_aspect_ratio_policy": ["stretch"],
+        "stepped": [0, 1],
     }
     resolved = {name: given.get(name, allowed[0]) for name, allowed in choices.items()}
     for name, value in resolved.items():

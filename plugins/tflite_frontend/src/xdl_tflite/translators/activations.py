@@ -1,0 +1,75 @@
+"""Activations, alone and fused."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import tflite
+
+from xdl.ir import Method
+from xdl_tflite.model_file import enum_names
+from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
+
+_BOUNDS = {
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+}
+
+
+def fused_clamp(node: TfliteNode) -> tuple[float, float] | None:
+    code = node.option("fused_activation_function")
+    name = enum_names(tflite.ActivationFunctionType).get(code, str(code))
+    if name != "NONE" and name not in _BOUNDS:
+        raise node.unsupported(f"has the fused activation {name}")
+    return _BOUNDS.get(name)
+
+
+def _rectifier(node: TfliteNode) -> None:
+    x, using = node.input(0), None
+    if node.is_quantized:
+        ratio = np.float32(node.scale(x)) / np.float32(node.scale(node.output))
+        using = arithmetic(output=rescale(ratio))
+    if node.source.op == "RELU":
+        node.finish("Relu", x, using=using)
+        return
+    low, high = _BOUNDS[node.source.op]
+    bounds = node.constant("low", low, "float32"), node.constant("high", high, "float32")
+    node.finish("Clip", x, *bounds, using=using)
+
+
+def _leaky_relu(node: TfliteNode) -> None:
+    using = arithmetic(Method.FIXED_POINT)
+    node.finish("LeakyRelu", *node.operands, alpha=node.option("alpha", 0.0), using=using)
+
+
+def _softmax(node: TfliteNode) -> None:
+    beta = node.option("beta", 0.0)
+    attributes = {} if beta == 1 else {"beta": beta}
+    using = arithmetic(Method.FIXED_POINT)
+    node.finish("Softmax", *node.operands, axis=-1, using=using, **attributes)
+
+
+def _log_softmax(node: TfliteNode) -> None:
+    node.require_unquantized()
+    node.finish("LogSoftmax", *node.operands, axis=-1)
+
+
+def by_method(op: str, method: Method) -> Translator:
+    """Translate an operator without options, whose 8-bit form is this method's."""
+    return lambda node: node.finish(op, *node.operands, using=arithmetic(method))
+
+
+BUILTINS: dict[str, Translator] = {
+    **dict.fromkeys(_BOUNDS, _rectifier),
+    "ELU": by_method("Elu", Method.RECIPROCAL),
+    "HARD_SWISH": by_method("HardSwish", Method.FIXED_POINT),
+    "LEAKY_RELU": _leaky_relu,
+    "LOGISTIC": by_method("Sigmoid", Method.RECIPROCAL),
+    "LOG_SOFTMAX": _log_softmax,
+    "PRELU": by_method("PRelu", Method.FIXED_POINT),
+    "SOFTMAX": _softmax,
+    "TANH": by_method("Tanh", Method.RECIPROCAL),
+}

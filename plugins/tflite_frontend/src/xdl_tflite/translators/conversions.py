@@ -1,0 +1,38 @@
+"""Changes of element type and of quantization."""
+
+from __future__ import annotations
+
+from xdl.ir import Quantization
+from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
+
+_UNIT_STEPS = Quantization(1.0)
+
+
+def _quantize(node: TfliteNode) -> None:
+    x, step = node.input(0), node.scale(node.output)
+    using = arithmetic(output=rescale(node.scale(x) / step)) if x.quantization else None
+    node.finish("QuantizeLinear", x, using=using)
+
+
+def _dequantize(node: TfliteNode) -> None:
+    x = node.input(0)
+    if x.dtype == "float16":
+        node.finish("Cast", x, to="float32")
+    else:
+        node.finish("DequantizeLinear", x)
+
+
+def _cast(node: TfliteNode) -> None:
+    """CAST converts the stored integers, and not the numbers that they stand for."""
+    x, output = node.input(0), node.output
+    if x.quantization:
+        x = node.emit("DequantizeLinear", node.relabel(x, _UNIT_STEPS))
+    if output.quantization is None:
+        node.finish("Cast", x, to=output.static_dtype.name)
+        return
+    whole = node.emit("Cast", node.emit("Cast", x, to=output.static_dtype.name), to="float32")
+    steps = node.emit("QuantizeLinear", whole, into=node.temporary(output.dtype, _UNIT_STEPS))
+    node.move("Identity", steps, into=output)
+
+
+BUILTINS: dict[str, Translator] = {"CAST": _cast, "DEQUANTIZE": _dequantize, "QUANTIZE": _quantize}
