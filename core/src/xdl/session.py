@@ -120,6 +120,8 @@ class Session:
         program = Program(make_plan(graph, target), target, feeds)
         for message in program.plan.warnings:
             warnings.warn(printable(message), XdlWarning, stacklevel=3)
+        for declared, planned in zip(self._inputs, graph.inputs, strict=True):
+            declared.quantization = planned.quantization  # In ONNX, only folding finds it.
         if is_only or program.plan.offloads:
             # No other specialisation will follow, so the weights that were folded away can go.
             self._fixed, self._graph = program, graph
