@@ -1,0 +1,46 @@
+"""The backend that the core sees. Each method hands over to the stage that does the work."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdl.ir import Graph, Node
+from xdl.plugin import Backend, Context, Executable, Frames, Layer, Limits, Refusal
+from xdl_tidl import options as keys
+
+
+class TidlBackend(Backend):
+    name = "tidl"
+    description = "TI's C7x/MMA: offload predicted from TIDL's rules, run on an integer emulator"
+    options = keys.OPTIONS
+    default_device = "TDA4VM"
+
+    def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
+        from xdl_tidl.rules import judge
+
+        keys.review(context)
+        return judge(graph, context)
+
+    def limits(self, context: Context) -> Limits:
+        return Limits(context.options[keys.MAXIMUM_PARTITIONS], context.options[keys.MAXIMUM_NODES])
+
+    def veto(self, nodes: Sequence[Node], context: Context) -> Sequence[Refusal]:
+        from xdl_tidl.rules import veto
+
+        return veto(nodes)
+
+    def layers(self, graph: Graph, context: Context) -> Sequence[Layer]:
+        from xdl_tidl.lowering import lower
+
+        return [layer.describe() for layer in lower(graph, context).layers]
+
+    def needs_calibration(self, graph: Graph, context: Context) -> bool:
+        from xdl_tidl.quantization import implied_ranges, is_complete
+
+        return not is_complete(implied_ranges(graph, context.operators), graph)
+
+    def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
+        from xdl_tidl.emulator import emulate
+        from xdl_tidl.lowering import lower
+
+        return emulate(lower(graph, context), context, calibration)

@@ -1,0 +1,144 @@
+"""Warns when quantization has changed a partition's results too much to trust them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from xdl.ir import Graph, Value
+from xdl.plugin import Array, Context, Executable
+from xdl_tidl import options
+from xdl_tidl.lowering import Network
+from xdl_tidl.quantization import Range, Ranges
+from xdl_tidl.quantization.builder import Builder
+from xdl_tidl.tensors import CONVERSIONS, RESHAPES, as_real, is_real
+
+# The error is then a quarter of the signal. Classifiers lose tens of points below this.
+LEAST_DECIBELS = 12.0
+# The narrower input is then left fewer than 8 of the 256 levels.
+WIDEST_CONCAT_RATIO = 32
+
+_DECISIONS = frozenset({"Softmax", "Sigmoid", "ArgMax", "ArgMin"})
+
+
+def check_ranges(graph: Graph, ranges: Ranges, context: Context) -> None:
+    """Warn of inputs that calibration never saw move, and of Concats that crush an input."""
+    for value in graph.inputs:
+        if value in ranges and not ranges[value].width:
+            context.warn(
+                f"'{value.name}' is zero in every calibration frame, so TIDL will read it as "
+                "zero. Calibrate on typical inputs."
+            )
+    for node in graph.nodes:
+        if node.kind != "Concat":
+            continue
+        spans = {
+            value.name: ranges.get(value, Range())
+            if value.data is None
+            else Range.of(value, value.data)
+            for value in node.operands
+            if value.size
+        }
+        ordered = sorted((span.width, name) for name, span in spans.items() if span.width)
+        if ordered and ordered[-1][0] > WIDEST_CONCAT_RATIO * ordered[0][0]:
+            narrow, wide = (
+                f"'{name}' ({spans[name].low:.3g} to {spans[name].high:.3g})"
+                for _, name in (ordered[0], ordered[-1])
+            )
+            context.warn(
+                f"Concat '{node.name}' joins very different ranges under one 8-bit scale: "
+                f"{wide} leaves few levels for {narrow}. Make them separate outputs, or keep the "
+                f"Concat in float with -O {options.DENIED_NAMES}={node.name}."
+            )
+
+
+def judged_tensors(graph: Graph) -> list[Value]:
+    """Return the outputs, or for probabilities and indices the scores that they come from.
+
+    A near tie flips an index or moves a probability far, even when the scores are good.
+    """
+    judged: dict[Value, None] = {}
+    for output in graph.outputs:
+        value = scores = output
+        while (node := value.producer) and node.kind in RESHAPES | CONVERSIONS | _DECISIONS:
+            value = node.input(0)
+            scores = value if node.kind in _DECISIONS else scores
+        if is_real(scores) and scores.producer is not None:
+            judged[scores] = None
+    return list(judged)
+
+
+def compare(
+    network: Network, builder: Builder, frames: Sequence[Sequence[Array]], context: Context
+) -> float | None:
+    """Return the worst output's signal-to-noise ratio, and warn if it is too low."""
+    graph = network.graph
+    tensors = [value for node in graph.nodes for value in node.outputs if is_real(value)]
+    judged = judged_tensors(graph)
+    if not judged:
+        return None
+    original = context.compile_on_cpu(Graph(graph.inputs, tensors, graph.nodes))
+    emulated = context.compile_on_cpu(builder.graph(tensors))
+    steps = context.progress(frames, "Checking the quantized network", len(frames))
+    decibels = _signal_to_noise(tensors, original, emulated, steps)
+    worst = min(judged, key=decibels.__getitem__)
+    if decibels[worst] < LEAST_DECIBELS:
+        _warn(network, worst, decibels, builder, context)
+    return decibels[worst]
+
+
+def _signal_to_noise(
+    tensors: Sequence[Value],
+    original: Executable,
+    emulated: Executable,
+    frames: Iterable[Sequence[Array]],
+) -> dict[Value, float]:
+    signal, noise = dict.fromkeys(tensors, 0.0), dict.fromkeys(tensors, 0.0)
+    for frame in frames:
+        for value, due, got in zip(tensors, original.run(frame), emulated.run(frame), strict=True):
+            expected, actual = as_real(value, due).ravel(), as_real(value, got).ravel()
+            signal[value] += float(np.square(expected).sum())
+            with np.errstate(invalid="ignore"):
+                noise[value] += float(np.square(actual - expected).sum())
+    return {value: _decibels(signal[value], noise[value]) for value in tensors}
+
+
+def _decibels(signal: float, noise: float) -> float:
+    if noise == 0:
+        return math.inf
+    # Integers cannot follow a model that computes NaN or infinity.
+    return 10 * math.log10(signal / noise) if signal > 0 and math.isfinite(noise) else -math.inf
+
+
+def _warn(
+    network: Network, worst: Value, decibels: dict[Value, float], builder: Builder, context: Context
+) -> None:
+    causes = _ancestors(network.graph, worst)
+    layer, bad = next(
+        (layer, value)
+        for layer in network.layers
+        for node in layer.nodes
+        for value in node.outputs
+        if value in causes and decibels.get(value, math.inf) < LEAST_DECIBELS
+    )
+    remedies = [f"keep that layer on the CPU with -O {options.DENIED_NAMES}={layer.name}"]
+    if builder.scheme.bare_shift:
+        remedies.append("choose a SoC with MMA v2, which quantizes per channel ('xdl devices')")
+    elif not builder.scheme.asymmetric:
+        remedies.append(f"quantize per channel with -O {options.SCALE_TYPE}=4")
+    context.warn(
+        f"8-bit quantization leaves '{worst.name}' far from the original model's: its "
+        f"signal-to-noise ratio is {decibels[worst]:.1f} dB (emulated), where at least "
+        f"{LEAST_DECIBELS:g} is usual. The first bad layer is '{layer.name}' ({layer.type}, "
+        f"{decibels[bad]:.1f} dB). You can {', or '.join(reversed(remedies))}."
+    )
+
+
+def _ancestors(graph: Graph, value: Value) -> set[Value]:
+    found = {value}
+    for node in reversed(graph.nodes):
+        if not found.isdisjoint(node.outputs):
+            found.update(node.operands)
+    return found

@@ -1,0 +1,180 @@
+"""TI's option keys and xdl's own. Each is honoured, ignored with a note, or refused."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from xdl import UsageError
+from xdl.plugin import Context, Option
+from xdl_tidl.device import TidlDevice
+
+SDK = "sdk"
+OFFLOAD = "tidl_offload"
+TENSOR_BITS = "tensor_bits"
+MAXIMUM_PARTITIONS = "max_num_subgraphs"
+DENIED_TYPES = "deny_list:layer_type"
+DENIED_TYPES_LEGACY = "deny_list"
+DENIED_NAMES = "deny_list:layer_name"
+ALLOWED_NAMES = "allow_list:layer_name"
+MAXIMUM_NODES = "advanced_options:max_num_subgraph_nodes"
+CALIBRATION_FRAMES = "advanced_options:calibration_frames"
+SCALE_TYPE = "advanced_options:quantization_scale_type"
+FOLD_BEFORE = "advanced_options:pre_batchnorm_fold"
+
+SDKS = ("11.2",)
+
+
+def _parse_sdk(given: Any) -> str:
+    """Read a release as TI writes it in tags and documents: 11.2, 11.02, 11_02_04_00, r11.2."""
+    match = re.fullmatch(r"[rv]?(\d+)[._](\d+)([._](\d+|x))*", str(given).strip().lower())
+    release = f"{int(match[1])}.{int(match[2])}" if match else None
+    if release is None or release not in SDKS:
+        raise ValueError(f"a release whose rules xdl has: {', '.join(SDKS)}")
+    return release
+
+
+HONOURED = (
+    Option(SDK, SDKS[-1], "The TIDL release whose rules apply.", _parse_sdk),
+    Option.flag(OFFLOAD, True, "0 plans the whole model for the CPU."),
+    Option.integer(MAXIMUM_PARTITIONS, 16, "The most partitions to offload.", 1, 16),
+    Option.integer(MAXIMUM_NODES, 846, "A partition with more nodes is split evenly.", 1),
+    Option.names(DENIED_TYPES, "Operators to keep on the CPU; TFLite's by name or number."),
+    Option.names(DENIED_TYPES_LEGACY, f"The older name of {DENIED_TYPES}."),
+    Option.names(DENIED_NAMES, "Nodes to keep on the CPU."),
+    Option.names(ALLOWED_NAMES, "The only nodes to offload. It excludes the deny lists."),
+    Option.integer(CALIBRATION_FRAMES, None, "Calibrate on the first frames only.", 1),
+    Option.choice(
+        SCALE_TYPE,
+        0,
+        "0 is symmetric, 1 has power-of-two scales, 3 and 4 are asymmetric and per channel. "
+        "Each SoC has a preset.",
+        (0, 1, 3, 4),
+    ),
+    Option.flag(FOLD_BEFORE, True, "Fold a scale and offset into the convolution after them."),
+)
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A key whose effect xdl cannot give, so that only the values which turn it off pass."""
+
+    name: str
+    neutral: tuple[str, ...]
+    reason: str
+
+    def option(self) -> Option:
+        def parse(given: Any) -> Any:
+            is_empty = given is None or (isinstance(given, list | tuple) and not given)
+            if ("" if is_empty else str(given).strip()) not in self.neutral:
+                raise ValueError(f"{self.neutral[0] or 'nothing'} here: {self.reason}")
+            return given
+
+        accepted = self.neutral[0] or "an empty value"
+        return Option(self.name, None, f"Only {accepted}: {self.reason}.", parse)
+
+
+_EIGHT_BITS = "the emulator computes in 8 bits only"
+_NO_DETECTION = "xdl adds no detection layer, and runs the model's own decoding"
+_NO_CUSTOM_LAYERS = "TIDL's custom layers need TI's firmware"
+
+UNSUPPORTED = (
+    Unsupported(TENSOR_BITS, ("8",), _EIGHT_BITS),
+    Unsupported("advanced_options:output_feature_16bit_names_list", ("",), _EIGHT_BITS),
+    Unsupported("advanced_options:params_16bit_names_list", ("",), _EIGHT_BITS),
+    Unsupported("advanced_options:mixed_precision_factor", ("-1", "-1.0"), _EIGHT_BITS),
+    Unsupported("advanced_options:quant_params_proto_path", ("",), "xdl has no such range files"),
+    Unsupported("advanced_options:enable_custom_layers", ("0", "False"), _NO_CUSTOM_LAYERS),
+    Unsupported("advanced_options:custom_layers_names_list", ("",), _NO_CUSTOM_LAYERS),
+    Unsupported("object_detection:meta_arch_type", ("-1",), _NO_DETECTION),
+    Unsupported("object_detection:meta_layers_names_list", ("",), _NO_DETECTION),
+)
+
+# Why the emulator has no use for them, and the keys.
+IGNORED = {
+    "it calibrates by minimum and maximum alone": (
+        "accuracy_level",
+        "bias_calibration_factor",
+        "advanced_options:calibration_iterations",
+        "advanced_options:activation_clipping",
+        "advanced_options:weight_clipping",
+        "advanced_options:bias_calibration",
+        "advanced_options:channel_wise_quantization",
+    ),
+    "it sees from the model whether it is quantized": ("advanced_options:prequantized_model",),
+    "it runs a detector's decoding as the model states it": (
+        "model_type",
+        "object_detection:confidence_threshold",
+        "object_detection:nms_threshold",
+        "object_detection:nms_type",
+        "object_detection:top_k",
+        "object_detection:keep_top_k",
+    ),
+    "it does not run TI's compiler": (
+        "tidl_tools_path",
+        "artifacts_folder",
+        "debug_level",
+        "advanced_options:graph_optimization_level",
+        "advanced_options:partial_init_during_compile",
+        "advanced_options:optimize_batchnorm_higherdims",
+        "advanced_options:enable_tfr_optimization",
+        "advanced_options:network_name",
+        "advanced_options:c7x_firmware_version",
+        "advanced_options:log_file_name",
+        "advanced_options:temp_buffer_dir",
+        "advanced_options:nc_temp_info_dir",
+        "advanced_options:net_inelement_type",
+    ),
+    "it does not model how a board schedules the work": (
+        "core_number",
+        "core_start_idx",
+        "priority",
+        "max_pre_empt_delay",
+        "advanced_options:add_data_convert_ops",
+        "advanced_options:high_resolution_optimization",
+        "advanced_options:inference_mode",
+        "advanced_options:num_cores",
+        "advanced_options:batch_mode",
+        "advanced_options:packetize_mode",
+        "advanced_options:enable_rt_multi_subgraph_support",
+        "advanced_options:single_core_layers_names_list",
+        "advanced_options:m_spatial_split_layers_names_list",
+        "advanced_options:m_channel_split_layers_names_list",
+    ),
+}
+
+OPTIONS = (
+    *HONOURED,
+    *(key.option() for key in UNSUPPORTED),
+    *(
+        Option(name, None, f"For TI's tools. The emulator ignores it: {reason}.", lambda kept: kept)
+        for reason, names in IGNORED.items()
+        for name in names
+    ),
+)
+
+
+def device_of(context: Context) -> TidlDevice:
+    """Return the session's device, which must be one of this backend's."""
+    if not isinstance(context.device, TidlDevice):
+        name = context.device.name if context.device else "none"
+        cause = f"The device '{name}' is not one that the backend 'tidl' serves"
+        raise UsageError(cause, "Choose another from 'xdl devices'.")
+    return context.device
+
+
+def review(context: Context) -> None:
+    """Refuse options that clash with each other or with the SoC, and note the ignored ones."""
+    options, device = context.options, device_of(context)
+    denied = [key for key in (DENIED_TYPES, DENIED_TYPES_LEGACY, DENIED_NAMES) if options[key]]
+    if denied and options[ALLOWED_NAMES]:
+        cause = f"Options '{ALLOWED_NAMES}' and '{denied[0]}' cannot be combined"
+        raise UsageError(cause, "Give either an allow list or deny lists.")
+    if device.accelerator and options[SCALE_TYPE] not in device.accelerator.scale_types:
+        cause = f"{device.name} cannot execute '{SCALE_TYPE}' {options[SCALE_TYPE]}"
+        known = " or ".join(map(str, device.accelerator.scale_types))
+        raise UsageError(cause, f"Give {known}, or choose a SoC with a newer MMA.")
+    for reason, names in IGNORED.items():
+        if given := [name for name in names if options[name] is not None]:
+            context.note(f"The emulator ignores {', '.join(given)}: {reason}.")

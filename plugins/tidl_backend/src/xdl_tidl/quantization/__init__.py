@@ -1,0 +1,15 @@
+"""From a lowered partition and its ranges to a graph of TIDL's integer arithmetic."""
+
+from xdl_tidl.quantization.layers import quantize
+from xdl_tidl.quantization.ranges import Range, Ranges, implied_ranges, is_complete, measure_ranges
+from xdl_tidl.quantization.scheme import Scheme
+
+__all__ = [
+    "Range",
+    "Ranges",
+    "Scheme",
+    "implied_ranges",
+    "is_complete",
+    "measure_ranges",
+    "quantize",
+]

@@ -1,0 +1,156 @@
+"""Builds the quantized graph, and knows in which form each of the source's tensors exists in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from xdl import InputError
+from xdl.ir import Arithmetic, Graph, Node, Rescale, Value
+from xdl_tidl.quantization.ranges import Range, Ranges, representable
+from xdl_tidl.quantization.scheme import ROUNDING, Format, Scheme, nearest_rescale
+from xdl_tidl.tensors import UNBOUNDED, activation_bounds, as_real, is_real
+
+
+class Builder:
+    """A source tensor has up to two forms: TIDL's integers, and its own type at a boundary.
+
+    Each is converted from the other when it is first asked for.
+    """
+
+    def __init__(self, source: Graph, ranges: Ranges, scheme: Scheme) -> None:
+        self.scheme = scheme
+        self._ranges = ranges
+        self._nodes: list[Node] = []
+        self._inputs = [value.copy() for value in source.inputs]
+        self._own = dict(zip(source.inputs, self._inputs, strict=True))
+        self._integers = {value: own for value, own in self._own.items() if self.keeps(value)}
+
+    def graph(self, outputs: Iterable[Value]) -> Graph:
+        """Return the graph that computes some of the source's tensors, in their own types."""
+        results: dict[Value, None] = {}
+        for value in outputs:
+            result = self.in_own_type(value)
+            if result.producer is None or result in results:
+                result = self._convert("Identity", result, value.copy())
+            results[result] = None
+        return Graph(self._inputs, list(results), list(self._nodes))
+
+    def keeps(self, value: Value) -> bool:
+        """Tell whether a tensor keeps the quantization that the model gave it."""
+        return self.scheme.keeps_parameters and value.quantization is not None
+
+    def has_integers(self, value: Value) -> bool:
+        return value in self._integers
+
+    def format_for(self, value: Value) -> Format:
+        """Return the format that suits a source tensor."""
+        if self.keeps(value) and Format.of(value).quantization.axis is None:
+            return Format.of(value)
+        if value.data is not None:
+            return self.scheme.format(Range.of(value, value.data))
+        if value not in self._ranges:
+            raise InputError(
+                f"TIDL needs calibration data to quantize the float tensor '{value.name}'",
+                "Give about 20 typical inputs, with --calibration or calibration=.",
+            )
+        return self.scheme.format(self._ranges[value])
+
+    def bounds(self, result: Value) -> tuple[float, float] | None:
+        """Return what a source tensor must be clipped to, beside the range of its new format."""
+        low, high = activation_bounds(result.producer) if result.producer else UNBOUNDED
+        if result.quantization is not None and not self.keeps(result):
+            # Quantizers drop a ReLU whose work the saturation of the old format does.
+            low, high = (min(max(end, low), high) for end in representable(result))
+        return None if (low, high) == UNBOUNDED else (low, high)
+
+    def integers(self, value: Value, wanted: Format | None = None) -> Value:
+        """Return a source tensor as TIDL's integers, in a certain format if one is wanted."""
+        if value.data is not None:
+            stored = wanted or self.format_for(value)
+            data = stored.quantization.quantize(as_real(value, value.data), stored.dtype, ROUNDING)
+            return Value.constant(value.name, data, stored.quantization)
+        if value not in self._integers:
+            own, stored = self._own[value], self.format_for(value)
+            if own.quantization is None or Format.of(own) != stored:
+                own = self._convert("QuantizeLinear", own, stored.tensor_like(value))
+            self._integers[value] = own
+        integers = self._integers[value]
+        return integers if wanted is None else self.requantized(integers, wanted)
+
+    def in_own_type(self, value: Value) -> Value:
+        """Return a source tensor in the type, and with the quantization, that it has there."""
+        if value.data is not None:
+            return value.copy()
+        if value not in self._own:
+            own = self._integers[value]
+            if value.quantization is None:
+                own = self._convert("DequantizeLinear", own, value.copy())
+            elif Format.of(own) != Format.of(value):
+                own = self._convert("QuantizeLinear", own, value.copy())
+            self._own[value] = own
+        return self._own[value]
+
+    def operands(self, node: Node) -> list[Value | None]:
+        """Return a node's inputs: real variables as integers, and the rest as they are."""
+        return [value and self._operand(value) for value in node.inputs]
+
+    def requantized(
+        self, integers: Value, wanted: Format, clamp: tuple[float, float] | None = None
+    ) -> Value:
+        """Bring integers to another format, as a layer does: by a multiplier and a shift."""
+        if Format.of(integers) == wanted and clamp is None:
+            return integers
+        result = wanted.tensor_like(integers)
+        arithmetic = Arithmetic(ROUNDING, nearest_rescale(Format.of(integers).scale / wanted.scale))
+        self._nodes.append(
+            Node("QuantizeLinear", [integers], [result], clamp=clamp, arithmetic=arithmetic)
+        )
+        return result
+
+    def define(self, value: Value, integers: Value) -> None:
+        """Say which integers stand for a source tensor."""
+        self._integers[value] = integers
+
+    def add(
+        self,
+        source: Node,
+        inputs: Iterable[Value | None],
+        stored: Format,
+        rescale: Rescale | None = None,
+        input_rescales: Iterable[Rescale] = (),
+        *,
+        clips: bool = True,
+        form: tuple[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Add the integer version of a node. `form` gives it another operator and attributes.
+
+        A node that only moves data cannot leave its input's range, so it need not clip.
+        """
+        node = source.copy(inputs, [stored.tensor_like(value) for value in source.outputs])
+        node.arithmetic = Arithmetic(ROUNDING, rescale, tuple(input_rescales))
+        if clips:
+            node.clamp = self.bounds(source.outputs[0])
+        if form is not None:
+            node.op, node.attributes = form[0], dict(form[1])
+        self._nodes.append(node)
+        self._integers.update(zip(source.outputs, node.outputs, strict=True))
+
+    def add_in_own_type(self, source: Node, inputs: Iterable[Value | None]) -> None:
+        """Add a node whose results have the source's types."""
+        node = source.copy(inputs, [value.copy() for value in source.outputs])
+        node.arithmetic = Arithmetic(ROUNDING)
+        self._nodes.append(node)
+        for value, result in zip(source.outputs, node.outputs, strict=True):
+            self._own[value] = result
+            if self.keeps(value):
+                self._integers[value] = result
+
+    def _operand(self, value: Value) -> Value:
+        is_activation = value.data is None and is_real(value)
+        return self.integers(value) if is_activation else self.in_own_type(value)
+
+    def _convert(self, operator: str, value: Value, result: Value) -> Value:
+        """Convert at a boundary, through real numbers."""
+        self._nodes.append(Node(operator, [value], [result], arithmetic=Arithmetic(ROUNDING)))
+        return result

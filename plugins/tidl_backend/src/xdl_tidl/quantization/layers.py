@@ -1,0 +1,206 @@
+"""The integer form of each kind of layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Graph, Node, Rescale, Value
+from xdl.plugin import Array, Operators
+from xdl_tidl.lowering.folding import as_affine, channel_axis
+from xdl_tidl.quantization.builder import Builder
+from xdl_tidl.quantization.ranges import Ranges
+from xdl_tidl.quantization.scheme import (
+    LARGEST_MULTIPLIER,
+    ROUNDING,
+    Format,
+    Scheme,
+    nearest_rescale,
+    quantization,
+)
+from xdl_tidl.quantization.weights import quantize_weights
+from xdl_tidl.tensors import RESHAPES, constant, is_real
+
+_LARGEST_ACCUMULATOR = 2**31 - 1
+
+
+def quantize(graph: Graph, ranges: Ranges, scheme: Scheme, operators: Operators) -> Builder:
+    """Express every node in TIDL's arithmetic. The builder then gives graphs of any tensors."""
+    builder = Builder(graph, ranges, scheme)
+    for node in graph.nodes:
+        default = _move if operators[node.kind].moves_data else _function
+        _LAYERS.get(node.kind, default)(node, builder)
+    return builder
+
+
+def _function(node: Node, builder: Builder) -> None:
+    """Round the exact function of the inputs' integers. With one input, that is a lookup table."""
+    if not all(map(is_real, node.outputs)):
+        return _unquantized_result(node, builder)
+    stored = builder.format_for(node.outputs[0])
+    return builder.add(node, builder.operands(node), stored)
+
+
+def _unquantized_result(node: Node, builder: Builder) -> None:
+    """TIDL's Softmax writes floats, and indices are never quantized."""
+    builder.add_in_own_type(node, builder.operands(node))
+
+
+def _at_boundary(node: Node, builder: Builder) -> None:
+    builder.add_in_own_type(node, [value and builder.in_own_type(value) for value in node.inputs])
+
+
+def _move(node: Node, builder: Builder) -> None:
+    """The results are among the input's integers, or between them, and keep its format."""
+    stored = Format.of(builder.integers(node.input(0)))
+    builder.add(node, builder.operands(node), stored, clips=False)
+    for result in node.outputs:
+        if result.quantization not in (None, node.input(0).quantization):
+            _requantize(builder.integers(result), result, builder)
+
+
+def _reshape(node: Node, builder: Builder) -> None:
+    (_move if builder.has_integers(node.input(0)) else _at_boundary)(node, builder)
+
+
+def _conversion(node: Node, builder: Builder) -> None:
+    source, result = node.input(0), node.outputs[0]
+    if not builder.has_integers(source) or not is_real(result):
+        _at_boundary(node, builder)
+    elif result.quantization is None:
+        builder.define(result, builder.integers(source))
+    else:
+        _clip(node, builder)
+
+
+def _clip(node: Node, builder: Builder) -> None:
+    _requantize(builder.integers(node.input(0)), node.outputs[0], builder)
+
+
+def _requantize(integers: Value, result: Value, builder: Builder) -> None:
+    stored, bounds = builder.format_for(result), builder.bounds(result)
+    builder.define(result, builder.requantized(integers, stored, bounds))
+
+
+def _concatenate(node: Node, builder: Builder) -> None:
+    stored = builder.format_for(node.outputs[0])
+    parts = [builder.integers(value, stored) for value in node.operands if value.size]
+    builder.add(node, parts, stored)
+
+
+def _sum(node: Node, builder: Builder) -> None:
+    """Each operand has an 8-bit multiplier, and their sum is shifted once."""
+    terms = [builder.integers(value) for value in node.operands]
+    stored = builder.format_for(node.outputs[0])
+    ratios = np.array([Format.of(term).scale for term in terms]) / stored.scale
+    unit = 2.0 ** math.ceil(math.log2(ratios.max() / LARGEST_MULTIPLIER))
+    rescales = [Rescale.exact(factor, 0, ROUNDING) for factor in ROUNDING.apply(ratios / unit)]
+    builder.add(node, terms, stored, nearest_rescale(unit), rescales)
+
+
+def _product(node: Node, builder: Builder) -> None:
+    """Multiply two tensors, neither of which is a matrix of weights."""
+    depth = node.input(0).static_shape[-1] if node.kind == "MatMul" else 1
+    if depth * 255 * 255 > _LARGEST_ACCUMULATOR:
+        return _function(node, builder)
+    factors = [builder.integers(value) for value in node.operands]
+    unit = np.array([math.prod(Format.of(factor).scale for factor in factors)])
+    rescale, stored = builder.scheme.requantization(unit, builder.format_for(node.outputs[0]))
+    return builder.add(node, factors, stored, rescale)
+
+
+def _average(node: Node, builder: Builder) -> None:
+    count = _averaged_count(node)
+    if count is None or count * 255 > _LARGEST_ACCUMULATOR:
+        return _function(node, builder)
+    stored = builder.format_for(node.outputs[0])
+    rescale = nearest_rescale(
+        Format.of(builder.integers(node.input(0))).scale / count / stored.scale
+    )
+    return builder.add(node, builder.operands(node), stored, rescale)
+
+
+def _averaged_count(node: Node) -> int | None:
+    """Return how many elements each result averages, or None if the edges have fewer."""
+    if node.kind != "AveragePool":
+        return node.input(0).size // node.outputs[0].size
+    skips_pads = any(node.attributes["pads"]) and not node.attributes["count_include_pad"]
+    if skips_pads or node.attributes["ceil_mode"]:
+        return None
+    return int(math.prod(node.attributes["kernel_shape"]))
+
+
+def _weighted(node: Node, builder: Builder) -> None:
+    weights = constant(node, 1)
+    if weights is None or (node.kind == "MatMul" and weights.ndim != 2):
+        return _product(node, builder)
+    if node.arithmetic.output is not None and all(map(builder.keeps, node.operands[:2])):
+        return _keep_weights(node, builder)
+    bias = constant(node, 2)
+    is_transposed = node.kind != "Conv" and not node.attributes.get("transB")
+    return _add_weights(node, builder, weights, bias, channels_along=int(is_transposed))
+
+
+def _keep_weights(node: Node, builder: Builder) -> None:
+    """The model's integers and scales stay. Only the multiplier shrinks, to TIDL's 8 bits."""
+    source, weights = Format.of(node.input(0)), Format.of(node.input(1))
+    unit = source.scale * weights.quantization.scale.astype(np.float64)
+    rescale, stored = builder.scheme.requantization(unit, builder.format_for(node.outputs[0]))
+    parameters = [value.copy() for value in node.operands[1:]]
+    builder.add(node, [builder.integers(node.input(0), source), *parameters], stored, rescale)
+
+
+def _add_weights(
+    node: Node,
+    builder: Builder,
+    weights: Array,
+    bias: Array | None,
+    channels_along: int = 0,
+    form: tuple[str, Mapping[str, Any]] | None = None,
+) -> None:
+    source, wanted = builder.integers(node.input(0)), builder.format_for(node.outputs[0])
+    input_scale = Format.of(source).scale
+    by_channel = np.moveaxis(weights, channels_along, 0)
+    offsets = np.zeros(len(by_channel)) if bias is None else bias.ravel()
+    quantized = quantize_weights(by_channel, offsets, input_scale, wanted.scale, builder.scheme)
+    integers = np.ascontiguousarray(np.moveaxis(quantized.integers, 0, channels_along))
+    unit = quantized.scale * input_scale
+    inputs = [
+        source,
+        Value.constant(
+            node.input(1).name, integers, quantization(quantized.scale, 0, channels_along)
+        ),
+    ]
+    if bias is not None:
+        inputs.append(Value.constant(f"{node.name}:bias", quantized.bias, quantization(unit, 0, 0)))
+    rescale, stored = builder.scheme.requantization(unit, wanted)
+    builder.add(node, inputs, stored, rescale, form=form)
+
+
+def _normalization(node: Node, builder: Builder) -> None:
+    """One weight and one bias for each channel: a depthwise convolution of a single tap."""
+    affine, spatial_axes = as_affine(node, channel_axis(node)), len(node.input(0).static_shape) - 2
+    if affine is None or not spatial_axes:
+        return _function(node, builder)
+    weights = affine.scale.reshape(-1, 1, *[1] * spatial_axes)
+    attributes = {"layout": node.attributes["layout"], "group": len(weights)}
+    return _add_weights(node, builder, weights, affine.offset, form=("Conv", attributes))
+
+
+_LAYERS: dict[str, Callable[[Node, Builder], None]] = {
+    **dict.fromkeys(("Conv", "Gemm", "MatMul"), _weighted),
+    "BatchNormalization": _normalization,
+    **dict.fromkeys(("Add", "Sub", "Sum"), _sum),
+    "Mul": _product,
+    **dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean"), _average),
+    **dict.fromkeys(("Relu", "Clip"), _clip),
+    "Concat": _concatenate,
+    **dict.fromkeys(("Pad", "Resize", "GlobalMaxPool", "ReduceMax", "ReduceMin"), _move),
+    **dict.fromkeys(RESHAPES, _reshape),
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _conversion),
+    "Cast": _at_boundary,
+    "Softmax": _unquantized_result,
+}

@@ -1,0 +1,151 @@
+"""The range of each real tensor: measured on calibration frames, or implied by a model's scales."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xdl.ir import Graph, Node, Value
+from xdl.plugin import Array, Context, Operators
+from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real
+
+# Operators whose results lie between their inputs' extremes, or are zero.
+_BOUNDED_BY_INPUTS = frozenset(
+    {"Concat", "Max", "Min", "Pad", "Resize", "Relu", "Clip", "DequantizeLinear"}
+    | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax", "ReduceMin"}
+)
+_SEVERAL_DATA_INPUTS = frozenset({"Concat", "Max", "Min"})
+
+
+class Range(NamedTuple):
+    """An interval that includes zero, which padding needs to be exact."""
+
+    low: float = 0.0
+    high: float = 0.0
+
+    @classmethod
+    def of(cls, value: Value, data: Array) -> Range:
+        """Return the range of some contents of `value`, without NaN and infinity."""
+        if value.quantization is not None and value.quantization.axis is not None:
+            extremes = as_real(value, data)
+        else:
+            extremes = as_real(value, np.array([data.min(), data.max()]))
+        if not np.isfinite(extremes).all():
+            extremes = data[np.isfinite(data)]
+        return cls(float(extremes.min(initial=0)), float(extremes.max(initial=0)))
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def join(self, other: Range) -> Range:
+        return Range(min(self.low, other.low), max(self.high, other.high))
+
+    def clip(self, low: float, high: float) -> Range:
+        """Return the range of these numbers once they are clipped."""
+        ends = [min(max(end, low), high) for end in self]
+        return Range(min(ends[0], 0.0), max(ends[1], 0.0))
+
+
+_BOUNDED_ALWAYS = {
+    **dict.fromkeys(("Sigmoid", "HardSigmoid", "Softmax"), Range(0.0, 1.0)),
+    "Tanh": Range(-1.0, 1.0),
+}
+
+Ranges = dict[Value, Range]
+
+
+def representable(value: Value) -> Range:
+    """Return all that an integer tensor can hold."""
+    limits = np.iinfo(value.static_dtype)
+    return Range.of(value, np.array([limits.min, limits.max]))
+
+
+def measure_ranges(graph: Graph, frames: Iterable[Sequence[Array]], context: Context) -> Ranges:
+    """Run the graph once on each frame, and keep only each tensor's extremes."""
+    results = [value for node in graph.nodes for value in node.outputs]
+    model = context.compile_on_cpu(Graph(graph.inputs, results, graph.nodes))
+    tensors = [*graph.inputs, *results]
+    ranges = {value: Range() for value in tensors if is_real(value)}
+    for frame in frames:
+        for value, data in zip(tensors, [*frame, *model.run(frame)], strict=True):
+            if value in ranges:
+                ranges[value] = ranges[value].join(Range.of(value, data))
+    for node in graph.nodes:
+        if node.kind == "Cast" and (exact := _implied_by_bytes(node)):
+            ranges[node.outputs[0]] = exact
+    return ranges
+
+
+def implied_ranges(graph: Graph, operators: Operators) -> Ranges:
+    """Return the ranges that a quantized model's scales imply. Other tensors are left out."""
+    ranges: Ranges = {}
+    for value in graph.values():
+        if value.quantization is not None and value.data is None:
+            bounds = activation_bounds(value.producer) if value.producer else representable(value)
+            ranges[value] = representable(value).clip(*bounds)
+    _imply_forwards(graph, ranges, operators)
+    _imply_backwards(graph, ranges, operators)
+    _imply_forwards(graph, ranges, operators)
+    return ranges
+
+
+def is_complete(ranges: Ranges, graph: Graph) -> bool:
+    """Tell whether every real variable of a graph has a range."""
+    return all(value in ranges for value in graph.values() if value.data is None and is_real(value))
+
+
+def _imply_forwards(graph: Graph, ranges: Ranges, operators: Operators) -> None:
+    for node in graph.nodes:
+        implied = _BOUNDED_ALWAYS.get(node.kind) or _implied_by_bytes(node)
+        if implied is None and (operators[node.kind].moves_data or node.kind in _BOUNDED_BY_INPUTS):
+            implied = _joined(_data_inputs(node), ranges)
+        for value in node.outputs:
+            if implied is not None and is_real(value):
+                ranges.setdefault(value, implied.clip(*activation_bounds(node)))
+
+
+def _imply_backwards(graph: Graph, ranges: Ranges, operators: Operators) -> None:
+    """A float tensor that is only moved about and then quantized needs no wider range than that."""
+    outputs = set(graph.outputs)
+    results = [value for node in graph.nodes for value in node.outputs]
+    for value in reversed([*graph.inputs, *results]):
+        if value in ranges or value in outputs or not is_real(value):
+            continue
+        passes_on = all(
+            operators[node.kind].moves_data or node.kind in ("QuantizeLinear", "Concat", "Relu")
+            for node in value.consumers
+        )
+        later = [result for node in value.consumers for result in node.outputs]
+        if passes_on and (implied := _joined(later, ranges)) is not None:
+            ranges[value] = implied
+
+
+def _data_inputs(node: Node) -> list[Value]:
+    return node.operands if node.kind in _SEVERAL_DATA_INPUTS else node.operands[:1]
+
+
+def _joined(values: Iterable[Value], ranges: Ranges) -> Range | None:
+    joined = Range()
+    for value in values:
+        known = ranges.get(value) if value.data is None else Range.of(value, value.data)
+        if known is None:
+            return None
+        joined = joined.join(known)
+    return joined
+
+
+def _implied_by_bytes(node: Node) -> Range | None:
+    """Return the range of a conversion from plain 8-bit integers: all that they can hold."""
+    if node.kind not in ("Cast", "DequantizeLinear") or not is_real(node.outputs[0]):
+        return None
+    source = node.input(0)
+    if is_real(source) or source.dtype not in (np.int8, np.uint8):
+        return None
+    scale, zero_point = constant(node, 1), constant(node, 2)
+    ends = np.array(representable(source))[:, None]
+    if zero_point is not None:
+        ends = ends - zero_point.ravel()
+    return Range.of(Value(source.name), ends if scale is None else ends * scale.ravel())

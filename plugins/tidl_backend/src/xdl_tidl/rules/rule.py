@@ -1,0 +1,78 @@
+"""What a rule is. It is written once, and gives the check, the refusal and its line in the docs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from xdl.ir import Node, Value
+from xdl.plugin import Refusal
+from xdl_tidl.device import Accelerator
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a check may know beside its node."""
+
+    accelerator: Accelerator
+    model_outputs: frozenset[Value]
+
+
+Check = Callable[[Node, Site], str | None]
+"""Returns what it observed in a node that breaks the rule, or None."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A cause for staying on the CPU."""
+
+    name: str
+    allowed: str
+    fix: str
+
+    def refuse(self, node: Node, observed: str) -> Refusal:
+        return Refusal.of(node, self.name, observed, self.allowed, self.fix)
+
+
+@dataclass(frozen=True)
+class Rule(Reason):
+    """A reason that can be read from one node."""
+
+    check: Check
+    advisory: bool = False
+    """TI only lists what it has validated, so a node outside the rule offloads, with a note."""
+
+
+def rule(name: str, allowed: str, fix: str, advisory: bool = False) -> Callable[[Check], Rule]:
+    """Turn a check into a `Rule`."""
+    return lambda check: Rule(name, allowed, fix, check, advisory)
+
+
+@dataclass(frozen=True)
+class Support:
+    """How TIDL takes one source operator."""
+
+    layer: str
+    """The X of TIDL_XLayer."""
+    rules: tuple[Rule, ...] = ()
+    kinds: tuple[str, ...] = ()
+    """The IR operators that the rules are about, where a frontend adds others around them."""
+
+    def is_about(self, node: Node) -> bool:
+        return not self.kinds or node.kind in self.kinds
+
+
+@dataclass(frozen=True)
+class Release:
+    """The rules of one TIDL release."""
+
+    name: str
+    general: tuple[Rule, ...]
+    operators: Mapping[str, Mapping[str, Support]]
+    """By source format, and then by the operator's name in that format."""
+
+    def support(self, node: Node) -> Support | None:
+        """Look a node up. TI reads no other formats, so those count as their ONNX equivalent."""
+        if node.source.format in self.operators:
+            return self.operators[node.source.format].get(node.source.op)
+        return self.operators["onnx"].get(node.kind)

@@ -1,0 +1,93 @@
+"""Applies the rules to a model's nodes, and to its candidate partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from xdl.ir import Graph, Node
+from xdl.plugin import Context, Refusal
+from xdl_tidl import options
+from xdl_tidl.patterns import find_patterns
+from xdl_tidl.rules.catalog import release_for
+from xdl_tidl.rules.lists import refusals_by_lists
+from xdl_tidl.rules.rule import Reason, Release, Rule, Site
+from xdl_tidl.tensors import CONVERSIONS, RESHAPES
+
+NO_OFFLOAD = Reason(
+    "tidl_offload",
+    "a SoC with a C7x accelerator, and tidl_offload on",
+    "To offload, choose a SoC that has an accelerator and leave tidl_offload on.",
+)
+UNLISTED = Reason(
+    "unsupported-operator",
+    "the operators that TIDL lists for the model's format",
+    "Express it in listed operators, or leave it on the CPU.",
+)
+NEVER_ALONE = Reason(
+    "never-alone",
+    "a partition that does more than pass on, reshape or convert its input",
+    "None is needed: offloading this would only add copies.",
+)
+
+_BETTER_ADVICE = {
+    **dict.fromkeys(
+        ("QLinearConv", "QLinearMatMul", "QLinearAdd", "ConvInteger", "MatMulInteger"),
+        "Quantize the model in the QDQ format, or give the float model.",
+    ),
+    "LogSoftmax": "End the model with Softmax or with its logits, or leave this on the CPU.",
+    "GlobalMaxPool": "Use a MaxPool whose kernel is the whole plane.",
+}
+# TIDL knows Erf only as a part of GELU, and otherwise treats it as it does Identity.
+_IDLE = RESHAPES | CONVERSIONS | {"Dropout", "Erf"}
+
+
+def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
+    """Return every reason against each node."""
+    device = options.device_of(context)
+    if not (device.accelerator and device.tidl_offload and context.options[options.OFFLOAD]):
+        cause = "tidl_offload is off" if device.accelerator else f"{device.name} has no accelerator"
+        context.note(f"{cause}, so the whole model runs on the CPU.")
+        return {node: [NO_OFFLOAD.refuse(node, cause)] for node in graph.nodes}
+    release, site = release_for(context), Site(device.accelerator, frozenset(graph.outputs))
+    in_pattern = {node for match in find_patterns(graph) for node in match.nodes}
+    verdicts: dict[Node, list[Refusal]] = {node: [] for node in graph.nodes}
+    for node, refusal in refusals_by_lists(graph.nodes, context):
+        verdicts[node].append(refusal)
+    for node in graph.nodes:
+        if not node.is_static:
+            continue
+        if release.support(node) is None:
+            verdicts[node].append(_refuse_unlisted(node, release))
+            continue
+        broken = list(_broken_rules(node, release, site, node in in_pattern))
+        verdicts[node] += [rule.refuse(node, seen) for rule, seen in broken if not rule.advisory]
+        for rule, seen in () if verdicts[node] else broken:
+            context.note(
+                f"TI has not validated {node.source.op} with {seen}, only {rule.allowed}. "
+                f"{rule.fix}"
+            )
+    return verdicts
+
+
+def veto(nodes: Sequence[Node]) -> list[Refusal]:
+    """Return a partition that computes nothing to the CPU."""
+    if any(node.kind not in _IDLE for node in nodes):
+        return []
+    by_source = {node.source: node for node in nodes}
+    return [NEVER_ALONE.refuse(node, "nothing beside it computes") for node in by_source.values()]
+
+
+def _broken_rules(
+    node: Node, release: Release, site: Site, in_pattern: bool
+) -> Iterator[tuple[Rule, str]]:
+    support = release.support(node)
+    own = support.rules if support and support.is_about(node) and not in_pattern else ()
+    for rule in (*release.general, *own):
+        if (observed := rule.check(node, site)) is not None:
+            yield rule, observed
+
+
+def _refuse_unlisted(node: Node, release: Release) -> Refusal:
+    observed = f"TIDL {release.name} has no {node.source.op}"
+    fix = _BETTER_ADVICE.get(node.source.op.rpartition(":")[2], UNLISTED.fix)
+    return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)

@@ -1,0 +1,57 @@
+"""Questions about nodes and tensors that the rules, the lowering and the quantizer share."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xdl.ir import Node, Value
+from xdl.plugin import Array
+
+RESHAPES = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
+CONVERSIONS = frozenset({"QuantizeLinear", "DequantizeLinear", "Cast"})
+UNBOUNDED = (-math.inf, math.inf)
+
+
+def is_real(value: Value) -> bool:
+    """Tell real numbers, float or quantized, from indices and other plain integers."""
+    return value.quantization is not None or value.static_dtype.kind == "f"
+
+
+def variables(node: Node) -> list[Value]:
+    """Return the inputs that are not constants."""
+    return [value for value in node.operands if value.data is None]
+
+
+def as_real(value: Value, data: Array) -> Array:
+    """Return the numbers that some contents of `value` stand for."""
+    real = data if value.quantization is None else value.quantization.dequantize(data)
+    return np.asarray(real, np.float64)
+
+
+def constant(node: Node, position: int) -> Array | None:
+    """Return an input's numbers, or None if it is omitted or is a variable."""
+    value = node.optional_input(position)
+    if value is None or value.data is None:
+        return None
+    return as_real(value, value.data) if is_real(value) else value.data
+
+
+def activation_bounds(node: Node) -> tuple[float, float]:
+    """Return what a node clips its result to, as a Relu, a Clip or by a fused one."""
+    low, high = node.clamp or UNBOUNDED
+    if node.kind == "Relu":
+        low = max(low, 0.0)
+    if node.kind == "Clip":
+        least, most = constant(node, 1), constant(node, 2)
+        low = low if least is None else max(low, float(least.item()))
+        high = high if most is None else min(high, float(most.item()))
+    return low, high
+
+
+def sole_consumer(value: Value, outputs: frozenset[Value]) -> Node | None:
+    """Return the one node that needs a value, if nothing else does."""
+    if len(value.consumers) != 1 or value in outputs:
+        return None
+    return next(iter(value.consumers))
