@@ -34,3 +34,11 @@ class Reader(ABC):
 
         `settings` holds the values of this reader's flags.
         """
+
+    def adapt(self, array: Array, wanted: Value, settings: Mapping[str, Any]) -> Array | None:
+        """Like `read`, for a calibration frame that is stored decoded. None if it is not one."""
+        return None
+
+    def describe(self, wanted: Value, settings: Mapping[str, Any]) -> str:
+        """Tell the user what `read` does to the data."""
+        return f"read as {self.name}"

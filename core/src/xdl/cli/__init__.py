@@ -1,0 +1,83 @@
+"""The command line's frame: finds the command, and turns each failure into one line."""
+
+from __future__ import annotations
+
+import copy
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from xdl import BackendError, UsageError, XdlError, __version__
+from xdl.cli import bench, check, devices, plugins, run
+from xdl.errors import nearest
+from xdl.plugin.registry import Registry
+
+_BUILT_IN = [run.run, check.check, bench.bench, plugins.plugins, devices.devices]
+_DEBUG = click.Option(
+    ["--debug"], is_flag=True, expose_value=False, help="Show the traceback of an error."
+)
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """The built-in commands, then the plugins'. The context's `obj` is the registry."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(dict.fromkeys([*self.commands, *ctx.obj.commands]))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        found = self.commands.get(cmd_name) or ctx.obj.commands.get(cmd_name)
+        if found is None:
+            names = self.list_commands(ctx)
+            remedy = f"{nearest(cmd_name, names)}The commands are: {', '.join(names)}."
+            raise UsageError(f"Unknown command '{cmd_name}'", remedy + ctx.obj.failures())
+        command = copy.copy(found)
+        readers = ctx.obj.readers.values() if found in (run.run, bench.bench) else ()
+        reader_flags = [flag for reader in readers for flag in reader.flags()]
+        command.params = [*found.params, *reader_flags, _DEBUG]
+        return command
+
+
+@click.group(
+    cls=_Commands,
+    commands=_BUILT_IN,
+    params=[_DEBUG],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="xdl")
+def _xdl() -> None:
+    """Partition a model between an accelerator and the CPU, and run it."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _xdl.main(arguments, "xdl", standalone_mode=False, obj=Registry.discover())
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except Exception as error:
+        if "--debug" in arguments:
+            traceback.print_exc()
+        explained = _explain(error)
+        print(f"error: {explained}", file=sys.stderr)
+        return explained.exit_status
+    return status if isinstance(status, int) else 0
+
+
+def _explain(error: Exception) -> XdlError:
+    if isinstance(error, XdlError):
+        return error
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        advice = f"See '{context.command_path if context else 'xdl'} --help'."
+        return UsageError(f"{' '.join(error.format_message().split())} {advice}")
+    if isinstance(error, MemoryError):
+        return BackendError("Out of memory", "Free some, or use smaller inputs.")
+    remedy = "Run with --debug, and report the traceback."
+    return BackendError(f"Unexpected {type(error).__name__}: {error}", remedy)

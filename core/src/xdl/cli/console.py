@@ -1,0 +1,97 @@
+"""How a command speaks. It returns one document, which is printed as JSON or shown as text."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import math
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from xdl.cli.flags import Command
+from xdl.errors import XdlWarning, printable
+from xdl.plugin.backend import Item
+
+Document = dict[str, Any]
+_UNWRAPPED = 100_000
+
+
+def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
+    """Add `--json`. Without it, `show` gets the document, with every string made printable."""
+
+    def decorate(command: Command) -> Command:
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+        @functools.wraps(command)
+        def report(*arguments: Any, as_json: bool, **flags: Any) -> None:
+            # What a plugin prints must not spoil the document, and warnings belong inside it.
+            with (
+                contextlib.redirect_stdout(sys.stderr),
+                warnings.catch_warnings(record=True, action="always", category=XdlWarning) as seen,
+            ):
+                document = command(*arguments, **flags)
+            messages = [*document.get("warnings", ()), *(str(item.message) for item in seen)]
+            document["warnings"] = list(dict.fromkeys(map(printable, messages)))
+            if as_json:
+                print(json.dumps(_map_leaves(_to_json, document), indent=2, allow_nan=False))
+                return
+            show(_map_leaves(_to_text, document))
+            if document["warnings"]:
+                print("", *(f"Warning: {text}" for text in document["warnings"]), sep="\n")
+
+        return report
+
+    return decorate
+
+
+def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    """Print aligned columns. Only a terminal's width wraps them, and no cell is ever markup."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, show_header=bool(header))
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    for column, title in zip(table.columns, header, strict=False):
+        column.header = Text(title)
+    for column in table.columns:
+        column.overflow = "fold"
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    with console.capture() as captured:
+        console.print(table)
+    for line in captured.get().splitlines():
+        print(line.rstrip())
+
+
+def progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+    """Show a bar for a long loop, on a terminal only. It leaves nothing behind."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track
+
+    description = escape(printable(description))
+    yield from track(items, description, total, console=Console(stderr=True), transient=True)
+
+
+def _map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {function(key): _map_leaves(function, item) for key, item in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [_map_leaves(function, item) for item in tree]
+    return function(tree)
+
+
+def _to_json(leaf: Any) -> Any:
+    return None if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
+
+
+def _to_text(leaf: Any) -> Any:
+    return printable(leaf) if isinstance(leaf, str) else leaf

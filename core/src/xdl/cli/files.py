@@ -1,0 +1,143 @@
+"""Tensors from files: NumPy's formats and raw bytes here, other kinds through the readers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xdl.errors import InputError
+from xdl.feeds import check_feed
+from xdl.ir import Shape, Value, format_shape
+from xdl.loading import read_head
+from xdl.plugin import Array, Reader
+from xdl.plugin.catalog import distribution_for
+from xdl.plugin.registry import Registry
+
+_RAW_SUFFIXES = (".bin", ".raw")
+
+
+class Files:
+    """Reads the user's files, and remembers what the readers did to each input."""
+
+    def __init__(self, registry: Registry, reader_flags: Mapping[str, Any]) -> None:
+        self._registry = registry
+        self._settings = {
+            reader: {str(flag.name): reader_flags[str(flag.name)] for flag in reader.flags()}
+            for reader in registry.readers.values()
+        }
+        self._used: set[Reader] = set()
+        self.preprocessing: dict[str, str] = {}
+
+    def read(self, path: Path, wanted: Value) -> Array | dict[str, Array]:
+        """Return a file's array for `wanted`, or all the arrays of a .npz by name."""
+        kind = self._kind_of(path)
+        if isinstance(kind, Reader):
+            self._record(kind, wanted)
+            return kind.read(path, wanted, self._settings[kind])
+        return _read_numpy(path) if kind == "numpy" else _read_raw(path, wanted)
+
+    def is_data(self, path: Path) -> bool:
+        """Tell a folder's images and tensors from its stray files. Damaged ones are errors."""
+        is_blank = not path.is_file() or not path.stat().st_size
+        if is_blank and not self._is_claimed(path.suffix.lower()):
+            return False
+        return self._kind_of(path) is not None
+
+    def frames(self, array: Array, wanted: Value) -> Iterable[Array]:
+        """Return the calibration frames of an array that is one, or a stack of them."""
+        frames = _unstack(array, wanted.shape)
+        if not frames or _suits(frames[0], wanted):
+            return frames
+        # Data sets often store decoded images, which still need their preprocessing.
+        for reader, settings in self._settings.items():
+            for items in (array[None], np.atleast_1d(array)):
+                if len(items) and reader.adapt(items[0], wanted, settings) is not None:
+                    self._record(reader, wanted)
+                    return (np.asarray(reader.adapt(item, wanted, settings)) for item in items)
+        return frames
+
+    def unused_flags(self) -> list[str]:
+        """Return the flags that were given for a reader which read nothing."""
+        return [
+            flag.opts[0]
+            for reader, settings in self._settings.items()
+            for flag in reader.flags()
+            if reader not in self._used
+            and settings[str(flag.name)] not in (None, False, flag.default)
+        ]
+
+    def _record(self, reader: Reader, wanted: Value) -> None:
+        self._used.add(reader)
+        if wanted.name not in self.preprocessing:
+            self.preprocessing[wanted.name] = reader.describe(wanted, self._settings[reader])
+
+    def _kind_of(self, path: Path) -> Reader | str | None:
+        head, suffix = read_head(path, "file", InputError), path.suffix.lower()
+        # Raw bytes can begin with anything, so here alone the name decides.
+        if suffix in _RAW_SUFFIXES:
+            return "raw"
+        if head.startswith(b"\x93NUMPY") or (head.startswith(b"PK") and b".npy" in head):
+            return "numpy"
+        for reader in self._settings:
+            if reader.recognises(path, head):
+                return reader
+        if not self._is_claimed(suffix):
+            return None
+        remedy = "It may be damaged or misnamed: save it again."
+        if not self._settings and (distribution := distribution_for("reader", suffix[1:])):
+            remedy = f"Install {distribution}, from xdl's source tree or wheels."
+        raise InputError(f"Cannot read '{path}' as {suffix}", remedy + self._registry.failures())
+
+    @staticmethod
+    def _is_claimed(suffix: str) -> bool:
+        is_ours = suffix in (".npy", ".npz", *_RAW_SUFFIXES)
+        return is_ours or distribution_for("reader", suffix[1:]) is not None
+
+
+def _unstack(array: Array, shape: Shape | None) -> list[Array]:
+    """Frames lie along an extra first axis, or along the batch. One alone may lack the batch."""
+    extra_axes = 0 if shape is None else array.ndim - len(shape)
+    batch = shape[0] if shape and isinstance(shape[0], int) else 1
+    if extra_axes == 1:
+        return [np.asarray(frame) for frame in array]
+    if extra_axes == 0 and shape and 0 < batch <= len(array):
+        return [array[end - batch : end] for end in range(batch, len(array) + 1, batch)]
+    return [array[None] if extra_axes == -1 else array]
+
+
+def _suits(frame: Array, wanted: Value) -> bool:
+    try:
+        return bool(check_feed([wanted], {wanted.name: frame}))
+    except InputError:
+        return False
+
+
+def _read_numpy(path: Path) -> Array | dict[str, Array]:
+    try:
+        # Mapped, so that a large stack of frames is never in memory at once.
+        stored = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(stored, np.ndarray):
+            return np.asarray(stored)
+        with stored:
+            return {name: np.asarray(stored[name]) for name in stored.files}
+    except Exception as error:
+        # Damage shows as an error of zipfile, zlib, mmap or the header's parser.
+        cause = f"Cannot read '{path}' as NumPy arrays: {error}"
+        raise InputError(cause, "Save plain numeric arrays with numpy.save or savez.") from error
+
+
+def _read_raw(path: Path, wanted: Value) -> Array:
+    sizes = [size if isinstance(size, int) else -1 for size in wanted.shape or ()]
+    described = f"input '{wanted.name}' is {wanted.dtype} {format_shape(wanted.shape)}"
+    if wanted.shape is None or sizes.count(-1) > 1:
+        cause = f"The raw file '{path}' has no shape, and {described}"
+        raise InputError(cause, f"Give --shape {wanted.name}=AxBx..., or a .npy file.")
+    due, length = abs(math.prod(sizes)) * wanted.static_dtype.itemsize, path.stat().st_size
+    if length != due and (-1 not in sizes or not due or length % due):
+        cause = f"'{path}' has {length} bytes, but {described}: {due} bytes"
+        raise InputError(cause, "Give an image, a .npy or .npz file, or exactly those raw bytes.")
+    return np.fromfile(path, wanted.static_dtype.newbyteorder("<")).reshape(sizes)

@@ -1,0 +1,89 @@
+"""The flags that mean the same in every command."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from xdl.errors import UsageError
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _parse_shapes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
+    shapes = {}
+    for text in given:
+        name, equals, sizes = text.rpartition("=")
+        if not equals or not re.fullmatch(r"[1-9]\d{0,8}([xX,][1-9]\d{0,8})*", sizes):
+            raise click.BadParameter(f"'{text}' is not like NAME=1x3x224x224.")
+        shapes[name] = tuple(int(size) for size in re.split("[xX,]", sizes))
+    return shapes
+
+
+def _parse_options(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for text in given:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"'{text}' is not like KEY=VALUE.")
+        if options.setdefault(key, value) != value:
+            raise click.BadParameter(f"'{key}' has two values. Join a list's items with commas.")
+    return options
+
+
+def planning(command: Command) -> Command:
+    """Add the model, and the flags that decide its plan. `--sdk` arrives among the `options`."""
+
+    @click.argument("model", type=PATH)
+    @click.option("--backend", metavar="NAME", help="Offer nodes to this; the CPU takes the rest.")
+    @click.option("--device", metavar="SOC", help="The SoC. It implies its backend.")
+    @click.option("--sdk", metavar="VERSION", help="The version of the SoC's SDK.")
+    @click.option(
+        "--shape",
+        "shapes",
+        metavar="NAME=1x3x224x224",
+        multiple=True,
+        callback=_parse_shapes,
+        help="Fix the open dimensions of an input.",
+    )
+    @click.option(
+        "-O",
+        "--option",
+        "options",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_parse_options,
+        help="Set an option of a backend. 'xdl plugins --options' lists them.",
+    )
+    @functools.wraps(command)
+    def with_sdk(*arguments: Any, sdk: str | None, options: dict[str, str], **flags: Any) -> Any:
+        if sdk is not None and options.setdefault("sdk", sdk) != sdk:
+            raise UsageError("--sdk and -O sdk disagree", "Give one of them.")
+        return command(*arguments, options=options, **flags)
+
+    return with_sdk
+
+
+def running(command: Command) -> Command:
+    """Add the flags of a command that makes a session. The readers add theirs to these."""
+    command = click.option(
+        "--threads", type=int, metavar="N", help="Threads for CPU kernels. Default: one a core."
+    )(command)
+    command = click.option(
+        "--calibration",
+        type=click.Path(exists=True, path_type=Path),
+        help="A folder of images or tensors, or a .npy or .npz of frames. Default: the inputs.",
+    )(command)
+    return click.option(
+        "--input",
+        "input_files",
+        metavar="[NAME=]FILE",
+        multiple=True,
+        help="An image, .npy, .npz or raw file. Default: seeded random data.",
+    )(command)

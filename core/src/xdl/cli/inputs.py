@@ -1,0 +1,125 @@
+"""Feeds for a model: from `--input`, from `--calibration`, or random."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from xdl.cli.files import Files
+from xdl.errors import InputError, nearest
+from xdl.feeds import check_feed
+from xdl.ir import Value, format_shape
+from xdl.plugin import Array
+
+Feed = dict[str, Array]
+SEED = 0
+
+
+def read_feed(
+    arguments: Sequence[str], inputs: Sequence[Value], files: Files
+) -> tuple[Feed, dict[str, Path]]:
+    """Return the checked feed, and each input's file. Unnamed files fill the inputs in order."""
+    feed: Feed = {}
+    paths: dict[str, Path] = {}
+    named_first = sorted((_split(text, inputs) for text in arguments), key=lambda pair: not pair[0])
+    for named, path in named_first:
+        wanted = named or next((value for value in inputs if value.name not in feed), None)
+        if wanted is None or wanted.name in feed:
+            names = ", ".join(value.name for value in inputs) or "none"
+            raise InputError(f"No input is left for '{path}'", f"Give one file for each: {names}.")
+        arrays = files.read(path, wanted)
+        if not isinstance(arrays, dict):
+            arrays = {wanted.name: arrays}
+        elif named or list(arrays) == ["arr_0"]:
+            arrays = {wanted.name: _pick(arrays, wanted, path)}
+        feed = {**arrays, **feed}
+        paths = {**dict.fromkeys(arrays, path), **paths}
+    return dict(zip([value.name for value in inputs], check_feed(inputs, feed), strict=True)), paths
+
+
+def _split(text: str, inputs: Sequence[Value]) -> tuple[Value | None, Path]:
+    # Names and paths may both contain "=", so the model's own names decide.
+    for value in sorted(inputs, key=lambda value: -len(value.name)):
+        if text.startswith(f"{value.name}="):
+            return value, Path(text.removeprefix(f"{value.name}="))
+    if "=" not in text or os.path.exists(text):  # noqa: PTH110 (Path's raises on a long name)
+        return None, Path(text)
+    name, names = text.partition("=")[0], [value.name for value in inputs]
+    remedy = f"{nearest(name, names)}Its inputs are: {', '.join(names) or 'none'}."
+    raise InputError(f"The model has no input '{name}'", remedy)
+
+
+def _pick(arrays: Feed, wanted: Value, path: Path) -> Array:
+    """Return the array of the input's name, else the only one, passing over a list of labels."""
+    if wanted.name in arrays:
+        return arrays[wanted.name]
+    candidates = [array for array in arrays.values() if array.ndim > 1] or list(arrays.values())
+    if len(candidates) != 1:
+        cause = f"'{path}' has no array '{wanted.name}', only: {', '.join(arrays) or 'none'}"
+        raise InputError(cause, "Name the arrays after the model's inputs.")
+    return candidates[0]
+
+
+def list_calibration_files(path: Path, files: Files) -> tuple[list[Path], int]:
+    """Return the files of `--calibration` in order, and the number of stray ones passed over."""
+    if not path.is_dir():
+        return [path], 0
+    visible = [
+        child
+        for child in sorted(path.rglob("*"))
+        if not child.is_dir()
+        and not any(part.startswith(".") for part in child.relative_to(path).parts)
+    ]
+    found = [child for child in visible if files.is_data(child)]
+    if not found:
+        cause = f"The calibration folder '{path}' has no images or tensors"
+        raise InputError(cause, "Put images, or .npy, .npz, .bin or .raw files, in it.")
+    return found, len(visible) - len(found)
+
+
+def read_frames(paths: Sequence[Path], inputs: Sequence[Value], files: Files) -> Iterator[Feed]:
+    """Yield the checked feeds in some calibration files."""
+    names = [value.name for value in inputs]
+    for path in paths if inputs else ():
+        arrays = files.read(path, inputs[0])
+        if len(inputs) == 1:
+            columns = [_pick(arrays, inputs[0], path) if isinstance(arrays, dict) else arrays]
+        elif isinstance(arrays, dict) and all(name in arrays for name in names):
+            columns = [arrays[name] for name in names]
+        else:
+            cause = f"'{path}' does not hold all of the model's inputs"
+            raise InputError(cause, f"Give .npz files with the arrays {', '.join(names)}.")
+        try:
+            for frame in zip(*map(files.frames, columns, inputs), strict=True):
+                feed = dict(zip(names, frame, strict=True))
+                yield dict(zip(names, check_feed(inputs, feed), strict=True))
+        except InputError as error:
+            raise InputError(f"In '{path}': {error.cause}", error.remedy) from error
+        except ValueError as error:
+            cause = f"The arrays of '{path}' hold different numbers of frames"
+            raise InputError(cause, "Give each input as many.") from error
+
+
+def random_feed(inputs: Sequence[Value]) -> Feed:
+    """Return the same random data on every run."""
+    generator = np.random.default_rng(SEED)
+    feed: Feed = {}
+    for value in inputs:
+        shape, dtype = value.static_shape, value.static_dtype
+        numbers: Array
+        try:
+            if dtype.kind == "f":
+                numbers = generator.standard_normal(shape, np.float32)
+            elif dtype.kind in "iu" and (value.quantization or dtype.itemsize == 1):
+                numbers = generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
+            else:
+                # Wide integers are usually indices or masks, for which 0 and 1 are valid.
+                numbers = generator.integers(0, 2, shape)
+        except (ValueError, MemoryError) as error:
+            cause = f"Input '{value.name}' is too large: {format_shape(shape)}"
+            raise InputError(cause, "Use a smaller shape.") from error
+        feed[value.name] = np.asarray(numbers, dtype)
+    return feed

@@ -1,0 +1,86 @@
+"""The part of a report that is about the plan: what runs where, and why."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+from xdl.cli.console import Document, show_table
+from xdl.partitioner import CPU
+from xdl.plans import Partition, Plan
+
+_NAMES_SHOWN = 3
+
+
+def describe_plan(plan: Plan) -> Document:
+    """Return a plan as JSON values."""
+    return {
+        "device": plan.device,
+        "partitions": [_describe_partition(partition) for partition in plan.partitions],
+        "refusals": [dataclasses.asdict(refusal) for refusal in plan.refusals],
+        "offloaded_macs": plan.offloaded_macs,
+        "total_macs": plan.total_macs,
+        "estimated_ms": None,
+        "notes": list(plan.notes),
+        "warnings": list(plan.warnings),
+    }
+
+
+def _describe_partition(partition: Partition) -> Document:
+    layers = () if partition.backend == CPU else partition.layers
+    return {
+        "backend": partition.backend,
+        "source_names": partition.source_names,
+        "macs": partition.macs,
+        "layers": dict(Counter(layer.type for layer in layers).most_common()),
+        "executor": partition.executor,
+        "details": partition.details,
+    }
+
+
+def share_offloaded(document: Document) -> str:
+    """Write the offloaded share of the MACs. Rounding down keeps 100% for all of them."""
+    if not document["total_macs"]:
+        return "none of 0 MACs"
+    share = 1000 * document["offloaded_macs"] // document["total_macs"] / 10
+    return f"{share:.1f}% of {document['total_macs']:,} MACs"
+
+
+def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
+    """Print a heading with some more facts, the partitions, the fallbacks and the notes."""
+    device = document["device"] or "none: this machine's CPU"
+    offloaded = share_offloaded(document)
+    show_table([("Model", document["model"]), ("Device", device), ("Offloaded", offloaded), *facts])
+    print()
+    rows = []
+    for number, partition in enumerate(document["partitions"], 1):
+        layers = ", ".join(f"{count} {kind}" for kind, count in partition["layers"].items())
+        lines = [f"executed by {partition['executor']}"] if partition["executor"] else []
+        lines.append(f"layers: {layers}" if layers else _abridge(partition["source_names"]))
+        lines += [f"{name}: {text}" for name, text in partition["details"].items()]
+        sizes = len(partition["source_names"]), f"{partition['macs']:,}"
+        rows.append((number, partition["backend"], *sizes, "\n".join(lines)))
+    show_table(rows, ("Partition", "Backend", "Nodes", "MACs", ""))
+    _show_refusals(document["refusals"])
+    if document["notes"]:
+        print("", *(f"Note: {note}" for note in document["notes"]), sep="\n")
+
+
+def _show_refusals(refusals: Sequence[Document]) -> None:
+    causes: dict[tuple[str, ...], dict[str, list[str]]] = {}
+    for refusal in refusals:
+        cause = tuple(refusal[key] for key in ("backend", "rule", "allowed", "fix"))
+        nodes = causes.setdefault(cause, {}).setdefault(refusal["observed"], [])
+        nodes.append(f"{refusal['node']} ({refusal['op']})")
+    for (backend, rule, allowed, fix), observations in causes.items():
+        print(f"\nNot taken by {backend}, by the rule '{rule}':")
+        rows = []
+        for observed, nodes in observations.items():
+            rows += [("  nodes", _abridge(nodes)), ("  observed", observed)]
+        show_table([*rows, ("  allowed", allowed), ("  fix", fix)])
+
+
+def _abridge(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,57 @@
+"""`xdl plugins`."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import click
+
+from xdl.cli.console import Document, reporting, show_table
+from xdl.plugin.registry import Registry
+
+_ROLES = ("frontends", "operators", "backends", "devices", "readers", "commands")
+_MOST_NAMES = 8
+
+
+def _show(document: Document) -> None:
+    rows = []
+    for plugin in document["plugins"]:
+        lines = [
+            f"{role}: {', '.join(names) if len(names) <= _MOST_NAMES else len(names)}"
+            for role, names in plugin["provides"].items()
+        ]
+        lines += [f"BROKEN: {plugin['error']}"] if plugin["error"] else []
+        rows.append((plugin["name"], plugin["module"], "\n".join(lines)))
+    show_table(rows or [("none", "", "")], ("Plugin", "Module", "Provides"))
+    for backend, options in document.get("options", {}).items():
+        print()
+        rows = [(option["name"], option["default"], option["help"]) for option in options]
+        show_table(rows, (f"Option of {backend}", "Default", "Meaning"))
+
+
+def _as_typed(default: object) -> str:
+    if isinstance(default, tuple):
+        return ",".join(map(str, default))
+    return "" if default is None else str(default)
+
+
+@click.command()
+@click.option("--options", is_flag=True, help="List the backends' keys for -O too.")
+@reporting(_show)
+@click.pass_obj
+def plugins(registry: Registry, options: bool) -> Document:
+    """List the installed plugins, and whether they work."""
+    for role in _ROLES:
+        # Each hook is called when first needed, and only then shows what it provides.
+        getattr(registry, role)
+    found = [dataclasses.asdict(plugin) for _, plugin in sorted(registry.plugins.items())]
+    document: Document = {"plugins": found, "warnings": list(map(str, registry.clashes.values()))}
+    if options:
+        document["options"] = {
+            name: [
+                {"name": option.name, "default": _as_typed(option.default), "help": option.help}
+                for option in backend.options
+            ]
+            for name, backend in registry.backends.items()
+        }
+    return document
