@@ -36,23 +36,25 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Emulat
     ranges = implied_ranges(graph, context.operators)
     is_quantized = any(node.is_quantized for node in graph.nodes)
     is_kept = scheme.keeps_parameters and is_quantized
-    needs_no_data = is_kept and is_complete(ranges, graph)
-    count = 0 if frames is None or needs_no_data else _frames_to_use(frames, context)
-    if frames is not None and count:
+    count, sample = 0, []
+    if frames is not None and not (is_kept and is_complete(ranges, graph)):
+        count = _frames_to_use(frames, context)
         steps = context.progress(itertools.islice(frames, count), "Calibrating", count)
         ranges = measure_ranges(graph, steps, context)
+        sample = list(itertools.islice(frames, min(count, COMPARED_FRAMES)))
     builder = quantize(graph, ranges, scheme, context.operators)
     quantized = builder.graph(graph.outputs)
     details = {"quantization": str(scheme), "ranges": _origin(count, is_quantized, is_kept)}
     fidelity.check_ranges(graph, ranges, context)
-    if frames is not None and count:
-        sample = list(itertools.islice(frames, min(count, COMPARED_FRAMES)))
-        if (decibels := fidelity.compare(network, builder, sample, context)) is not None:
-            details["signal-to-noise"] = f"{decibels:.1f} dB against the original (emulated)"
-    elif not is_kept:
+    if count or not is_kept:
+        data = "the calibration data" if count else "random inputs"
+        sample = sample or [fidelity.random_frame(graph, ranges)]
+        if summary := fidelity.compare(network, builder, sample, data, context):
+            details["signal-to-noise"] = summary
+    if is_quantized and not is_kept and not count:
         context.note(
-            f"The model's own quantization cannot be kept on {device.name} in this mode, so it "
-            "was quantized again. Give calibration data to tighten the ranges and check the result."
+            f"{device.name} cannot keep the model's own quantization in this mode, so it was "
+            "quantized again. Calibration data would tighten the ranges."
         )
     return Emulator(quantized, context, details)
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from xdl.ir import Graph, Value
 from xdl.plugin import Array, Context, Executable
 from xdl_tidl import options
-from xdl_tidl.lowering import Network
-from xdl_tidl.quantization import Range, Ranges
-from xdl_tidl.quantization.builder import Builder
+from xdl_tidl.lowering import Network, TidlLayer
+from xdl_tidl.quantization import Builder, Range, Ranges, Scheme, range_of
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES, as_real, is_real
 
 # The error is then a quarter of the signal. Classifiers lose tens of points below this.
@@ -34,13 +33,7 @@ def check_ranges(graph: Graph, ranges: Ranges, context: Context) -> None:
     for node in graph.nodes:
         if node.kind != "Concat":
             continue
-        spans = {
-            value.name: ranges.get(value, Range())
-            if value.data is None
-            else Range.of(value, value.data)
-            for value in node.operands
-            if value.size
-        }
+        spans = {value.name: range_of(value, ranges) or Range() for value in node.operands}
         ordered = sorted((span.width, name) for name, span in spans.items() if span.width)
         if ordered and ordered[-1][0] > WIDEST_CONCAT_RATIO * ordered[0][0]:
             narrow, wide = (
@@ -50,7 +43,7 @@ def check_ranges(graph: Graph, ranges: Ranges, context: Context) -> None:
             context.warn(
                 f"Concat '{node.name}' joins very different ranges under one 8-bit scale: "
                 f"{wide} leaves few levels for {narrow}. Make them separate outputs, or keep the "
-                f"Concat in float with -O {options.DENIED_NAMES}={node.name}."
+                f"Concat in float with -O {options.DENIED_NAMES}={node.name}"
             )
 
 
@@ -70,10 +63,21 @@ def judged_tensors(graph: Graph) -> list[Value]:
     return list(judged)
 
 
+def random_frame(graph: Graph, ranges: Ranges) -> list[Array]:
+    """Return seeded inputs that fill their ranges: a poor sample, but one that shows a collapse."""
+    generator = np.random.default_rng(0)
+    frame = []
+    for value in graph.inputs:
+        real = generator.uniform(*ranges.get(value, Range()), value.static_shape)
+        stored, dtype = value.quantization, value.static_dtype
+        frame.append(stored.quantize(real, dtype) if stored else np.asarray(real, dtype))
+    return frame
+
+
 def compare(
-    network: Network, builder: Builder, frames: Sequence[Sequence[Array]], context: Context
-) -> float | None:
-    """Return the worst output's signal-to-noise ratio, and warn if it is too low."""
+    network: Network, builder: Builder, frames: Sequence[list[Array]], data: str, context: Context
+) -> str | None:
+    """Describe the worst output's signal-to-noise ratio on some data, and warn if it is low."""
     graph = network.graph
     tensors = [value for node in graph.nodes for value in node.outputs if is_real(value)]
     judged = judged_tensors(graph)
@@ -84,9 +88,15 @@ def compare(
     steps = context.progress(frames, "Checking the quantized network", len(frames))
     decibels = _signal_to_noise(tensors, original, emulated, steps)
     worst = min(judged, key=decibels.__getitem__)
+    summary = f"{decibels[worst]:.1f} dB on {data} (emulated)"
     if decibels[worst] < LEAST_DECIBELS:
-        _warn(network, worst, decibels, builder, context)
-    return decibels[worst]
+        layer, first = _first_bad_layer(network, worst, decibels)
+        context.warn(
+            f"8-bit quantization leaves '{worst.name}' far from the original model's: its "
+            f"signal-to-noise ratio is {summary}. The first bad layer is '{layer.name}' "
+            f"({layer.type}, {first:.1f} dB). {_remedy(layer, builder.scheme)}"
+        )
+    return summary
 
 
 def _signal_to_noise(
@@ -112,28 +122,26 @@ def _decibels(signal: float, noise: float) -> float:
     return 10 * math.log10(signal / noise) if signal > 0 and math.isfinite(noise) else -math.inf
 
 
-def _warn(
-    network: Network, worst: Value, decibels: dict[Value, float], builder: Builder, context: Context
-) -> None:
-    causes = _ancestors(network.graph, worst)
-    layer, bad = next(
-        (layer, value)
+def _first_bad_layer(
+    network: Network, bad_output: Value, decibels: Mapping[Value, float]
+) -> tuple[TidlLayer, float]:
+    causes = _ancestors(network.graph, bad_output)
+    return next(
+        (layer, decibels[value])
         for layer in network.layers
         for node in layer.nodes
         for value in node.outputs
         if value in causes and decibels.get(value, math.inf) < LEAST_DECIBELS
     )
-    remedies = [f"keep that layer on the CPU with -O {options.DENIED_NAMES}={layer.name}"]
-    if builder.scheme.bare_shift:
-        remedies.append("choose a SoC with MMA v2, which quantizes per channel ('xdl devices')")
-    elif not builder.scheme.asymmetric:
-        remedies.append(f"quantize per channel with -O {options.SCALE_TYPE}=4")
-    context.warn(
-        f"8-bit quantization leaves '{worst.name}' far from the original model's: its "
-        f"signal-to-noise ratio is {decibels[worst]:.1f} dB (emulated), where at least "
-        f"{LEAST_DECIBELS:g} is usual. The first bad layer is '{layer.name}' ({layer.type}, "
-        f"{decibels[bad]:.1f} dB). You can {', or '.join(reversed(remedies))}."
-    )
+
+
+def _remedy(layer: TidlLayer, scheme: Scheme) -> str:
+    deny = f"the bad layers on the CPU, starting with -O {options.DENIED_NAMES}={layer.name}"
+    if scheme.asymmetric:
+        return f"Train the model with quantization, or keep {deny}"
+    if scheme.bare_shift:
+        return f"Use a SoC that quantizes per channel (MMA v2 in 'xdl devices'), or keep {deny}"
+    return f"Quantize per channel with -O {options.SCALE_TYPE}=4, or keep {deny}"
 
 
 def _ancestors(graph: Graph, value: Value) -> set[Value]:

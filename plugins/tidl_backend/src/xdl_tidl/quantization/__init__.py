@@ -1,10 +1,19 @@
 """From a lowered partition and its ranges to a graph of TIDL's integer arithmetic."""
 
+from xdl_tidl.quantization.builder import Builder
 from xdl_tidl.quantization.layers import quantize
-from xdl_tidl.quantization.ranges import Range, Ranges, implied_ranges, is_complete, measure_ranges
+from xdl_tidl.quantization.ranges import (
+    Range,
+    Ranges,
+    implied_ranges,
+    is_complete,
+    measure_ranges,
+    range_of,
+)
 from xdl_tidl.quantization.scheme import Scheme
 
 __all__ = [
+    "Builder",
     "Range",
     "Ranges",
     "Scheme",
@@ -12,4 +21,5 @@ __all__ = [
     "is_complete",
     "measure_ranges",
     "quantize",
+    "range_of",
 ]

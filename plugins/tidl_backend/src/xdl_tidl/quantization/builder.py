@@ -38,14 +38,16 @@ class Builder:
 
     def keeps(self, value: Value) -> bool:
         """Tell whether a tensor keeps the quantization that the model gave it."""
-        return self.scheme.keeps_parameters and value.quantization is not None
+        if not self.scheme.keeps_parameters or value.quantization is None:
+            return False
+        return value.quantization.axis is None and value.static_dtype.itemsize == 1
 
     def has_integers(self, value: Value) -> bool:
         return value in self._integers
 
     def format_for(self, value: Value) -> Format:
         """Return the format that suits a source tensor."""
-        if self.keeps(value) and Format.of(value).quantization.axis is None:
+        if self.keeps(value):
             return Format.of(value)
         if value.data is not None:
             return self.scheme.format(Range.of(value, value.data))
@@ -136,10 +138,12 @@ class Builder:
         self._nodes.append(node)
         self._integers.update(zip(source.outputs, node.outputs, strict=True))
 
-    def add_in_own_type(self, source: Node, inputs: Iterable[Value | None]) -> None:
+    def add_in_own_type(
+        self, source: Node, inputs: Iterable[Value | None], arithmetic: Arithmetic
+    ) -> None:
         """Add a node whose results have the source's types."""
         node = source.copy(inputs, [value.copy() for value in source.outputs])
-        node.arithmetic = Arithmetic(ROUNDING)
+        node.arithmetic = arithmetic
         self._nodes.append(node)
         for value, result in zip(source.outputs, node.outputs, strict=True):
             self._own[value] = result

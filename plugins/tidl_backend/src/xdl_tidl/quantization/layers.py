@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xdl.ir import Graph, Node, Rescale, Value
+from xdl.ir import Arithmetic, Graph, Method, Node, Rescale, Value
 from xdl.plugin import Array, Operators
 from xdl_tidl.lowering.folding import as_affine, channel_axis
 from xdl_tidl.quantization.builder import Builder
@@ -22,7 +22,7 @@ from xdl_tidl.quantization.scheme import (
     quantization,
 )
 from xdl_tidl.quantization.weights import quantize_weights
-from xdl_tidl.tensors import RESHAPES, constant, is_real
+from xdl_tidl.tensors import RESHAPES, as_real, constant, is_real
 
 _LARGEST_ACCUMULATOR = 2**31 - 1
 
@@ -32,7 +32,8 @@ def quantize(graph: Graph, ranges: Ranges, scheme: Scheme, operators: Operators)
     builder = Builder(graph, ranges, scheme)
     for node in graph.nodes:
         default = _move if operators[node.kind].moves_data else _function
-        _LAYERS.get(node.kind, default)(node, builder)
+        add = _at_boundary if _relabels(node) else _LAYERS.get(node.kind, default)
+        add(node, builder)
     return builder
 
 
@@ -46,11 +47,19 @@ def _function(node: Node, builder: Builder) -> None:
 
 def _unquantized_result(node: Node, builder: Builder) -> None:
     """TIDL's Softmax writes floats, and indices are never quantized."""
-    builder.add_in_own_type(node, builder.operands(node))
+    builder.add_in_own_type(node, builder.operands(node), Arithmetic(ROUNDING))
 
 
 def _at_boundary(node: Node, builder: Builder) -> None:
-    builder.add_in_own_type(node, [value and builder.in_own_type(value) for value in node.inputs])
+    """Run the model's own node, on its own types."""
+    inputs = [value and builder.in_own_type(value) for value in node.inputs]
+    builder.add_in_own_type(node, inputs, node.arithmetic)
+
+
+def _relabels(node: Node) -> bool:
+    """Tell whether a node gives the stored integers another meaning, as TFLite's can."""
+    changes = any(value.quantization != node.input(0).quantization for value in node.outputs)
+    return changes and node.arithmetic.method is Method.RAW
 
 
 def _move(node: Node, builder: Builder) -> None:
@@ -134,12 +143,12 @@ def _averaged_count(node: Node) -> int | None:
 
 
 def _weighted(node: Node, builder: Builder) -> None:
-    weights = constant(node, 1)
-    if weights is None or (node.kind == "MatMul" and weights.ndim != 2):
+    matrix = node.input(1)
+    if matrix.data is None or (node.kind == "MatMul" and matrix.data.ndim != 2):
         return _product(node, builder)
-    if node.arithmetic.output is not None and all(map(builder.keeps, node.operands[:2])):
+    if node.arithmetic.output is not None and builder.keeps(node.input(0)):
         return _keep_weights(node, builder)
-    bias = constant(node, 2)
+    weights, bias = as_real(matrix, matrix.data), constant(node, 2)
     is_transposed = node.kind != "Conv" and not node.attributes.get("transB")
     return _add_weights(node, builder, weights, bias, channels_along=int(is_transposed))
 

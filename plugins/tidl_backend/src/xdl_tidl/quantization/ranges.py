@@ -28,6 +28,8 @@ class Range(NamedTuple):
     @classmethod
     def of(cls, value: Value, data: Array) -> Range:
         """Return the range of some contents of `value`, without NaN and infinity."""
+        if not data.size:
+            return cls()
         if value.quantization is not None and value.quantization.axis is not None:
             extremes = as_real(value, data)
         else:
@@ -55,6 +57,11 @@ _BOUNDED_ALWAYS = {
 }
 
 Ranges = dict[Value, Range]
+
+
+def range_of(value: Value, ranges: Ranges) -> Range | None:
+    """Return a constant's range, or a variable's if it is known."""
+    return ranges.get(value) if value.data is None else Range.of(value, value.data)
 
 
 def representable(value: Value) -> Range:
@@ -130,8 +137,7 @@ def _data_inputs(node: Node) -> list[Value]:
 def _joined(values: Iterable[Value], ranges: Ranges) -> Range | None:
     joined = Range()
     for value in values:
-        known = ranges.get(value) if value.data is None else Range.of(value, value.data)
-        if known is None:
+        if (known := range_of(value, ranges)) is None:
             return None
         joined = joined.join(known)
     return joined

@@ -51,7 +51,6 @@ _CONCAT = Support("Concat", (dimensions_6, movement.concat_axis), kinds=("Concat
 _SLICE = Support(
     "Slice",
     (general.four_dimensions, constant_parameters, movement.slice_batch, movement.slice_step),
-    kinds=("Slice", "Split", "Squeeze"),
 )
 _RESHAPE = Support("Reshape", (dimensions_6, constant_parameters, movement.no_allowzero))
 _TRANSPOSE = Support("Transpose", (dimensions_6, movement.transpose_width), kinds=("Transpose",))
