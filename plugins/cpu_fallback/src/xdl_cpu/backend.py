@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from xdl import UsageError
 from xdl.ir import Graph
 from xdl.plugin import Backend, Context, Executable, Frames, Option
 
@@ -16,9 +17,27 @@ class CpuBackend(Backend):
             "'reference' runs every node on its plain NumPy kernel, for debugging.",
             ("generated", "reference"),
         ),
+        Option.choice(
+            "cpu:instructions",
+            "best",
+            "The instruction set to generate code for. This machine must have it.",
+            ("best", "avx512", "avx2", "sse2", "neon", "portable"),
+        ),
     )
 
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
-        from xdl_cpu.interpreter import Interpreter
+        if context.options["cpu:kernels"] == "reference":
+            from xdl_cpu.interpreter import Interpreter
 
-        return Interpreter(graph, context.operators)
+            return Interpreter(graph, context.operators)
+
+        from xdl_cpu.codegen.targets import host_targets
+        from xdl_cpu.lowering import lower
+        from xdl_cpu.runtime.executable import NativeExecutable
+
+        available, wanted = host_targets(), context.options["cpu:instructions"]
+        if wanted != "best" and wanted not in available:
+            remedy = f"Set cpu:instructions to one of: {', '.join(available)}."
+            raise UsageError(f"This machine cannot run {wanted} code", remedy)
+        target = available.get(wanted) or next(iter(available.values()))
+        return NativeExecutable(lower(graph, context.operators, target, context.threads), context)

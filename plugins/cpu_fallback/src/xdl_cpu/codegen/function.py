@@ -1,0 +1,144 @@
+"""One generated function, and its control flow, written as Python's own loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from xdl_cpu.codegen.targets import Target
+from xdl_cpu.codegen.values import (
+    INDEX,
+    POINTER,
+    Index,
+    Pointer,
+    Vector,
+    at_most,
+    constant,
+    llvm_type,
+)
+
+SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, llvm_type(INDEX), POINTER])
+
+
+class Function:
+    """Builds `void name(void *table, int64 number, void *scratch)`, as every function here is."""
+
+    def __init__(self, name: str, target: Target) -> None:
+        self.target = target
+        self.module = ir.Module(name)
+        self.module.triple = target.triple
+        self._function = ir.Function(self.module, SIGNATURE, name)
+        self._function.attributes.add("nounwind")
+        self.builder = ir.IRBuilder(self._function.append_basic_block())
+        table, number, scratch = self._function.args
+        self.table = Pointer(self.builder, table, INDEX)
+        self.number = Vector(self.builder, number, INDEX)
+        self.scratch = Pointer(self.builder, scratch, np.uint8)
+
+    def finish(self) -> str:
+        """End the function, and return its module as text."""
+        self.builder.ret_void()
+        return str(self.module)
+
+    def buffer(self, position: int, dtype: DTypeLike) -> Pointer:
+        """Return one of the addresses in the table."""
+        return self.table.load_pointer(position, dtype)
+
+    def constant(
+        self, numbers: float | Sequence[float], dtype: DTypeLike, lanes: int = 1
+    ) -> Vector:
+        return constant(self.builder, numbers, dtype, lanes)
+
+    def index(self, index: Index) -> Vector:
+        return self.constant(index, INDEX) if isinstance(index, int) else index
+
+    def range(
+        self, start: Index, stop: Index, step: int = 1, carrying: list[Vector] | None = None
+    ) -> Iterator[Index]:
+        """Generate a loop: Python runs its body once.
+
+        The body may assign to the items of `carrying`, which then pass from turn to turn.
+        """
+        known = isinstance(start, int) and isinstance(stop, int)
+        if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+            yield from range(start, stop, step)
+            return
+        carried = [] if carrying is None else carrying
+        first, initial = self.index(start), list(carried)
+        entry, body, after = self.builder.block, self._block(), self._block()
+        if known:
+            self.builder.branch(body)
+        else:
+            self.builder.cbranch((first < stop).value, body, after)
+        self.builder.position_at_end(body)
+        counter, *variables = (self._merge((vector, entry)) for vector in (first, *initial))
+        carried[:] = variables
+        yield counter
+        following, last = counter + step, self.builder.block
+        for variable, updated in zip((counter, *variables), (following, *carried), strict=True):
+            variable.value.add_incoming(updated.value, last)
+        self.builder.cbranch((following < stop).value, body, after)
+        self.builder.position_at_end(after)
+        if not known:
+            pairs = zip(initial, carried, strict=True)
+            carried[:] = [self._merge((before, entry), (final, last)) for before, final in pairs]
+
+    def covering(
+        self, length: int, width: int, carrying: list[Vector] | None = None
+    ) -> Iterator[Index]:
+        """Loop over the starts of pieces of `width` that cover `length`, which is no smaller.
+
+        The last piece overlaps the one before, so there is no code for a remainder.
+        """
+        for start in self.range(0, length, width, carrying):
+            yield at_most(start, length - width) if length % width else start
+
+    @contextmanager
+    def when(self, condition: Vector) -> Iterator[None]:
+        with self.builder.if_then(condition.value):
+            yield
+
+    @contextmanager
+    def repeat(self, carrying: list[Vector] | None = None) -> Iterator[Loop]:
+        """Generate a loop that runs until its body leaves it."""
+        carried = [] if carrying is None else carrying
+        entry, body = self.builder.block, self._block()
+        loop = Loop(self.builder, self._block())
+        self.builder.branch(body)
+        self.builder.position_at_end(body)
+        variables = [self._merge((vector, entry)) for vector in carried]
+        carried[:] = variables
+        yield loop
+        for variable, updated in zip(variables, carried, strict=True):
+            variable.value.add_incoming(updated.value, self.builder.block)
+        self.builder.branch(body)
+        self.builder.position_at_end(loop.after)
+        carried[:] = variables
+
+    def _block(self) -> Any:
+        return self._function.append_basic_block()
+
+    def _merge(self, *incoming: tuple[Vector, Any]) -> Vector:
+        model = incoming[0][0]
+        phi = self.builder.phi(model.value.type)
+        for vector, block in incoming:
+            phi.add_incoming(vector.value, block)
+        return Vector(self.builder, phi, model.dtype, model.lanes)
+
+
+class Loop:
+    """The way out of a `repeat` loop. What it carries keeps the values that the turn began with."""
+
+    def __init__(self, builder: Any, after: Any) -> None:
+        self._builder = builder
+        self.after = after
+
+    def leave_when(self, condition: Vector) -> None:
+        onward = self._builder.append_basic_block()
+        self._builder.cbranch(condition.value, self.after, onward)
+        self._builder.position_at_end(onward)

@@ -1,0 +1,80 @@
+"""Operations that each family of CPUs has its own instruction for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from llvmlite import ir
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.targets import Target
+from xdl_cpu.codegen.values import Vector, call, llvm_type
+
+_PAIR_PRODUCTS = {
+    4: "llvm.x86.sse2.pmadd.wd",
+    8: "llvm.x86.avx2.pmadd.wd",
+    16: "llvm.x86.avx512.pmaddw.d.512",
+}
+
+
+def dot(target: Target, a: Vector, b: Vector) -> Vector:
+    """Multiply int16 lanes, and add each `target.products_per_lane` neighbours into an int32."""
+    if target.products_per_lane == 1:
+        return a.astype(np.int32) * b.astype(np.int32)
+    lanes = a.lanes // 2
+    result = call(
+        a.builder, _PAIR_PRODUCTS[lanes], llvm_type(np.dtype(np.int32), lanes), [a.value, b.value]
+    )
+    return Vector(a.builder, result, np.int32, lanes)
+
+
+def short_product(target: Target, a: Vector, b: Vector) -> Vector:
+    """Multiply int32 lanes that fit 16 bits. `b` is zero-extended from its low half."""
+    if target.family == "x86" and a.lanes in _PAIR_PRODUCTS:
+        return dot(target, a.view(np.int16), b.view(np.int16))
+    return a.astype(np.int16).astype(np.int32) * b.astype(np.int16).astype(np.int32)
+
+
+def multiply_high(target: Target, a: Vector, factor: Vector, rounds: bool) -> Vector:
+    """Return `(a * factor) >> 31` of int32 lanes, with half added first if it `rounds`.
+
+    The factor is not negative.
+    """
+    nudge = 1 << 30 if rounds else 0
+    if target.family == "aarch64" and a.lanes == 4:
+        return a.intrinsic("aarch64.neon.sqrdmulh" if rounds else "aarch64.neon.sqdmulh", factor)
+    if target.family == "x86" and a.lanes in _PAIR_PRODUCTS:
+        # pmuldq multiplies the even lanes where they are; widening would cross the register.
+        evens = _even_products(a, factor) + nudge
+        swapped = [lane | 1 for lane in range(a.lanes)]
+        odds = _even_products(a.shuffle(swapped), factor.shuffle(swapped)) + nudge
+        low, high = (evens.view(np.uint64) >> 31).view(np.int32), (odds + odds).view(np.int32)
+        return low.shuffle([lane + a.lanes * (lane % 2) for lane in range(a.lanes)], high)
+    return ((a.astype(np.int64) * factor.astype(np.int64) + nudge) >> 31).astype(np.int32)
+
+
+def _even_products(a: Vector, b: Vector) -> Vector:
+    return (a.view(np.int64) << 32 >> 32) * (b.view(np.int64) << 32 >> 32)
+
+
+def across(vector: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+    """Reduce a vector's lanes to a scalar, by halves."""
+    leftovers = []
+    while vector.lanes > 1:
+        half = vector.lanes // 2
+        if vector.lanes % 2:
+            leftovers.append(vector[2 * half])
+        vector = combine(vector[:half], vector[half : 2 * half])
+    for scalar in leftovers:
+        vector = combine(vector, scalar)
+    return vector
+
+
+def relax(function: Function) -> None:
+    """Tell the CPU that this is a waiting loop."""
+    if function.target.family == "x86":
+        call(function.builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+    elif function.target.family == "aarch64":
+        # `yield` takes no time on Cortex-A, where an instruction barrier takes about as long as `pause`.
+        call(function.builder, "llvm.aarch64.isb", ir.VoidType(), [ir.IntType(32)(15)])

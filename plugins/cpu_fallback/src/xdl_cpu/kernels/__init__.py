@@ -1,0 +1,1 @@
+"""Generated kernels. Each is a frozen description that can emit its own code."""

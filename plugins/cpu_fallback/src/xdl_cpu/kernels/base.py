@@ -1,0 +1,67 @@
+"""What every kernel is, and the geometry that the spatial ones share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdl_cpu.codegen.function import Function
+
+
+class Kernel(ABC):
+    """A function specialised on shapes, strides and types. Its `repr` identifies its code.
+
+    It is called once for each task, with a table of buffer addresses, the task's number and a
+    scratch area of the thread's own. Tasks may run at once and in any order. They may write the
+    same value twice, so an output never shares memory with an input.
+    """
+
+    @property
+    def tasks(self) -> int:
+        return 1
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 0
+
+    @abstractmethod
+    def emit(self, function: Function) -> None: ...
+
+
+def pieces(length: int, size: int) -> int:
+    """Return how many pieces of `size` cover `length`."""
+    return -(-length // size)
+
+
+class Strides(NamedTuple):
+    """The distances, in elements, between neighbours in a batch of images."""
+
+    image: int
+    row: int
+    pixel: int
+    channel: int
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A window's travel along one spatial axis."""
+
+    size: int
+    outputs: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+
+    def span(self, outputs: int) -> int:
+        """Return how many input positions so many neighbouring outputs cover."""
+        return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    @property
+    def after(self) -> int:
+        return max(self.span(self.outputs) - self.before - self.size, 0)
+
+    @property
+    def is_padded(self) -> bool:
+        return self.before > 0 or self.after > 0

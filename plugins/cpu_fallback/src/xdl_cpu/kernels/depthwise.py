@@ -1,0 +1,75 @@
+"""Depthwise convolution. Buffers: input, output, weights, constants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xdl.plugin import Array
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.instructions import short_product
+from xdl_cpu.codegen.values import Index, Pointer, Vector
+from xdl_cpu.kernels.epilogue import Channels, Epilogue
+from xdl_cpu.kernels.sliding import Sliding, Tile
+
+
+@dataclass(frozen=True)
+class Depthwise(Sliding):
+    zero_point: int
+    epilogue: Epilogue
+
+    @property
+    def output_dtype(self) -> str:
+        return self.epilogue.dtype
+
+    def pack_weights(self, weights: Array) -> Array:
+        """Order centred weights by vector of channels, tap and lane."""
+        by_tap = weights.reshape(self.channels, -1)[self._lane_channels()].swapaxes(1, 2)
+        if self.source_dtype == "float32":
+            return by_tap
+        return by_tap.astype(np.int16).view(np.uint16).astype(np.int32)
+
+    def pack_constants(self, table: Array) -> Array:
+        return np.asarray(table[:, self._lane_channels()])
+
+    def _lane_channels(self) -> Array:
+        return np.add.outer(self.block_starts, range(self.lanes))
+
+    def _channels(self, tile: Tile, buffers: Sequence[Pointer]) -> Channels:
+        return Channels(
+            buffers[1] + tile.block * self.lanes, len(self.block_starts) * self.lanes, self.lanes
+        )
+
+    def prepare(self, function: Function) -> Sequence[Pointer]:
+        return [function.buffer(position, self.epilogue.accumulator) for position in (2, 3)]
+
+    def initial(self, tile: Tile, buffers: Sequence[Pointer]) -> Vector:
+        return self._channels(tile, buffers).bias()
+
+    def widen(self, tile: Tile, loaded: Vector) -> Vector:
+        return loaded.astype(self.epilogue.accumulator) - self.zero_point
+
+    def combiner(
+        self, tile: Tile, buffers: Sequence[Pointer], row_tap: Index
+    ) -> Callable[[Vector, Vector, int], Vector]:
+        row = buffers[0] + (tile.block * self.rows.taps + row_tap) * (
+            self.columns.taps * self.lanes
+        )
+        weight = functools.cache(lambda tap: row.load(tap * self.lanes, self.lanes))
+
+        def combine(total: Vector, seen: Vector, tap: int) -> Vector:
+            if self.source_dtype == "float32":
+                return seen.multiply_add(weight(tap), total)
+            return total + short_product(tile.function.target, seen, weight(tap))
+
+        return combine
+
+    def finish(
+        self, tile: Tile, buffers: Sequence[Pointer], totals: Sequence[Vector]
+    ) -> list[Vector]:
+        return self.epilogue.finish(
+            tile.function.target, totals, [self._channels(tile, buffers)] * len(totals)
+        )

@@ -1,0 +1,184 @@
+"""The native code that runs a sequence of kernels, alone or with a team of threads.
+
+Each thread has its own part of every step's tasks, which keeps its data in its own cache, and
+takes from the others' parts when it is done. So the leader never waits for a thread that is
+asleep, late, or gone after a fork.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+from xdl_cpu.codegen.function import SIGNATURE, Function
+from xdl_cpu.codegen.instructions import relax
+from xdl_cpu.codegen.values import INDEX, Index, Pointer, Vector
+from xdl_cpu.kernels.base import Kernel
+
+LINE = 16
+"""Words between counters that different threads write: two cache lines, which load together."""
+
+# About half a millisecond: enough to stay awake through Python between two runs.
+_IDLE_SPINS = 20_000
+_SPINS_BEFORE_YIELDING = 500
+
+
+class Header(enum.IntEnum):
+    """The words that begin a program. A `Step` for each kernel follows."""
+
+    STEPS = 0
+    THREADS = 1
+    SCRATCH = 2
+    SCRATCH_STRIDE = 3
+    COUNTERS = 4
+    """For each step: a line with the tasks done, then one for each thread's tasks taken."""
+    YIELD = 5
+
+
+class Step(enum.IntEnum):
+    FUNCTION = 0
+    BUFFERS = 1
+    TASKS = 2
+
+
+class Team(enum.IntEnum):
+    ROUND = 0
+    """Odd while a program is open to helpers."""
+    PROGRAM = 1
+    HELPING = LINE
+
+
+def _read(word: Pointer) -> Vector:
+    loaded = word.builder.load_atomic(word.value, "seq_cst", 8, typ=ir.IntType(64))
+    return Vector(word.builder, loaded, INDEX)
+
+
+def _add(word: Pointer, amount: Vector) -> Vector:
+    """Add atomically, and return what was there before."""
+    return Vector(
+        word.builder, word.builder.atomic_rmw("add", word.value, amount.value, "seq_cst"), INDEX
+    )
+
+
+def _call(
+    function: Function, address: Vector, signature: ir.FunctionType, *arguments: Pointer | Vector
+) -> None:
+    callee = function.builder.inttoptr(address.value, signature.as_pointer())
+    function.builder.call(callee, [argument.value for argument in arguments])
+
+
+class _Program:
+    def __init__(self, function: Function, words: Pointer, thread: Index) -> None:
+        self.function, self.words, self.thread = function, words, function.index(thread)
+        self.steps, self.threads = words.load(int(Header.STEPS)), words.load(int(Header.THREADS))
+        own_scratch = self.thread * words.load(int(Header.SCRATCH_STRIDE))
+        self.scratch = words.load_pointer(int(Header.SCRATCH), "uint8") + own_scratch
+        self.counters = words.load_pointer(int(Header.COUNTERS), INDEX)
+
+    def step(self, number: Index) -> Pointer:
+        return self.words + (number * len(Step) + len(Header))
+
+    def run_task(self, step: Pointer, task: Index) -> None:
+        buffers = step.load_pointer(int(Step.BUFFERS), INDEX)
+        address = step.load(int(Step.FUNCTION))
+        _call(self.function, address, SIGNATURE, buffers, self.function.index(task), self.scratch)
+
+    def take_part(self) -> None:
+        function = self.function
+        for number in function.range(0, self.steps):
+            step = self.step(number)
+            tasks = step.load(int(Step.TASKS))
+            done = self.counters + number * (self.threads + 1) * LINE
+            # A lone task is the leader's: what it reads is most likely in the leader's cache.
+            with function.when((tasks > 1) | self.thread.equals(0)):
+                finished = [function.index(0)]
+                for turn in function.range(0, self.threads, carrying=finished):
+                    self._drain(step, tasks, done, (self.thread + turn) % self.threads, finished)
+                with function.when(finished[0] > 0):
+                    _add(done, finished[0])
+            self.wait_until(done, tasks.equals)
+
+    def _drain(
+        self, step: Pointer, tasks: Vector, done: Pointer, owner: Vector, finished: list[Vector]
+    ) -> None:
+        start, stop = (
+            (part * tasks + self.threads - 1) // self.threads for part in (owner, owner + 1)
+        )
+        taken = done + (owner + 1) * LINE
+        with self.function.repeat(finished) as loop:
+            # Reading first leaves the line shared when there is nothing to take.
+            loop.leave_when(start + _read(taken) >= stop)
+            task = start + _add(taken, self.function.index(1))
+            loop.leave_when(task >= stop)
+            self.run_task(step, task)
+            finished[0] += 1
+
+    def wait_until(self, word: Pointer, is_ready: Callable[[Vector], Vector]) -> None:
+        spins = [self.function.index(0)]
+        with self.function.repeat(spins) as loop:
+            loop.leave_when(is_ready(_read(word)))
+            relax(self.function)
+            # With more threads than cores, the thread that this one waits for needs the core.
+            with self.function.when(spins[0] > _SPINS_BEFORE_YIELDING):
+                _call(
+                    self.function,
+                    self.words.load(int(Header.YIELD)),
+                    ir.FunctionType(ir.IntType(32), []),
+                )
+            spins[0] += 1
+
+
+@dataclass(frozen=True)
+class RunAlone(Kernel):
+    """Takes a program as its table."""
+
+    def emit(self, function: Function) -> None:
+        program = _Program(function, function.table, 0)
+        for number in function.range(0, program.steps):
+            step = program.step(number)
+            for task in function.range(0, step.load(int(Step.TASKS))):
+                program.run_task(step, task)
+
+
+@dataclass(frozen=True)
+class Lead(Kernel):
+    """Takes a program as its table, and a team as its scratch."""
+
+    def emit(self, function: Function) -> None:
+        program, team = _Program(function, function.table, 0), function.scratch.view(INDEX)
+        for line in function.range(0, program.steps * (program.threads + 1)):
+            program.counters.store(line * LINE, function.index(0))
+        address = function.builder.ptrtoint(function.table.value, ir.IntType(64))
+        team.store(int(Team.PROGRAM), Vector(function.builder, address, INDEX))
+        _add(team + int(Team.ROUND), function.index(1))
+        program.take_part()
+        _add(team + int(Team.ROUND), function.index(1))
+        # The program's memory may be freed or reused as soon as this returns.
+        program.wait_until(team + int(Team.HELPING), lambda helping: helping.equals(0))
+
+
+@dataclass(frozen=True)
+class Help(Kernel):
+    """Takes a team as its table, and the thread's number. Returns when no program comes."""
+
+    def emit(self, function: Function) -> None:
+        team = function.table
+        state = [function.index(0), function.index(0)]
+        with function.repeat(state) as loop:
+            last_round, spins = state
+            loop.leave_when(spins > _IDLE_SPINS)
+            current = _read(team + int(Team.ROUND))
+            is_new = (current & 1).equals(1) & current.equals(last_round).equals(0)
+            with function.when(is_new):
+                _add(team + int(Team.HELPING), function.index(1))
+                # Only now that the leader would wait for this thread is the program safe to read.
+                with function.when(_read(team + int(Team.ROUND)).equals(current)):
+                    _Program(
+                        function, team.load_pointer(int(Team.PROGRAM), INDEX), function.number
+                    ).take_part()
+                _add(team + int(Team.HELPING), function.index(-1))
+            relax(function)
+            state[:] = current, (spins + 1).replaced(is_new, 0)

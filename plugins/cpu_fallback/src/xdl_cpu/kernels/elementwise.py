@@ -1,0 +1,74 @@
+"""A formula at each element of strided operands: arithmetic, conversions, copies and transposes.
+
+Buffers: output, the operands, then the tables.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.values import Index, Pointer, at_most, divide
+from xdl_cpu.kernels.base import Kernel, pieces
+from xdl_cpu.kernels.terms import Scope, Term
+
+
+@dataclass(frozen=True)
+class Elementwise(Kernel):
+    shape: tuple[int, ...]
+    """Vectors run along the last axis."""
+    strides: tuple[tuple[int, ...], ...]
+    """Of the output, then of each operand."""
+    dtypes: tuple[str, ...]
+    """Of each buffer."""
+    formula: Term
+    lanes: int
+    split: int
+    """The axis that tasks cut into pieces. Each index of the axes before it is a task too."""
+    piece: int
+
+    @property
+    def tasks(self) -> int:
+        return math.prod(self.shape[: self.split]) * pieces(self.shape[self.split], self.piece)
+
+    def emit(self, function: Function) -> None:
+        buffers = [function.buffer(position, dtype) for position, dtype in enumerate(self.dtypes)]
+        pointers, tables = buffers[: len(self.strides)], buffers[len(self.strides) :]
+        length = self.shape[self.split]
+        rest, piece = divide(function.number, pieces(length, self.piece))
+        pointers = self._moved(
+            pointers, self.split, at_most(piece * self.piece, length - self.piece)
+        )
+        for axis in reversed(range(self.split)):
+            rest, index = divide(rest, self.shape[axis])
+            pointers = self._moved(pointers, axis, index)
+        for output, *operands in self._each_vector(function, pointers, self.split):
+            loaded = [
+                pointer.load(0, self.lanes, strides[-1])
+                for pointer, strides in zip(operands, self.strides[1:], strict=True)
+            ]
+            output.store(
+                0,
+                Scope(function, self.lanes, loaded, tables).emit(self.formula),
+                self.strides[0][-1],
+            )
+
+    def _moved(self, pointers: list[Pointer], axis: int, index: Index) -> list[Pointer]:
+        pairs = zip(pointers, self.strides, strict=True)
+        return [
+            pointer + index * strides[axis] if strides[axis] else pointer
+            for pointer, strides in pairs
+        ]
+
+    def _each_vector(
+        self, function: Function, pointers: list[Pointer], axis: int
+    ) -> Iterator[list[Pointer]]:
+        length = self.piece if axis == self.split else self.shape[axis]
+        if axis == len(self.shape) - 1:
+            for index in function.covering(length, self.lanes):
+                yield self._moved(pointers, axis, index)
+        else:
+            for index in function.range(0, length):
+                yield from self._each_vector(function, self._moved(pointers, axis, index), axis + 1)

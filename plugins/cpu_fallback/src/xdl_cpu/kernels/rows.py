@@ -1,0 +1,128 @@
+"""Operators along contiguous rows: Softmax and ArgMax. Buffers: input, output, then any table."""
+
+from __future__ import annotations
+
+import operator
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.instructions import across
+from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most
+from xdl_cpu.kernels import transcendental
+from xdl_cpu.kernels.base import Kernel, pieces
+
+
+@dataclass(frozen=True)
+class Rows(Kernel):
+    count: int
+    length: int
+    dtype: str
+    lanes: int
+    band: int
+
+    @property
+    def tasks(self) -> int:
+        return pieces(self.count, self.band)
+
+    def emit(self, function: Function) -> None:
+        source = function.buffer(0, self.dtype)
+        start = function.number * self.band
+        for index in function.range(start, at_most(start + self.band, self.count)):
+            row = source + index * self.length
+            largest = [row.load(0, self.lanes)]
+            for offset in function.covering(self.length, self.lanes, largest):
+                largest[0] = largest[0].at_least(row.load(offset, self.lanes))
+            self.emit_row(function, index, row, across(largest[0], Vector.at_least))
+
+    @abstractmethod
+    def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None: ...
+
+    def _each_once(self, function: Function, sums: list[Vector]) -> Iterator[tuple[Index, int]]:
+        """Loop over a row without overlap: whole vectors, then the rest as one narrower vector."""
+        whole = self.length - self.length % self.lanes
+        for offset in function.range(0, whole, self.lanes, sums):
+            yield offset, self.lanes
+        if whole < self.length:
+            yield whole, self.length - whole
+
+    def _added(self, total: Vector, addend: Vector) -> Vector:
+        return total + addend.shuffle(
+            [min(lane, addend.lanes) for lane in range(self.lanes)], addend.like(0)
+        )
+
+
+@dataclass(frozen=True)
+class Softmax(Rows):
+    beta: float
+
+    def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None:
+        output = function.buffer(1, np.float32) + index * self.length
+        sums = [function.constant(0, np.float32, self.lanes)]
+        for offset, lanes in self._each_once(function, sums):
+            exponentials = transcendental.exp((row.load(offset, lanes) - largest) * self.beta)
+            output.store(offset, exponentials)
+            sums[0] = self._added(sums[0], exponentials)
+        total = across(sums[0], operator.add)
+        for offset, lanes in self._each_once(function, []):
+            output.store(offset, output.load(offset, lanes) / total)
+
+
+@dataclass(frozen=True)
+class FixedPointSoftmax(Rows):
+    """The 8-bit Softmax of `operators.fixed_point`, from its table of exponentials."""
+
+    output_dtype: str
+
+    def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None:
+        output = function.buffer(1, self.output_dtype) + index * self.length
+        table = function.buffer(2, np.int64)
+
+        def exponential(offset: Index) -> Vector:
+            return table.load(largest.astype(np.int64) - row.load(offset).astype(np.int64))
+
+        sums = [function.index(0)]
+        for offset in function.range(0, self.length, carrying=sums):
+            sums[0] += (exponential(offset) + (1 << 11)) >> 12
+        bits = (sums[0].astype(np.float64).view(np.int64) >> 52) - 1022
+        inverse = self._half_reciprocal((sums[0] << (32 - bits)) >> 1).at_most(2**30) * 2
+        inverse, shift = inverse.at_most(2**31 - 1), bits + 3
+        limits = np.iinfo(self.output_dtype)
+        for offset in function.range(0, self.length):
+            steps = (
+                _multiply(inverse, exponential(offset)) + (shift.like(1) << (shift - 1))
+            ) >> shift
+            output.store(offset, (steps + limits.min).at_most(limits.max).astype(self.output_dtype))
+
+    @staticmethod
+    def _half_reciprocal(denominator: Vector) -> Vector:
+        estimate = _multiply(denominator, denominator.like(round(-8 / 17 * 2**31))) + round(
+            12 / 17 * 2**31
+        )
+        for _ in range(3):
+            estimate += _multiply(estimate, 2**29 - _multiply(denominator, estimate)) * 4
+        return estimate
+
+
+def _multiply(a: Vector, b: Vector) -> Vector:
+    return (a * b + 2**30) >> 31
+
+
+@dataclass(frozen=True)
+class ArgMax(Rows):
+    output_dtype: str
+
+    def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None:
+        # Positions as narrow as the data keep the whole search in one vector.
+        dtype = np.dtype("uint8" if self.length <= 256 and row.dtype.itemsize == 1 else "int32")
+        lane_numbers = function.constant(range(self.lanes), dtype, self.lanes)
+        first = [lane_numbers.like(self.length - 1)]
+        for offset in function.covering(self.length, self.lanes, first):
+            positions = lane_numbers + function.index(offset).astype(dtype)
+            is_below = row.load(offset, self.lanes) < largest
+            first[0] = first[0].at_most(positions.replaced(is_below, first[0]))
+        found = across(first[0], Vector.at_most)
+        function.buffer(1, self.output_dtype).store(index, found.astype(self.output_dtype))

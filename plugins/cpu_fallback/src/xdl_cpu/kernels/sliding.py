@@ -1,0 +1,174 @@
+"""The loop nest of operators that slide a window over each channel alone.
+
+A task is a band of output rows. Vectors run along the channels, and a tile of neighbouring pixels
+shares the input that it loads. Padding is skipped: rows by the bounds of a loop, and columns by
+generating the tiles at the edges separately.
+"""
+
+from __future__ import annotations
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide
+from xdl_cpu.kernels.base import Axis, Kernel, Strides, pieces
+
+# For each input column that a tile reads, counted from its first window: (pixel, tap) pairs.
+_Uses = tuple[tuple[int, tuple[tuple[int, int], ...]], ...]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Where the tile that is being generated lies."""
+
+    function: Function
+    row: Index
+    column: Index
+    block: Index
+    """The number of its vector of channels."""
+
+
+@dataclass(frozen=True)
+class Sliding(Kernel):
+    """Buffers: input, output, then the subclass's own."""
+
+    images: int
+    rows: Axis
+    columns: Axis
+    channels: int
+    source: Strides
+    source_dtype: str
+    output_stride: int
+    lanes: int
+    pixels: int
+    band: int
+
+    @property
+    @abstractmethod
+    def output_dtype(self) -> str: ...
+
+    @abstractmethod
+    def prepare(self, function: Function) -> Sequence[Pointer]:
+        """Return the subclass's buffers."""
+
+    @abstractmethod
+    def initial(self, tile: Tile, buffers: Sequence[Pointer]) -> Vector: ...
+
+    @abstractmethod
+    def widen(self, tile: Tile, loaded: Vector) -> Vector: ...
+
+    @abstractmethod
+    def combiner(
+        self, tile: Tile, buffers: Sequence[Pointer], row_tap: Index
+    ) -> Callable[[Vector, Vector, int], Vector]:
+        """Return what adds an input to a total, given the column of the window that it is in."""
+
+    @abstractmethod
+    def finish(
+        self, tile: Tile, buffers: Sequence[Pointer], totals: Sequence[Vector]
+    ) -> list[Vector]: ...
+
+    @property
+    def tasks(self) -> int:
+        return self.images * pieces(self.rows.outputs, self.band)
+
+    @property
+    def block_starts(self) -> list[int]:
+        """The first channel of each vector. The last vector overlaps the one before."""
+        return [
+            min(start, self.channels - self.lanes) for start in range(0, self.channels, self.lanes)
+        ]
+
+    def emit(self, function: Function) -> None:
+        rows, columns = self.rows, self.columns
+        image, band = divide(function.number, pieces(rows.outputs, self.band))
+        source = function.buffer(0, self.source_dtype) + image * self.source.image
+        output = function.buffer(1, self.output_dtype)
+        buffers = self.prepare(function)
+        for row in function.range(band * self.band, at_most((band + 1) * self.band, rows.outputs)):
+            top = row * rows.stride - rows.before
+            taps = self._rows_inside(function, top)
+            line = output + (image * rows.outputs + row) * (columns.outputs * self.output_stride)
+            for start, stop, pixels, uses in self._stretches():
+                for column in function.range(start, stop, pixels):
+                    corner = source + (
+                        top * self.source.row
+                        + (column * columns.stride - columns.before) * self.source.pixel
+                    )
+                    for block in function.range(0, len(self.block_starts)):
+                        channel = block * self.lanes
+                        if self.channels % self.lanes:
+                            channel = at_most(channel, self.channels - self.lanes)
+                        tile = Tile(function, row, column, block)
+                        totals = [self.initial(tile, buffers)] * pixels
+                        self._accumulate(
+                            tile,
+                            buffers,
+                            totals,
+                            corner + channel * self.source.channel,
+                            taps,
+                            uses,
+                        )
+                        place = line + (column * self.output_stride + channel)
+                        for pixel, result in enumerate(self.finish(tile, buffers, totals)):
+                            place.store(pixel * self.output_stride, result)
+
+    def _rows_inside(self, function: Function, top: Index) -> tuple[Index, Index]:
+        """Return the range of the window's rows that lie in the image."""
+        rows = self.rows
+        if not rows.is_padded:
+            return 0, rows.taps
+        above, within = (
+            function.index(0 - top).at_least(0),
+            function.index(rows.size - top).at_least(0),
+        )
+        rounding = rows.dilation - 1
+        return (above + rounding) // rows.dilation, ((within + rounding) // rows.dilation).at_most(
+            rows.taps
+        )
+
+    def _stretches(self) -> Iterator[tuple[int, int, int, _Uses]]:
+        """Yield the stretches of a row in which every tile has the same code."""
+        count = pieces(self.columns.outputs, self.pixels)
+        narrow, wider = divmod(self.columns.outputs, count)
+        widths = [narrow + 1] * wider + [narrow] * (count - wider)
+        starts = itertools.accumulate(widths, initial=0)
+        shapes = (
+            (width, self._uses(start, width)) for start, width in zip(starts, widths, strict=False)
+        )
+        start = 0
+        for (width, uses), tiles in itertools.groupby(shapes):
+            stop = start + width * len(list(tiles))
+            yield start, stop, width, uses
+            start = stop
+
+    def _uses(self, column: int, pixels: int) -> _Uses:
+        columns = self.columns
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for pixel, tap in itertools.product(range(pixels), range(columns.taps)):
+            offset = pixel * columns.stride + tap * columns.dilation
+            if 0 <= column * columns.stride - columns.before + offset < columns.size:
+                uses.setdefault(offset, []).append((pixel, tap))
+        return tuple((offset, tuple(uses[offset])) for offset in sorted(uses))
+
+    def _accumulate(
+        self,
+        tile: Tile,
+        buffers: Sequence[Pointer],
+        totals: list[Vector],
+        corner: Pointer,
+        taps: tuple[Index, Index],
+        uses: _Uses,
+    ) -> None:
+        for row_tap in tile.function.range(*taps, carrying=totals):
+            line = corner + row_tap * (self.rows.dilation * self.source.row)
+            combine = self.combiner(tile, buffers, row_tap)
+            for offset, users in uses:
+                seen = self.widen(
+                    tile, line.load(offset * self.source.pixel, self.lanes, self.source.channel)
+                )
+                for pixel, tap in users:
+                    totals[pixel] = combine(totals[pixel], seen, tap)

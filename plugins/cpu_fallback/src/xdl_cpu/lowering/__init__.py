@@ -1,0 +1,47 @@
+"""From a graph to a schedule: kernels over strided views, and NumPy steps for the rest."""
+
+from __future__ import annotations
+
+from xdl.ir import Graph, Node
+from xdl.plugin import Operators
+from xdl_cpu.codegen.targets import Target
+from xdl_cpu.lowering import convolution, elementwise, movement, pooling, resize, rows
+from xdl_cpu.lowering.schedule import Lower, Schedule, is_planned
+
+# Each returns whether it took the node, and adds no step for a node that it does not take.
+LOWERINGS: dict[str, Lower] = {
+    **convolution.LOWERINGS,
+    **elementwise.LOWERINGS,
+    **movement.LOWERINGS,
+    **pooling.LOWERINGS,
+    **resize.LOWERINGS,
+    **rows.LOWERINGS,
+}
+
+
+def lower(graph: Graph, operators: Operators, target: Target, threads: int) -> Schedule:
+    schedule = Schedule(graph, operators, target, threads)
+    eligible = dict.fromkeys(node for node in graph.nodes if _is_eligible(node, operators))
+    movement.reserve_places(schedule, list(eligible))
+    residual_sums = convolution.find_residual_sums(schedule, eligible)
+    deferred = set(residual_sums.values())
+    for node in graph.nodes:
+        schedule.node = node
+        if node in residual_sums:
+            convolution.lower_with_residual(schedule, residual_sums[node], node)
+        elif node not in deferred and not (
+            node in eligible and LOWERINGS[node.kind](schedule, node)
+        ):
+            schedule.add_numpy_step(node)
+    elementwise.make_outputs_contiguous(schedule)
+    return schedule
+
+
+def _is_eligible(node: Node, operators: Operators) -> bool:
+    # A plugin that overrides a standard operator means its own function to run.
+    is_ours = operators[node.kind].function.__module__.startswith("xdl_cpu.")
+    values = (*node.operands, *node.outputs)
+    has_elements = all(
+        is_planned(value) and (value.size or value.data is not None) for value in values
+    )
+    return is_ours and node.kind in LOWERINGS and has_elements

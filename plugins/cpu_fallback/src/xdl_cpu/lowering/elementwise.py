@@ -1,0 +1,195 @@
+"""Lowers arithmetic, activations and conversions to formulas."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Node, Value
+from xdl.plugin import evaluate
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering.schedule import Lower, Schedule
+from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.windows import channel_axis
+
+
+def _folding(op: str) -> Callable[..., Term]:
+    return lambda *terms: functools.reduce(lambda a, b: a.apply(op, b), terms)
+
+
+def _unary(op: str) -> Callable[[Term], Term]:
+    return lambda x: x.apply(op)
+
+
+def _hard_sigmoid(x: Term, alpha: float = 0.2, beta: float = 0.5) -> Term:
+    return (x * alpha + beta).apply("clip", 0.0, 1.0)
+
+
+def _clip(x: Term, low: Term | None = None, high: Term | None = None) -> Term:
+    x = x if low is None else x.apply("maximum", low)
+    return x if high is None else x.apply("minimum", high)
+
+
+# Each takes its operator's inputs and attributes, like the NumPy function that it mirrors.
+_FORMULAS: dict[str, Callable[..., Term]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.truediv,
+    "Sum": _folding("add"),
+    "Max": _folding("maximum"),
+    "Min": _folding("minimum"),
+    "Abs": _unary("absolute"),
+    "Neg": _unary("negate"),
+    "Exp": _unary("exp"),
+    "Sqrt": _unary("square_root"),
+    "Tanh": _unary("tanh"),
+    "Sigmoid": _unary("sigmoid"),
+    "Reciprocal": lambda x: Term.number(1) / x,
+    "Relu": lambda x: x.apply("clip", 0.0, math.inf),
+    "Clip": _clip,
+    "LeakyRelu": lambda x, alpha=0.01: x.apply("if_negative", x * alpha),
+    "PRelu": lambda x, slope: x.apply("if_negative", x * slope),
+    "Elu": lambda x, alpha=1.0: x.apply("if_negative", (x.apply("exp") - 1.0) * alpha),
+    "HardSigmoid": _hard_sigmoid,
+    "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
+}
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+# These have no formula, but on eight bits they are a table like any other.
+_TABLE_ONLY = ("Log", "Floor", "Ceil", "Pow")
+_ACCUMULATORS: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Sum": lambda first, *others: sum(others, first),
+    "QuantizeLinear": lambda x: x,
+}
+
+
+def _add(
+    schedule: Schedule, node: Node, formula: Term, operands: Sequence[View], *tables: View
+) -> bool:
+    result = node.outputs[0]
+    # Following an operand's order keeps reads and writes sequential.
+    whole = [view for view in operands if view.shape == result.shape and view.buffer.data is None]
+    output = schedule.destination(result, whole[0].order if whole else None)
+    formulas.add_formula(schedule, output, formula, operands, tables)
+    return True
+
+
+def _lower_formula(schedule: Schedule, node: Node) -> bool:
+    if _lower_table(schedule, node):
+        return True
+    if node.arithmetic.output is not None:
+        return _lower_integer(schedule, node)
+    is_conversion = node.kind in _CONVERSIONS and len(node.operands) == 1
+    variables = [value for value in node.operands if value.data is None]
+    if not (is_conversion or node.kind in _FORMULAS):
+        return False
+    if not all(map(formulas.is_real_or_quantized, (*variables, *node.outputs))):
+        return False
+    operands: list[View] = []
+    terms = [value and _real_operand(schedule, value, operands) for value in node.inputs]
+    real = terms[0] if is_conversion else _FORMULAS[node.kind](*terms, **node.attributes)
+    assert real is not None
+    return _add(schedule, node, formulas.stored_result(node, real), operands)
+
+
+def _real_operand(schedule: Schedule, value: Value, operands: list[View]) -> Term:
+    stored = Term.operand(len(operands))
+    if value.data is None:
+        operands.append(schedule.view(value))
+        return formulas.dequantized(value, stored)
+    real = value.quantization.dequantize(value.data) if value.quantization else value.data
+    if real.size == 1:
+        return Term.number(float(real.item()))
+    operands.append(View.constant(real))
+    return stored
+
+
+def _lower_table(schedule: Schedule, node: Node) -> bool:
+    """Tabulate a function of one 8-bit tensor with its reference kernel, which makes it exact."""
+    source = node.input(0)
+    others_are_numbers = all(
+        value.data is not None and value.size == 1 for value in node.operands[1:]
+    )
+    has_arithmetic = node.kind in (*_CONVERSIONS, *_ACCUMULATORS)
+    if has_arithmetic or not (formulas.is_eight_bit(source) and others_are_numbers):
+        return False
+    if not formulas.is_real_or_quantized(node.outputs[0]):
+        return False
+    codes = np.arange(256, dtype=np.uint8).view(source.static_dtype)
+    constants = [value and value.copy() for value in node.inputs[1:]]
+    probe = node.copy([source.copy(), *constants], [node.outputs[0].copy()])
+    probe.input(0).shape = probe.outputs[0].shape = codes.shape
+    numbers = [None if value is None else np.asarray(value.data).reshape(()) for value in constants]
+    (table,) = evaluate(probe, schedule.operators[node.kind], [codes, *numbers])
+    return _add(
+        schedule,
+        node,
+        Term.operand(0).apply("look_up", 0),
+        [schedule.view(source)],
+        View.constant(table),
+    )
+
+
+def _lower_integer(schedule: Schedule, node: Node) -> bool:
+    arithmetic, values = node.arithmetic, (*node.operands, *node.outputs)
+    if node.kind not in _ACCUMULATORS or arithmetic.output is None:
+        return False
+    if not all(value.quantization and formulas.is_real_or_quantized(value) for value in values):
+        return False
+    if any(rescale.multiplier.size > 1 for rescale in (arithmetic.output, *arithmetic.inputs)):
+        return False
+    terms = [
+        formulas.centred(value, Term.operand(index)) for index, value in enumerate(node.operands)
+    ]
+    bounds = [formulas.magnitude(value) for value in node.operands]
+    for index, rescale in enumerate(
+        arithmetic.inputs if node.kind in ("Add", "Sub", "Sum") else ()
+    ):
+        terms[index] = formulas.rescaled(terms[index], rescale, bounds[index])
+        bounds[index] = int(bounds[index] * rescale.ratio[0]) + 2
+    bound = math.prod(bounds) if node.kind == "Mul" else sum(bounds)
+    steps = formulas.rescaled(_ACCUMULATORS[node.kind](*terms), arithmetic.output, bound)
+    operands = [schedule.view(value) for value in node.operands]
+    return _add(schedule, node, steps.apply("narrow", formulas.narrowing(node)), operands)
+
+
+def _lower_batch_normalization(schedule: Schedule, node: Node) -> bool:
+    source, *parameters = node.operands
+    if not all(map(formulas.is_real_or_quantized, (source, *node.outputs))):
+        return False
+    if any(value.data is None or value.dtype != np.float32 for value in parameters):
+        return False
+    rank = len(source.static_shape)
+    along = [-1] + [1] * (rank - 1 - channel_axis(node.attributes["layout"], rank))
+    scale, bias, mean, variance = (np.asarray(value.data).reshape(along) for value in parameters)
+    with np.errstate(all="ignore"):
+        factor = scale / np.sqrt(variance + node.attributes["epsilon"])
+    x = formulas.dequantized(source, Term.operand(0))
+    real = (x - Term.operand(1)) * Term.operand(2) + Term.operand(3)
+    operands = [schedule.view(source), *map(View.constant, (mean, factor, bias))]
+    return _add(schedule, node, formulas.stored_result(node, real), operands)
+
+
+def make_outputs_contiguous(schedule: Schedule) -> None:
+    """Put each output in the order that the caller gets, which NumPy would do more slowly."""
+    schedule.node = None
+    for value in schedule.graph.outputs:
+        if (view := schedule.views.get(value)) is not None:
+            schedule.results[value] = (
+                view if view.is_contiguous else formulas.copied(schedule, view)
+            )
+
+
+LOWERINGS: dict[str, Lower] = {
+    **dict.fromkeys((*_FORMULAS, *_CONVERSIONS, *_TABLE_ONLY), _lower_formula),
+    "BatchNormalization": _lower_batch_normalization,
+}

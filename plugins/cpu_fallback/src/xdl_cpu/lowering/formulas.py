@@ -1,0 +1,141 @@
+"""Schedules a formula over views, and writes the formulas that quantization needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from xdl.ir import Method, Node, Rescale, Value
+from xdl.plugin import integer_bounds
+from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.elementwise import Elementwise
+from xdl_cpu.kernels.rescaling import Narrowing, Rescaler
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering.schedule import Schedule
+from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.integer import quantization_of
+
+
+def fitting_lanes(length: int, widest: int) -> int:
+    """Return the widest power of two that fits both. Very short rows are one vector."""
+    return length if length < 4 else min(widest, 1 << (length.bit_length() - 1))
+
+
+def add_formula(
+    schedule: Schedule,
+    output: View,
+    formula: Term,
+    operands: Sequence[View],
+    tables: Sequence[View] = (),
+) -> None:
+    """Write `formula` of the operands, which are broadcast, to each element of the output."""
+    if not output.size:
+        return
+    views = [output, *(operand.broadcast(output.shape) for operand in operands)]
+    shape, strides = _merge_axes([view.transposed(output.order) for view in views])
+    # Narrow results come two or four vectors at a time, to fill a register when they are packed.
+    factor = 4 if formula.op == "operand" else 2
+    widest = schedule.target.lanes * max(min(4 // output.dtype.itemsize, factor), 1)
+    if tables or any(steps[-1] not in (0, 1, 2) for steps in strides):
+        widest = 1 if tables else 4
+    lanes = fitting_lanes(shape[-1], widest) if widest > 1 else 1
+    wanted = schedule.tasks_for(output.size * (0.25 if formula.op == "operand" else 0.5))
+    split = next(
+        (axis for axis in range(len(shape)) if math.prod(shape[: axis + 1]) >= wanted),
+        len(shape) - 1,
+    )
+    piece = pieces(shape[split], pieces(wanted, math.prod(shape[:split])))
+    if split == len(shape) - 1:
+        piece = min(pieces(piece, lanes) * lanes, shape[split])
+    dtypes = tuple(view.dtype.name for view in (*views, *tables))
+    schedule.add(Elementwise(shape, strides, dtypes, formula, lanes, split, piece), *views, *tables)
+
+
+def add_copy(schedule: Schedule, output: View, source: View) -> None:
+    if output != source:
+        bits = f"u{output.dtype.itemsize}"
+        add_formula(schedule, output.as_dtype(bits), Term.operand(0), [source.as_dtype(bits)])
+
+
+def copied(schedule: Schedule, source: View, order: Sequence[int] | None = None) -> View:
+    copy = View.allocate(source.shape, source.dtype, order)
+    add_copy(schedule, copy, source)
+    return copy
+
+
+def _merge_axes(views: Sequence[View]) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
+    """Join the neighbouring axes that have no gap between them in any view."""
+    sizes, steps = [1], [[0] * len(views)]
+    for axis, size in enumerate(views[0].shape):
+        inner = [view.strides[axis] for view in views]
+        if size == 1:
+            continue
+        if sizes[-1] == 1 or steps[-1] == [stride * size for stride in inner]:
+            sizes[-1], steps[-1] = sizes[-1] * size, inner
+        else:
+            sizes.append(size)
+            steps.append(inner)
+    return tuple(sizes), tuple(zip(*steps, strict=True))
+
+
+def is_real_or_quantized(value: Value) -> bool:
+    """Whether the kernels can read and write a value's real numbers."""
+    if value.quantization is None:
+        return value.dtype == np.float32
+    return value.quantization.axis is None and value.static_dtype.itemsize <= 2
+
+
+def is_eight_bit(value: Value) -> bool:
+    return (
+        value.quantization is not None
+        and is_real_or_quantized(value)
+        and value.static_dtype.itemsize == 1
+    )
+
+
+def zero_point(value: Value) -> int:
+    return 0 if value.quantization is None else int(value.quantization.zero_point[0])
+
+
+def magnitude(value: Value) -> int:
+    """Return how far a quantized value's integers can lie from its zero point."""
+    limits = np.iinfo(value.static_dtype)
+    return max(int(limits.max) - zero_point(value), zero_point(value) - int(limits.min))
+
+
+def centred(value: Value, stored: Term) -> Term:
+    return stored.apply("convert", "int32") - zero_point(value)
+
+
+def dequantized(value: Value, stored: Term) -> Term:
+    if value.quantization is None:
+        return stored
+    return centred(value, stored).apply("convert", "float32") * float(value.quantization.scale[0])
+
+
+def narrowing(node: Node) -> Narrowing:
+    output = node.outputs[0]
+    return Narrowing(output.static_dtype.name, zero_point(output), *integer_bounds(node))
+
+
+def stored_result(node: Node, real: Term) -> Term:
+    """From a node's real result to what it stores: clamped, and quantized if its output is."""
+    if node.clamp is not None:
+        real = real.apply("clip", *node.clamp)
+    output = node.outputs[0]
+    if output.quantization is None:
+        return real
+    scale = quantization_of(output).scale[0]
+    is_reciprocal = node.arithmetic.method is Method.RECIPROCAL
+    steps = real * float(np.float32(1) / scale) if is_reciprocal else real / float(scale)
+    limits = np.iinfo(output.static_dtype)
+    saturation = Narrowing(limits.dtype.name, zero_point(output), int(limits.min), int(limits.max))
+    return steps.apply("round", node.arithmetic.rounding).apply("narrow", saturation)
+
+
+def rescaled(accumulator: Term, rescale: Rescale, bound: int) -> Term:
+    """Apply a rescale that is the same for every channel to an accumulator within `bound`."""
+    rescaler, table = Rescaler.plan(rescale, bound)
+    return accumulator.apply("rescale", rescaler, tuple(table[:, 0].tolist()))

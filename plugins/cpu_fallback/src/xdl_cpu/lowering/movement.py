@@ -1,0 +1,207 @@
+"""Lowers operators that only move data: to a change of view where possible, else to copies."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from xdl.ir import Method, Node, Value
+from xdl.plugin import keeps_integers
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering.schedule import Lower, Schedule
+from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.indexing import pad_widths
+from xdl_cpu.operators.integer import quantization_of
+
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+
+
+def _only_moves(schedule: Schedule, node: Node) -> bool:
+    if node.clamp is not None or any(value.data is None for value in node.operands[1:]):
+        return False
+    return not node.is_quantized or keeps_integers(node, schedule.operators[node.kind])
+
+
+def _lower_reshape(schedule: Schedule, node: Node) -> bool:
+    if not _only_moves(schedule, node):
+        return False
+    source, result = schedule.view(node.input(0)), node.outputs[0]
+    if view := source.reshaped(result.static_shape):
+        schedule.views[result] = view
+        return True
+    # A copy is due, so it may as well go where the result is wanted.
+    contiguous = View.allocate(result.static_shape, result.static_dtype)
+    for view in (schedule.places.get(result), schedule.allocate(result), contiguous):
+        if view and (in_source_shape := view.reshaped(source.shape)):
+            schedule.views[result] = view
+            formulas.add_copy(schedule, in_source_shape, source)
+            break
+    return True
+
+
+def _lower_view(schedule: Schedule, node: Node) -> bool:
+    """Lower an operator whose NumPy function returns views, by seeing which views it returns."""
+    if not _only_moves(schedule, node):
+        return False
+    source = schedule.view(node.input(0))
+    # Nothing reads this array: only its address and strides matter.
+    stand_in = np.lib.stride_tricks.as_strided(np.zeros(1, np.uint8), source.shape, source.strides)
+    constants = [value and value.data for value in node.inputs[1:]]
+    returned = schedule.operators[node.kind](stand_in, *constants, **node.attributes)
+    for value, array in zip(
+        node.outputs, returned if isinstance(returned, list) else [returned], strict=True
+    ):
+        offset = source.offset + array.ctypes.data - stand_in.ctypes.data
+        schedule.views[value] = View(
+            source.buffer, source.dtype, offset, array.shape, array.strides
+        )
+    return True
+
+
+def _lower_gather(schedule: Schedule, node: Node) -> bool:
+    if not _only_moves(schedule, node) or len(node.input(1).static_shape) > 1:
+        return False
+    source, axis = schedule.view(node.input(0)), node.attributes["axis"]
+    indices = np.asarray(node.input(1).data, np.int64).ravel() % source.shape[axis]
+    steps = set(np.diff(indices).tolist()) or {1}
+    if len(steps) > 1:
+        return False
+    picked = source.sliced(axis, int(indices[0]), len(indices), steps.pop())
+    view = picked.reshaped(node.outputs[0].static_shape)
+    assert view is not None
+    schedule.views[node.outputs[0]] = view
+    return True
+
+
+def _is_stored_alike(a: Value, b: Value) -> bool:
+    return a.dtype == b.dtype and a.quantization == b.quantization
+
+
+def _concatenated_parts(node: Node, whole: View) -> Iterator[tuple[Value, View]]:
+    axis = node.attributes["axis"]
+    lengths = [value.static_shape[axis] for value in node.operands]
+    starts = itertools.accumulate(lengths, initial=0)
+    for value, start, length in zip(node.operands, starts, lengths, strict=False):
+        yield value, whole.sliced(axis, start, length)
+
+
+def _concatenated_formula(node: Node, part: Value) -> Term:
+    result = node.outputs[0]
+    if node.arithmetic.method is not Method.RECIPROCAL:
+        return formulas.stored_result(node, formulas.dequantized(part, Term.operand(0)))
+    ratio = quantization_of(part).scale[0] * (np.float32(1) / quantization_of(result).scale[0])
+    real = Term.operand(0).apply("convert", "float32") * float(ratio)
+    steps = real - float(np.float32(formulas.zero_point(part)) * ratio)
+    return steps.apply("round", node.arithmetic.rounding).apply("narrow", formulas.narrowing(node))
+
+
+def _lower_concat(schedule: Schedule, node: Node) -> bool:
+    result = node.outputs[0]
+    converts = [
+        value for value in node.operands if node.clamp or not _is_stored_alike(value, result)
+    ]
+    if converts and not all(map(formulas.is_real_or_quantized, (*converts, result))):
+        return False
+    for value, part in _concatenated_parts(node, schedule.destination(result)):
+        if value in converts:
+            formulas.add_formula(
+                schedule, part, _concatenated_formula(node, value), [schedule.view(value)]
+            )
+        else:
+            formulas.add_copy(schedule, part, schedule.view(value))
+    return True
+
+
+def _constant_padding(node: Node) -> list[tuple[int, int]] | None:
+    source, result = node.input(0), node.outputs[0]
+    if node.attributes.get("mode", "constant") != "constant" or node.clamp:
+        return None
+    if any(value.data is None for value in node.operands[1:]) or not _is_stored_alike(
+        source, result
+    ):
+        return None
+    if source.quantization is not None and source.quantization.axis is not None:
+        return None
+    axes = node.optional_input(3)
+    widths = pad_widths(
+        len(source.static_shape), np.asarray(node.input(1).data), axes.data if axes else None
+    )
+    return widths if np.min(widths, initial=0) >= 0 else None
+
+
+def _interior(whole: View, widths: Sequence[tuple[int, int]]) -> View:
+    for axis, (before, after) in enumerate(widths):
+        whole = whole.sliced(axis, before, whole.shape[axis] - before - after)
+    return whole
+
+
+def _lower_pad(schedule: Schedule, node: Node) -> bool:
+    if (widths := _constant_padding(node)) is None:
+        return False
+    result, given = node.outputs[0], node.optional_input(2)
+    fill = np.zeros(()) if given is None else np.asarray(given.data).reshape(())
+    if given is not None and given.quantization is not None:
+        fill = given.quantization.dequantize(fill)
+    if result.quantization is not None:
+        fill = result.quantization.quantize(fill, result.static_dtype, node.arithmetic.rounding)
+    filler = View.constant(fill.astype(result.static_dtype))
+    rest = schedule.destination(result)
+    for axis, (before, after) in enumerate(widths):
+        length = rest.shape[axis]
+        formulas.add_copy(schedule, rest.sliced(axis, 0, before), filler)
+        formulas.add_copy(schedule, rest.sliced(axis, length - after, after), filler)
+        rest = rest.sliced(axis, before, length - before - after)
+    formulas.add_copy(schedule, rest, schedule.view(node.input(0)))
+    return True
+
+
+def _places_in_concat(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
+    result = node.outputs[0]
+    whole = schedule.places.setdefault(result, schedule.allocate(result))
+    for value, part in _concatenated_parts(node, whole):
+        if node.clamp is None and _is_stored_alike(value, result):
+            yield value, part
+
+
+def _place_in_pad(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
+    if (widths := _constant_padding(node)) is not None:
+        whole = schedule.places.setdefault(node.outputs[0], schedule.allocate(node.outputs[0]))
+        yield node.input(0), _interior(whole, widths)
+
+
+def _place_before_reshape(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
+    if (place := schedule.places.get(node.outputs[0])) and _only_moves(schedule, node):
+        yield node.input(0), place.reshaped(node.input(0).static_shape)
+
+
+def _place_before_transpose(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
+    if (place := schedule.places.get(node.outputs[0])) and _only_moves(schedule, node):
+        yield node.input(0), place.transposed(np.argsort(node.attributes["perm"]).tolist())
+
+
+_PLACES: dict[str, Callable[[Schedule, Node], Iterator[tuple[Value, View | None]]]] = {
+    "Concat": _places_in_concat,
+    "Pad": _place_in_pad,
+    "Transpose": _place_before_transpose,
+    **dict.fromkeys(_RESHAPES, _place_before_reshape),
+}
+
+
+def reserve_places(schedule: Schedule, nodes: Sequence[Node]) -> None:
+    """Ask the producers of a Concat's or a Pad's inputs to write straight into its result."""
+    for node in reversed(nodes):
+        for value, place in _PLACES[node.kind](schedule, node) if node.kind in _PLACES else ():
+            if place is not None:
+                schedule.places.setdefault(value, place)
+
+
+LOWERINGS: dict[str, Lower] = {
+    **dict.fromkeys(_RESHAPES, _lower_reshape),
+    **dict.fromkeys(("Transpose", "Slice", "Split", "Expand"), _lower_view),
+    "Gather": _lower_gather,
+    "Concat": _lower_concat,
+    "Pad": _lower_pad,
+}

@@ -1,0 +1,154 @@
+"""Lowers pools, and the means and maxima that are pools over a whole plane."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Method, Node, Rescale
+from xdl.plugin import Array, keeps_integers
+from xdl_cpu.kernels.base import Axis
+from xdl_cpu.kernels.pooling import Pool
+from xdl_cpu.kernels.rescaling import Narrowing
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering.images import WIDEST_WINDOW, images_of, sliding_fields, window_axes
+from xdl_cpu.lowering.schedule import Lower, Schedule
+from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.reduction import mean_rescale, reduced_axes
+from xdl_cpu.operators.windows import Window, channel_axis, split_shape
+
+_TOTAL, _COUNT = Term.operand(0), Term.operand(1)
+# Longer float32 sums drift by more than a rounding or two.
+_LONGEST_FLOAT32_SUM = 256
+
+
+def _maximum(schedule: Schedule, node: Node) -> dict[str, Any]:
+    source = node.input(0)
+    if not keeps_integers(node, schedule.operators[node.kind]):
+        element, dtype = formulas.dequantized(source, Term.operand(0)), "float32"
+        result = formulas.stored_result(node, _TOTAL)
+    else:
+        narrowing = formulas.narrowing(node)
+        element, dtype = Term.operand(0), narrowing.dtype
+        result = _TOTAL.apply("clip", narrowing.low, narrowing.high)
+    return {"takes_maximum": True, "total_dtype": dtype, "element": element, "result": result}
+
+
+def _average(node: Node, rescale: Rescale | None, taps: int) -> dict[str, Any]:
+    source = node.input(0)
+    if node.kind == "AveragePool" and node.arithmetic.method is Method.RAW:
+        element, dtype = Term.operand(0), "int32"
+        mean = _TOTAL.apply("convert", "float64") / _COUNT.apply("convert", "float64")
+        bounds = formulas.narrowing(node)
+        result = mean.apply("round", node.arithmetic.rounding)
+        result = result.apply("narrow", Narrowing(bounds.dtype, 0, bounds.low, bounds.high))
+    elif rescale is not None:
+        element, dtype = formulas.centred(source, Term.operand(0)), "int32"
+        result = formulas.rescaled(_TOTAL, rescale, taps * formulas.magnitude(source))
+        result = result.apply("narrow", formulas.narrowing(node))
+    else:
+        element = formulas.dequantized(source, Term.operand(0))
+        dtype = "float64" if node.is_quantized or taps > _LONGEST_FLOAT32_SUM else "float32"
+        mean = _TOTAL / _COUNT.apply("convert", dtype)
+        result = formulas.stored_result(node, mean.apply("convert", "float32"))
+    return {"takes_maximum": False, "total_dtype": dtype, "element": element, "result": result}
+
+
+def _has_kernel(node: Node) -> bool:
+    rescale, ends = node.arithmetic.output, (node.input(0), node.outputs[0])
+    is_integer = rescale is not None or node.arithmetic.method in (Method.RAW, Method.FIXED_POINT)
+    if is_integer and not all(map(formulas.is_eight_bit, ends)):
+        return False
+    return all(map(formulas.is_real_or_quantized, ends)) and (
+        rescale is None or rescale.multiplier.size == 1
+    )
+
+
+def _add_pool(
+    schedule: Schedule,
+    node: Node,
+    images: View,
+    window: tuple[Axis, Axis],
+    output: View,
+    counts: Array,
+) -> None:
+    taps = window[0].taps * window[1].taps
+    if "Max" in node.kind:
+        reduction = _maximum(schedule, node)
+    else:
+        rescale = mean_rescale(node, taps) if node.kind == "ReduceMean" else node.arithmetic.output
+        reduction = _average(node, rescale, taps)
+    # A lone total would wait on each addition, so it takes several registers instead.
+    registers = 4 if window[1].outputs == 1 else 1
+    widest = registers * schedule.target.lanes * 4 // np.dtype(reduction["total_dtype"]).itemsize
+    fields = sliding_fields(
+        schedule, images, *window, output, formulas.fitting_lanes(images.shape[3], widest)
+    )
+    kernel = Pool(**fields, **reduction, result_dtype=output.dtype.name)
+    schedule.add(kernel, images, output, View.constant(np.maximum(counts, 1).astype(np.float32)))
+
+
+def _lower_window(schedule: Schedule, node: Node) -> bool:
+    source, layout = node.input(0), node.attributes["layout"]
+    sizes = split_shape(source.static_shape, layout)[2]
+    window = Window.of(sizes, node.attributes)
+    if (
+        window.kernel == sizes
+        and not any((*window.before, *window.after))
+        and max(window.dilations) == 1
+    ):
+        return _lower_plane(schedule, node)
+    if len(sizes) > 2 or window.kernel[-1] > WIDEST_WINDOW or not _has_kernel(node):
+        return False
+    axis = channel_axis(layout, len(source.static_shape))
+    images = images_of(schedule, source, axis)
+    counts = window.counts(bool(node.attributes.get("count_include_pad")))
+    output = schedule.pixel_destination(node.outputs[0], axis)
+    _add_pool(schedule, node, images, window_axes(sizes, node.attributes), output, counts)
+    return True
+
+
+def _lower_plane(schedule: Schedule, node: Node) -> bool:
+    rank = len(node.input(0).static_shape)
+    kept = (0, channel_axis(node.attributes["layout"], rank))
+    return _lower_axes(schedule, node, [axis for axis in range(rank) if axis not in kept], kept[1])
+
+
+def _lower_reduction(schedule: Schedule, node: Node) -> bool:
+    rank, listed = len(node.input(0).static_shape), node.optional_input(1)
+    axes = sorted(
+        reduced_axes(rank, listed.data if listed else None, node.attributes["noop_with_empty_axes"])
+    )
+    kept = [axis for axis in range(rank) if axis not in axes]
+    if not axes or not kept:
+        return False
+    result_axis = kept[-1] if node.attributes["keepdims"] else len(kept) - 1
+    return _lower_axes(schedule, node, axes, result_axis)
+
+
+def _lower_axes(schedule: Schedule, node: Node, axes: list[int], result_axis: int) -> bool:
+    """Pool over `axes` as over one tall column, with the last of the other axes as channels."""
+    if not _has_kernel(node):
+        return False
+    source = schedule.view(node.input(0))
+    *outer, inner = (axis for axis in range(len(source.shape)) if axis not in axes)
+    source = source.transposed([*outer, *axes, inner])
+    count = math.prod(source.shape[len(outer) : -1])
+    shape = [math.prod(source.shape[: len(outer)]), count, 1, source.shape[-1]]
+    images = source.reshaped(shape) or formulas.copied(schedule, source).reshaped(shape)
+    assert images is not None
+    output = schedule.pixel_destination(node.outputs[0], result_axis)
+    _add_pool(
+        schedule, node, images, (Axis(count, 1, count), Axis(1, 1)), output, np.array([count])
+    )
+    return True
+
+
+LOWERINGS: dict[str, Lower] = {
+    **dict.fromkeys(("MaxPool", "AveragePool"), _lower_window),
+    **dict.fromkeys(("GlobalMaxPool", "GlobalAveragePool"), _lower_plane),
+    **dict.fromkeys(("ReduceMean", "ReduceMax"), _lower_reduction),
+}

@@ -1,0 +1,101 @@
+"""Lowers Softmax and ArgMax, whose axis is first made the innermost."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Method, Node
+from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.rows import ArgMax, FixedPointSoftmax, Softmax
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering.schedule import Lower, Schedule
+from xdl_cpu.lowering.views import View
+from xdl_cpu.operators import fixed_point
+from xdl_cpu.operators.integer import quantization_of
+
+# The fixed-point sum of exponentials has 12 integer bits.
+_LONGEST_FIXED_POINT_ROW = 4095
+
+
+def _rows(schedule: Schedule, node: Node) -> View:
+    view = schedule.view(node.input(0)).with_axis_last(node.attributes["axis"])
+    return view if view.is_contiguous else formulas.copied(schedule, view)
+
+
+def _fields(schedule: Schedule, rows: View, cycles_per_element: float) -> dict[str, Any]:
+    length = rows.shape[-1]
+    count = rows.size // length
+    return {
+        "count": count,
+        "length": length,
+        "dtype": rows.dtype.name,
+        "lanes": formulas.fitting_lanes(length, schedule.target.lanes * 4 // rows.dtype.itemsize),
+        "band": pieces(count, schedule.tasks_for(count * (length * cycles_per_element + 10))),
+    }
+
+
+def _new_result(schedule: Schedule, node: Node) -> View:
+    """Allocate the result with the node's axis innermost."""
+    result, axis = node.outputs[0], node.attributes["axis"]
+    order = sorted(range(len(result.static_shape)), key=lambda other: other == axis)
+    schedule.views[result] = schedule.allocate(result, order)
+    return schedule.views[result].with_axis_last(axis)
+
+
+def _lower_softmax(schedule: Schedule, node: Node) -> bool:
+    source, result = node.input(0), node.outputs[0]
+    if node.arithmetic.method is Method.FIXED_POINT:
+        return _lower_fixed_point_softmax(schedule, node)
+    if not all(map(formulas.is_real_or_quantized, (source, result))):
+        return False
+    rows, output = _rows(schedule, node), _new_result(schedule, node)
+    if source.quantization is not None:
+        stored, rows = rows, View.allocate(rows.shape, np.float32)
+        formulas.add_formula(
+            schedule, rows, formulas.dequantized(source, Term.operand(0)), [stored]
+        )
+    reals = View.allocate(rows.shape, np.float32) if result.quantization or node.clamp else output
+    schedule.add(
+        Softmax(**_fields(schedule, rows, 3), beta=node.attributes.get("beta", 1.0)), rows, reals
+    )
+    if reals is not output:
+        formulas.add_formula(
+            schedule, output, formulas.stored_result(node, Term.operand(0)), [reals]
+        )
+    return True
+
+
+def _lower_fixed_point_softmax(schedule: Schedule, node: Node) -> bool:
+    source, result = node.input(0), node.outputs[0]
+    if node.clamp or not all(map(formulas.is_eight_bit, (source, result))):
+        return False
+    if source.static_shape[node.attributes["axis"]] > _LONGEST_FIXED_POINT_ROW:
+        return False
+    scale = float(quantization_of(source).scale[0]) * node.attributes.get("beta", 1.0)
+    table = View.constant(fixed_point.exponentials(scale).astype(np.int64))
+    rows = _rows(schedule, node)
+    kernel = FixedPointSoftmax(**_fields(schedule, rows, 5), output_dtype=result.static_dtype.name)
+    schedule.add(kernel, rows, _new_result(schedule, node), table)
+    return True
+
+
+def _lower_argmax(schedule: Schedule, node: Node) -> bool:
+    # A positive scale keeps the order, so quantized values are compared as they are stored.
+    if (
+        node.attributes["select_last_index"]
+        or node.clamp
+        or not formulas.is_real_or_quantized(node.input(0))
+    ):
+        return False
+    rows, result = _rows(schedule, node), node.outputs[0]
+    output = schedule.views[result] = View.allocate(result.static_shape, result.static_dtype)
+    schedule.add(
+        ArgMax(**_fields(schedule, rows, 0.5), output_dtype=output.dtype.name), rows, output
+    )
+    return True
+
+
+LOWERINGS: dict[str, Lower] = {"Softmax": _lower_softmax, "ArgMax": _lower_argmax}

@@ -1,0 +1,107 @@
+"""The steps that run a graph, and where each of its values lies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdl.ir import Graph, Node, Value
+from xdl.plugin import Operators
+from xdl_cpu.codegen.targets import Target
+from xdl_cpu.kernels.base import Kernel, pieces
+from xdl_cpu.lowering.views import View
+
+# Less work than this, in cycles, is done sooner than it is handed to another thread.
+_LEAST_TASK = 4000
+_TASKS_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class KernelStep:
+    node: Node | None
+    kernel: Kernel
+    views: Sequence[View]
+
+
+@dataclass(frozen=True)
+class NumpyStep:
+    node: Node
+    views: Sequence[View]
+
+
+def is_planned(value: Value) -> bool:
+    """Whether a value has a place in the arena. Others are passed about as arrays."""
+    return (
+        value.is_static and value.static_dtype.kind in "fiub" and value.static_dtype.itemsize <= 8
+    )
+
+
+def channels_last_order(rank: int) -> list[int]:
+    """The order in which the axes of a channels-first tensor lie in memory."""
+    return [0, *range(2, rank), 1]
+
+
+class Schedule:
+    def __init__(self, graph: Graph, operators: Operators, target: Target, threads: int) -> None:
+        self.graph = graph
+        self.operators = operators
+        self.target = target
+        self.threads = threads
+        self.node: Node | None = None
+        """The node that is being lowered."""
+        self.steps: list[KernelStep | NumpyStep] = []
+        self.views = {
+            value: View.allocate(value.static_shape, value.static_dtype)
+            for value in graph.inputs
+            if is_planned(value)
+        }
+        self.places: dict[Value, View] = {}
+        """Where values should be written, so that a later node need not copy them."""
+        self.results: dict[Value, View] = {}
+        """The contiguous views that the graph's outputs are read from."""
+
+    def view(self, value: Value) -> View:
+        if value not in self.views and value.data is not None:
+            self.views[value] = View.constant(value.data)
+        return self.views[value]
+
+    def destination(self, value: Value, order: Sequence[int] | None = None) -> View:
+        """Choose where a value goes, for a kernel that can write with any strides."""
+        self.views[value] = self.places.get(value) or self.allocate(value, order)
+        return self.views[value]
+
+    def allocate(self, value: Value, order: Sequence[int] | None = None) -> View:
+        """Make a new buffer for a value. By default an image's channels are innermost."""
+        shape = value.static_shape
+        if order is None and value.layout == "NCHW" and len(shape) > 2:
+            order = channels_last_order(len(shape))
+        return View.allocate(shape, value.static_dtype, order)
+
+    def pixel_destination(self, value: Value, channel_axis: int) -> View:
+        """Choose where a value goes, as evenly spaced pixels of adjacent channels. Return those."""
+        rank, channels = len(value.static_shape), value.static_shape[channel_axis]
+        order = [*(axis for axis in range(rank) if axis != channel_axis), channel_axis]
+        for view in (self.places.get(value), self.allocate(value, order)):
+            pixels = view and view.transposed(order).reshaped([view.size // channels, channels])
+            if view and pixels and pixels.strides[1] in (0, 1):
+                self.views[value] = view
+                return pixels
+        raise AssertionError("a new buffer always suits")
+
+    def tasks_for(self, cycles: float) -> int:
+        """Return into how many tasks to cut work of about so many cycles."""
+        if self.threads == 1 or cycles < 2 * _LEAST_TASK:
+            return 1
+        rounds = min(pieces(int(cycles) // _LEAST_TASK, self.threads), _TASKS_PER_THREAD)
+        return rounds * self.threads
+
+    def add(self, kernel: Kernel, *views: View) -> None:
+        self.steps.append(KernelStep(self.node, kernel, views))
+
+    def add_numpy_step(self, node: Node) -> None:
+        views = [self.views[value] for value in node.operands if value in self.views]
+        views += [self.destination(value) for value in node.outputs if is_planned(value)]
+        self.steps.append(NumpyStep(node, views))
+
+
+Lower = Callable[[Schedule, Node], bool]

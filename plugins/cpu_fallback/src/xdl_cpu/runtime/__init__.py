@@ -1,0 +1,1 @@
+"""What runs a schedule: the arena, the loaded code and its cache, and the threads."""

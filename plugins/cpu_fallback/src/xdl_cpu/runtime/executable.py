@@ -1,0 +1,134 @@
+"""A schedule, bound to memory and to loaded code."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from xdl.ir import Node, Value
+from xdl.plugin import Array, Context, Executable, evaluate
+from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.dispatch import LINE, Header
+from xdl_cpu.lowering.schedule import KernelStep, NumpyStep, Schedule
+from xdl_cpu.lowering.views import View, aligned_zeros
+from xdl_cpu.runtime.arena import plan_arena
+from xdl_cpu.runtime.library import Library
+from xdl_cpu.runtime.threads import Dispatcher, yield_address
+
+_PAGE = 4096
+_Loose = dict[Value, Array]
+"""The values of one run that have no place in the arena, since their shape depends on data."""
+
+
+class NativeExecutable(Executable):
+    executor = "this machine's CPU"
+
+    def __init__(self, schedule: Schedule, context: Context) -> None:
+        self._schedule = schedule
+        self._offsets, size = plan_arena(schedule)
+        self._arena = aligned_zeros(size)
+        kernels = [step.kernel for step in schedule.steps if isinstance(step, KernelStep)]
+        self._library = Library(kernels, schedule.target, context)
+        self._dispatcher = Dispatcher.shared(context)
+        largest = max((kernel.scratch_bytes for kernel in kernels), default=0)
+        self._scratch_stride = pieces(largest, _PAGE) * _PAGE
+        self._scratch = aligned_zeros(self._scratch_stride * schedule.threads)
+        self._tables: list[Array] = []
+        self._stages: list[Callable[[_Loose], None]] = []
+        for is_native, steps in itertools.groupby(
+            schedule.steps, lambda step: isinstance(step, KernelStep)
+        ):
+            if is_native:
+                self._stages.append(
+                    self._native_stage([step for step in steps if isinstance(step, KernelStep)])
+                )
+            else:
+                self._stages += [self._numpy_stage(step.node) for step in steps if step.node]
+        self._inputs = [
+            (value, self._array(schedule.views.get(value))) for value in schedule.graph.inputs
+        ]
+        self._outputs = [
+            (value, self._array(schedule.results.get(value))) for value in schedule.graph.outputs
+        ]
+        self.details = {"kernels": _summary(schedule, len(kernels))}
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        loose: _Loose = {}
+        for (value, place), array in zip(self._inputs, inputs, strict=True):
+            if place is None:
+                loose[value] = array
+            else:
+                place[...] = array
+        for stage in self._stages:
+            stage(loose)
+        return [
+            np.array(loose.get(value, value.data), order="C") if place is None else place.copy()
+            for value, place in self._outputs
+        ]
+
+    def _memory(self, view: View) -> Array:
+        if view.buffer.data is not None:
+            return view.buffer.data
+        return self._arena[self._offsets[view.buffer] :][: view.buffer.size]
+
+    def _array(self, view: View | None) -> Array | None:
+        return None if view is None else view.array(self._memory(view))
+
+    def _table(self, words: Sequence[int]) -> int:
+        """Keep some words for native code to read, and return their address."""
+        self._tables.append(np.array(words, np.uint64))
+        return int(self._tables[-1].ctypes.data)
+
+    def _native_stage(self, steps: Sequence[KernelStep]) -> Callable[[_Loose], None]:
+        threads = self._schedule.threads if any(step.kernel.tasks > 1 for step in steps) else 1
+        counters = aligned_zeros(len(steps) * (threads + 1) * LINE * 8)
+        self._tables.append(counters)
+        header = {
+            Header.STEPS: len(steps),
+            Header.THREADS: threads,
+            Header.SCRATCH: self._scratch.ctypes.data,
+            Header.SCRATCH_STRIDE: self._scratch_stride,
+            Header.COUNTERS: counters.ctypes.data,
+            Header.YIELD: yield_address(),
+        }
+        words = [header[field] for field in Header]
+        for step in steps:
+            addresses = [
+                self._memory(view).ctypes.data + view.offset * view.dtype.itemsize
+                for view in step.views
+            ]
+            words += [self._library.address(step.kernel), self._table(addresses), step.kernel.tasks]
+        program, run = self._table(words), self._dispatcher.run
+        return lambda _: run(program, threads)
+
+    def _numpy_stage(self, node: Node) -> Callable[[_Loose], None]:
+        views, operator = self._schedule.views, self._schedule.operators[node.kind]
+        fixed = {
+            value: self._array(views.get(value)) if value.data is None else value.data
+            for value in (*node.operands, *node.outputs)
+        }
+
+        def run(loose: _Loose) -> None:
+            operands = [loose.get(value, fixed[value]) if value else None for value in node.inputs]
+            for value, result in zip(node.outputs, evaluate(node, operator, operands), strict=True):
+                place = fixed[value]
+                if place is None:
+                    # The result may be a view of the arena, which later steps overwrite.
+                    loose[value] = result if result.base is None else result.copy()
+                else:
+                    place[...] = result
+
+        return run
+
+
+def _summary(schedule: Schedule, kernels: int) -> str:
+    threads = f"{schedule.threads} thread{'s' * (schedule.threads > 1)}"
+    summary = f"{kernels} generated for {schedule.target.name}, on {threads}"
+    on_numpy = Counter(
+        step.node.source.op for step in schedule.steps if isinstance(step, NumpyStep)
+    )
+    listing = ", ".join(f"{count} {op}" for op, count in on_numpy.items())
+    return f"{summary}; NumPy for {listing}" if listing else summary
