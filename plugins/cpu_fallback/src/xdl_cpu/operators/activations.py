@@ -6,10 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xdl.ir import Node
+from xdl.ir import Method, Node, Rescale, Rounding
 from xdl.plugin import Array, TensorType, operator
-from xdl_cpu.operators.checks import broadcast, common_dtype, like_float_input, like_input, require
-from xdl_cpu.operators.integer import quantization_of, requantize
+from xdl_cpu.operators import fixed_point
+from xdl_cpu.operators.checks import (
+    broadcast,
+    common_dtype,
+    like_float_input,
+    like_numeric_input,
+    require,
+    require_numbers,
+    require_single,
+)
+from xdl_cpu.operators.integer import centred, quantization_of, requantize
+
+_LEAK = 0.01
 
 
 def _with_parameters(x: TensorType, **parameters: float) -> TensorType:
@@ -21,12 +32,13 @@ def _with_parameters(x: TensorType, **parameters: float) -> TensorType:
 def _clip_shape(
     x: TensorType, low: TensorType | None = None, high: TensorType | None = None
 ) -> TensorType:
-    scalars = all(bound is None or bound.shape in ((), (1,)) for bound in (low, high))
-    require(scalars, "its bounds must be single numbers")
-    return TensorType(x.shape, common_dtype(x, low, high))
+    require_single(low, x, "lower bound")
+    require_single(high, x, "upper bound")
+    return like_numeric_input(x)
 
 
 def _prelu_shape(x: TensorType, slope: TensorType) -> TensorType:
+    require_numbers(x)
     require(broadcast(x.shape, slope.shape) == x.shape, "its slope is larger than its input")
     return TensorType(x.shape, common_dtype(x, slope))
 
@@ -43,7 +55,44 @@ def _integer_clip(node: Node, inputs: Sequence[Array | None]) -> Array | None:
     return np.asarray(clip(rescaled, *limits))
 
 
-@operator("Relu", shape=like_input, integer=_integer_clip)
+def _scales(node: Node) -> tuple[np.float32, np.float32]:
+    return quantization_of(node.input(0)).scale[0], quantization_of(node.outputs[0]).scale[0]
+
+
+def _saturate(node: Node, steps: Array) -> Array:
+    return quantization_of(node.outputs[0]).saturate(steps, node.outputs[0].static_dtype)
+
+
+def _two_slopes(node: Node, x: Array, negatives: Array, slope: np.float32) -> Array:
+    """TFLite rescales each side of zero by its own multiplier, whose ratio it finds in float32."""
+    source, result = _scales(node)
+    above = Rescale.from_ratio(source / result, Rounding.DOUBLE).apply(x)
+    below = Rescale.from_ratio(source * abs(slope) / result, Rounding.DOUBLE)
+    return _saturate(node, np.where(x >= 0, above, below.apply(negatives * int(np.sign(slope)))))
+
+
+def _integer_leaky_relu(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    if node.arithmetic.method is not Method.FIXED_POINT:
+        return None
+    x = centred(node, inputs, 0)
+    return _two_slopes(node, x, x, np.float32(node.attributes.get("alpha", _LEAK)))
+
+
+def _integer_prelu(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    if node.arithmetic.method is not Method.FIXED_POINT:
+        return None
+    x, slopes = centred(node, inputs, 0), quantization_of(node.input(1))
+    require(slopes.axis is None, "its slope is quantized by channel")
+    return _two_slopes(node, x, np.asarray(x * centred(node, inputs, 1)), slopes.scale[0])
+
+
+def _integer_hard_swish(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    if node.arithmetic.method is not Method.FIXED_POINT:
+        return None
+    return _saturate(node, fixed_point.hard_swish(centred(node, inputs, 0), *_scales(node)))
+
+
+@operator("Relu", shape=like_numeric_input, integer=_integer_clip)
 def relu(x: Array) -> Array:
     return np.asarray(np.maximum(x, 0), x.dtype)
 
@@ -51,16 +100,16 @@ def relu(x: Array) -> Array:
 @operator("Clip", shape=_clip_shape, integer=_integer_clip)
 def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
     if low is not None:
-        x = np.maximum(x, low.reshape(()))
-    return x if high is None else np.minimum(x, high.reshape(()))
+        x = np.maximum(x, low.reshape(()).astype(x.dtype))
+    return x if high is None else np.minimum(x, high.reshape(()).astype(x.dtype))
 
 
-@operator("LeakyRelu", shape=_with_parameters)
-def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
+@operator("LeakyRelu", shape=_with_parameters, integer=_integer_leaky_relu)
+def leaky_relu(x: Array, *, alpha: float = _LEAK) -> Array:
     return np.where(x < 0, x * alpha, x)
 
 
-@operator("PRelu", shape=_prelu_shape)
+@operator("PRelu", shape=_prelu_shape, integer=_integer_prelu)
 def prelu(x: Array, slope: Array) -> Array:
     return np.where(x < 0, x * slope, x)
 
@@ -80,6 +129,6 @@ def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return np.asarray(np.clip(x * alpha + beta, 0, 1))
 
 
-@operator("HardSwish", shape=like_float_input)
+@operator("HardSwish", shape=like_float_input, integer=_integer_hard_swish)
 def hard_swish(x: Array) -> Array:
     return np.asarray(x * hard_sigmoid(x, alpha=1 / 6, beta=0.5))

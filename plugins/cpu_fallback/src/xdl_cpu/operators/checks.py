@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,17 +18,36 @@ def require(condition: object, problem: str) -> None:
 
 
 def require_float(x: TensorType) -> None:
-    require(x.dtype.kind == "f", f"it takes floats, not {x.dtype}")
+    # Naming a type is slow, so the checks that every node passes format nothing until they fail.
+    if x.dtype.kind != "f":
+        raise ValueError(f"it takes floats, not {x.dtype}")
+
+
+def require_numbers(x: TensorType) -> None:
+    if x.dtype.kind not in "fiu":
+        raise ValueError(f"it takes numbers, not {x.dtype}")
+
+
+def require_single(operand: TensorType | None, x: TensorType, role: str) -> None:
+    """Check a bound or a fill value. Old opsets state it as float32, whatever float `x` is."""
+    if operand is None:
+        return
+    require(math.prod(operand.shape) == 1, f"its {role} must be one number")
+    if not (operand.dtype == np.float32 and x.dtype.kind == "f"):
+        common_dtype(x, operand)
 
 
 def common_dtype(*operands: TensorType | None) -> np.dtype[Any]:
     """Return the one type of the operands that are present."""
     dtypes = {operand.dtype for operand in operands if operand is not None}
-    require(len(dtypes) == 1, f"its inputs mix {' and '.join(sorted(map(str, dtypes)))}")
+    if len(dtypes) != 1:
+        raise ValueError(f"its inputs mix {' and '.join(sorted(map(str, dtypes)))}")
     return dtypes.pop()
 
 
 def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(shapes)) == 1:
+        return shapes[0]
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
@@ -72,6 +92,11 @@ def stand_in(x: TensorType) -> Array:
 
 def like_input(x: TensorType) -> TensorType:
     return TensorType(x.shape, x.dtype)
+
+
+def like_numeric_input(x: TensorType) -> TensorType:
+    require_numbers(x)
+    return like_input(x)
 
 
 def like_float_input(x: TensorType) -> TensorType:

@@ -39,6 +39,7 @@ def _resolve(
         tuple(window.get("kernel_shape") or kernel) == kernel,
         f"{described} differ from kernel_shape",
     )
+    require(isinstance(group, int | np.integer), f"group {group!r} is not an integer")
     require(
         group >= 1 and weights.shape[1] * group == channels and weights.shape[0] % group == 0,
         f"{described} do not fit {channels} input channels in {group} groups",

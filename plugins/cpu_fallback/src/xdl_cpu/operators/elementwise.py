@@ -11,13 +11,20 @@ from numpy.typing import DTypeLike
 
 from xdl.ir import Node
 from xdl.plugin import Array, Operator, TensorType, operator
-from xdl_cpu.operators.checks import broadcast, common_dtype, like_float_input, like_input, require
+from xdl_cpu.operators.checks import (
+    broadcast,
+    common_dtype,
+    like_float_input,
+    like_numeric_input,
+    require,
+    require_numbers,
+)
 from xdl_cpu.operators.integer import centred, finish
 
 
 def _variadic_shape(first: TensorType, *others: TensorType) -> TensorType:
     operands = (first, *others)
-    require(first.dtype.kind in "fiu", f"it takes numbers, not {first.dtype}")
+    require_numbers(first)
     return TensorType(broadcast(*(operand.shape for operand in operands)), common_dtype(*operands))
 
 
@@ -67,9 +74,17 @@ def divide(a: Array, b: Array) -> Array:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
-@operator("Pow", shape=lambda x, power: TensorType(broadcast(x.shape, power.shape), x.dtype))
+def _power_shape(x: TensorType, exponent: TensorType) -> TensorType:
+    require_numbers(x)
+    require_numbers(exponent)
+    return TensorType(broadcast(x.shape, exponent.shape), x.dtype)
+
+
+@operator("Pow", shape=_power_shape)
 def power(x: Array, exponent: Array) -> Array:
-    return np.asarray(np.power(x, exponent), x.dtype)
+    if x.dtype.kind != "f" and np.any(exponent < 0):
+        exponent = exponent.astype(np.float64)  # NumPy refuses negative powers of integers.
+    return np.asarray(np.power(x, exponent)).astype(x.dtype, copy=False)
 
 
 @operator("Sum", shape=_variadic_shape, integer=_integer_sum)
@@ -87,14 +102,19 @@ def minimum(*operands: Array) -> Array:
     return functools.reduce(np.minimum, operands)
 
 
-@operator("Cast", shape=lambda x, *, to: TensorType(x.shape, np.dtype(to)))
+def _cast_shape(x: TensorType, *, to: DTypeLike) -> TensorType:
+    require(np.dtype(to).kind in "biuf", f"it cannot cast to {to}")
+    return TensorType(x.shape, np.dtype(to))
+
+
+@operator("Cast", shape=_cast_shape)
 def cast(x: Array, *, to: DTypeLike) -> Array:
     return x.astype(to)
 
 
 def _unary(name: str, function: Any, takes_integers: bool = False) -> Operator:
     # The lambda hides the ufunc's second argument, which is its output.
-    shape = like_input if takes_integers else like_float_input
+    shape = like_numeric_input if takes_integers else like_float_input
     return Operator(name, lambda x: function(x), shape=shape)
 
 

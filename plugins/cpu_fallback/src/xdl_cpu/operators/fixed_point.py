@@ -1,6 +1,7 @@
-"""gemmlowp's fixed-point Softmax, which TFLite's 8-bit models are defined by.
+"""The fixed-point Softmax and HardSwish that TFLite's 8-bit models are defined by.
 
-Numbers are int64 arrays that hold 32-bit values with 31 fractional bits, less any integer bits.
+Numbers are int64 arrays. For Softmax they hold 32-bit values with 31 fractional bits, less any
+integer bits, as in gemmlowp. For HardSwish they hold 16-bit values.
 """
 
 from __future__ import annotations
@@ -35,6 +36,38 @@ def softmax(x: Array, input_scale: float, axis: int) -> Array:
     normalised = np.ldexp(total.astype(np.float64), leading_zeros).astype(np.int64)
     inverse = _saturate(2 * _half_reciprocal(normalised - 2**31))
     return _shift(_multiply(inverse, numerators), 23 + _SUM_BITS - leading_zeros)
+
+
+def hard_swish(x: Array, input_scale: np.float32, output_scale: np.float32) -> Array:
+    """Return the output's steps, unclipped, for 8-bit values less their zero point."""
+    fine, fine_scale = x * 128, input_scale / np.float32(128)
+    multiplier, exponent = _short_multiplier(fine_scale / np.float32(3 / 32768))
+    # The gate runs from -1 to 1 while the input runs from -3 to 3.
+    if exponent > 0:
+        widened = _saturate_short(fine << min(exponent - 1, 16))
+        gate = _saturate_short(2 * _multiply_short(widened, multiplier))
+    else:
+        gate = _shift(_multiply_short(fine, multiplier), -exponent)
+    multiplier, exponent = _short_multiplier(fine_scale / output_scale)
+    if exponent > 0:
+        raise ValueError("its output's scale is too fine for its input's")
+    product = ((gate + 2**15) >> 1) * _multiply_short(fine, multiplier)
+    return _shift(np.sign(product) * (np.abs(product) >> 15), -exponent)
+
+
+def _short_multiplier(ratio: np.float32) -> tuple[int, int]:
+    """Return a mantissa with 15 fractional bits, and its power of two."""
+    rescale = Rescale.from_ratio(ratio, Rounding.DOUBLE)
+    mantissa = min((int(rescale.multiplier[0]) + 2**15) >> 16, 2**15 - 1)
+    return mantissa, int(rescale.left_shift[0] + 31 - rescale.shift[0])
+
+
+def _saturate_short(x: Array) -> Array:
+    return np.asarray(np.clip(x, -(2**15), 2**15 - 1))
+
+
+def _multiply_short(a: Array, b: int) -> Array:
+    return _saturate_short((a * b + 2**14) >> 15)
 
 
 def _constant(real: float) -> int:

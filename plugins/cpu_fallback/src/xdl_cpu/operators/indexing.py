@@ -17,10 +17,13 @@ from xdl_cpu.operators.checks import (
     positive_axes,
     positive_axis,
     require,
+    require_single,
     stand_in,
 )
 from xdl_cpu.operators.integer import quantization_of
 from xdl_cpu.operators.views import view_operator
+
+_PAD_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
 
 
 def _resolve_axis(
@@ -36,6 +39,7 @@ def take_slice(
     along = positive_axes(range(starts.size) if axes is None else integers(axes), x.ndim)
     strides = [1] * len(along) if steps is None else integers(steps)
     require(starts.size == ends.size == len(along) == len(strides), "its lists differ in length")
+    require(0 not in strides, "a step is zero")
     index = [slice(None)] * x.ndim
     for axis, start, end, step in zip(
         along, integers(starts), integers(ends), strides, strict=True
@@ -79,7 +83,8 @@ def _check_indices(indices: Array, length: int) -> None:
 
 
 def _gather_shape(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
-    require(indices.dtype.kind in "iu", f"its indices are {indices.dtype}")
+    require(indices.dtype.kind in "iu", "its indices are not integers")
+    require(x.shape[axis] or 0 in indices.shape, f"its axis {axis} is empty")
     if indices.data is not None:
         _check_indices(indices.data, x.shape[axis])
     return TensorType((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
@@ -93,8 +98,9 @@ def gather(x: Array, indices: Array, *, axis: int) -> Array:
 
 def _concat_shape(*parts: TensorType, axis: int) -> TensorType:
     others = {(part.shape[:axis], part.shape[axis + 1 :], part.ndim) for part in parts}
-    listing = ", ".join(format_shape(part.shape) for part in parts[:8])
-    require(len(others) == 1, f"it cannot join {listing} along axis {axis}")
+    if len(others) != 1:
+        listing = ", ".join(format_shape(part.shape) for part in parts[:8])
+        raise ValueError(f"it cannot join {listing} along axis {axis}")
     before, after, _ = others.pop()
     return TensorType(
         (*before, sum(part.shape[axis] for part in parts), *after), common_dtype(*parts)
@@ -141,15 +147,18 @@ def _pad_shape(
     *,
     mode: str = "constant",
 ) -> TensorType | None:
-    require(mode in ("constant", "reflect", "edge", "wrap"), f"mode {mode!r} is unknown")
-    require(value is None or value.shape in ((), (1,)), "its value must be one number")
+    require(mode in _PAD_MODES, f"mode {mode!r} is unknown")
+    require_single(value, x, "value")
     if pads.data is None or depends_on_data(axes):
         return None
     shape = []
     for size, (before, after) in zip(
         x.shape, pad_widths(x.ndim, pads.data, contents(axes)), strict=True
     ):
-        require(size + min(before, 0) + min(after, 0) >= 0, "it crops more than there is")
+        kept = size + min(before, 0) + min(after, 0)
+        require(kept >= 0, "it crops more than there is")
+        grows = max(before, after) > 0
+        require(kept or not grows or mode == "constant", f"it has nothing to {mode}")
         shape.append(before + size + after)
     return TensorType(tuple(shape), x.dtype)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from xdl.ir import Node, format_shape
 from xdl.plugin import Array, TensorType, operator
-from xdl_cpu.operators.checks import broadcast, common_dtype, require
+from xdl_cpu.operators.checks import broadcast, common_dtype, require, require_numbers
 from xdl_cpu.operators.integer import centred, finish
 
 
@@ -29,6 +29,7 @@ def _resolve_gemm(*_: TensorType | None, **attributes: Any) -> dict[str, Any]:
 def _gemm_shape(
     a: TensorType, b: TensorType, c: TensorType | None = None, **attributes: Any
 ) -> TensorType:
+    require_numbers(a)
     require(a.ndim == b.ndim == 2, _mismatch(a, b))
     rows, depth = reversed(a.shape) if attributes["transA"] else a.shape
     other_depth, columns = reversed(b.shape) if attributes["transB"] else b.shape
@@ -39,6 +40,7 @@ def _gemm_shape(
 
 
 def _matmul_shape(a: TensorType, b: TensorType) -> TensorType:
+    require_numbers(a)
     require(a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)], _mismatch(a, b))
     columns = b.shape[-1:] if b.ndim > 1 else ()
     shape = (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)

@@ -10,7 +10,7 @@ import numpy as np
 
 from xdl.ir import Method, Node
 from xdl.plugin import Array, TensorType, operator
-from xdl_cpu.operators.checks import require, require_float
+from xdl_cpu.operators.checks import require, require_float, require_numbers
 from xdl_cpu.operators.integer import centred, finish
 from xdl_cpu.operators.windows import (
     Window,
@@ -35,7 +35,7 @@ def _resolve_average(x: TensorType, *, count_include_pad: int = 0, **rest: Any) 
 
 
 def _window_shape(x: TensorType, *, layout: str, **attributes: Any) -> TensorType:
-    require(x.dtype.kind in "fiu", f"it takes numbers, not {x.dtype}")
+    require_numbers(x)
     batch, channels, sizes = split_shape(x.shape, layout)
     outputs = Window.of(sizes, attributes).outputs
     return TensorType(join_shape(batch, channels, outputs, layout), x.dtype)

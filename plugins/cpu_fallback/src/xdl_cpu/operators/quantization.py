@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xdl.plugin import Array, TensorType, operator
-from xdl_cpu.operators.checks import like_float_input, positive_axis, require, require_float
+from xdl_cpu.operators.checks import (
+    like_float_input,
+    positive_axis,
+    require,
+    require_float,
+    require_numbers,
+)
 from xdl_cpu.operators.integer import requantize
 
 
@@ -45,9 +51,11 @@ def _quantize_shape(
 ) -> TensorType:
     if scale is None:
         return like_float_input(x)
+    require_numbers(x)
     _check_parameters(x, scale, zero_point, axis)
     dtype = np.dtype(output_dtype) if zero_point is None else zero_point.dtype
-    require(dtype.kind in "iu", f"it cannot quantize to {dtype}")
+    if dtype.kind not in "iu":
+        raise ValueError(f"it cannot quantize to {dtype}")
     return TensorType(x.shape, dtype)
 
 
@@ -61,7 +69,8 @@ def _dequantize_shape(
     if scale is None:
         return like_float_input(x)
     _check_parameters(x, scale, zero_point, axis)
-    require(x.dtype.kind in "iu", f"it cannot dequantize {x.dtype}")
+    if x.dtype.kind not in "iu":
+        raise ValueError(f"it cannot dequantize {x.dtype}")
     require(zero_point is None or zero_point.dtype == x.dtype, "its zero point is of another type")
     return TensorType(x.shape, scale.dtype)
 
@@ -78,7 +87,7 @@ def quantize(
     if scale is None:
         return x
     limits = np.iinfo(np.dtype(output_dtype).name if zero_point is None else zero_point.dtype)
-    steps = np.rint(x / _along(scale, x, axis)) + _along(zero_point, x, axis)
+    steps = np.rint(x / _along(scale, x, axis)).astype(np.float64) + _along(zero_point, x, axis)
     return np.asarray(np.fmin(np.fmax(steps, limits.min), limits.max), limits.dtype)
 
 

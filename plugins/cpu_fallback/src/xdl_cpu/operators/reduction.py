@@ -15,7 +15,6 @@ from xdl_cpu.operators.checks import (
     contents,
     depends_on_data,
     integers,
-    positive_axes,
     positive_axis,
     require,
 )
@@ -23,9 +22,7 @@ from xdl_cpu.operators.integer import centred, finish, quantization_of
 
 
 def reduced_axes(rank: int, axes: Array | None, noop_with_empty_axes: int = 0) -> tuple[int, ...]:
-    listed = positive_axes(
-        dict.fromkeys(positive_axis(axis, rank) for axis in integers(axes)), rank
-    )
+    listed = tuple(dict.fromkeys(positive_axis(axis, rank) for axis in integers(axes)))
     return listed if listed or noop_with_empty_axes else tuple(range(rank))
 
 
@@ -67,7 +64,8 @@ def _shape(
     return TensorType(_reduce_shape(x.shape, along, keepdims), x.dtype)
 
 
-def _integer_mean(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+def _integer_total(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    """A sum or a mean: they differ only in their rescale."""
     if node.arithmetic.output is None and node.arithmetic.method is not Method.FIXED_POINT:
         return None
     x = centred(node, inputs, 0)
@@ -89,10 +87,17 @@ def _reduction(name: str, reduce: Callable[..., Any], **traits: Any) -> Operator
     return Operator(name, function, resolve=_resolve, shape=_shape, **traits)
 
 
-reduce_mean = _reduction("ReduceMean", np.mean, integer=_integer_mean)
-reduce_sum = _reduction("ReduceSum", np.sum)
-reduce_max = _reduction("ReduceMax", np.max)
-reduce_min = _reduction("ReduceMin", np.min)
+def _limits(x: Array) -> tuple[Any, Any]:
+    """Return the extremes of no elements at all."""
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    return (False, True) if x.dtype.kind == "b" else (-np.inf, np.inf)
+
+
+reduce_mean = _reduction("ReduceMean", np.mean, integer=_integer_total)
+reduce_sum = _reduction("ReduceSum", np.sum, integer=_integer_total)
+reduce_max = _reduction("ReduceMax", lambda x, **along: x.max(initial=_limits(x)[0], **along))
+reduce_min = _reduction("ReduceMin", lambda x, **along: x.min(initial=_limits(x)[1], **along))
 
 
 def _resolve_position(

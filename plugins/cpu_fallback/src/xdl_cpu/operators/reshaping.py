@@ -86,9 +86,9 @@ def _filled_shape(shape: TensorType, *, value: Array | None = None) -> TensorTyp
     require(value is None or np.size(value) == 1, "its value must be one number")
     if shape.data is None:
         return None
-    return TensorType(
-        tuple(integers(shape.data)), np.dtype("float32") if value is None else value.dtype
-    )
+    sizes = tuple(integers(shape.data))
+    require(min(sizes, default=0) >= 0, "a size is negative")
+    return TensorType(sizes, np.dtype("float32") if value is None else value.dtype)
 
 
 @operator("ConstantOfShape", shape=_filled_shape)
