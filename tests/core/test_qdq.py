@@ -151,6 +151,13 @@ def coarse_accumulator(model):
     return [model.round_trip(model.convolve(x, None, np.full(4, 0.125, np.float32)))]
 
 
+def dead_channels(model):
+    """Quantizers give the channels whose weights are all but zero a bias that overflows."""
+    weights = model.add(DQ, np.ones((4, 4, 1, 1), np.int8), np.float32(2**-40))
+    bias = model.add(DQ, np.full(4, -(2**31), np.int32), np.float32(2**-44))
+    return [model.round_trip(model.add("Conv", model.start(), weights, bias))]
+
+
 UNFOLDED = [Q, DQ, "Conv", Q, DQ]
 # Each case's graph, and what it folds to.
 CASES = {
@@ -190,6 +197,7 @@ CASES = {
     "transposed gemm": (gemm(axis=0, transposed=1), [Q, "Gemm", DQ]),
     "gemm with scales by depth": (gemm(axis=1, transposed=1), [Q, DQ, "Gemm", Q, DQ]),
     "bias finer than the accumulator": (coarse_accumulator, UNFOLDED),
+    "dead channels": (dead_channels, [Q, "Conv", DQ]),
     "split": (split, [Q, "Split", DQ, DQ]),
     "lookup": (lookup, ["ArgMax", "Gather", DQ]),
     "weights quantized in the graph": (weights_quantized_in_the_graph, [Q, "Conv", DQ]),

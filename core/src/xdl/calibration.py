@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,8 @@ import numpy as np
 from xdl.errors import BackendError, InputError
 from xdl.feeds import check_feed
 from xdl.ir import Graph, Value
-from xdl.plugin import Array, Context
+from xdl.partitioner import CPU
+from xdl.plugin import Array, Backend, Context
 
 
 class StandIn(list[Mapping[str, Any]]):
@@ -99,14 +101,17 @@ class Calibration:
         self._feeds = feeds
         self._context = context
         self._inner = list(dict.fromkeys(value for value in wanted if value.producer))
-        self._columns = {
-            value: column
-            for values in (graph.inputs, self._inner)
-            for column, value in enumerate(values)
-        }
+        self._columns = {value: column for column, value in enumerate(graph.inputs)}
+        self._columns |= {value: column for column, value in enumerate(self._inner)}
 
     def __len__(self) -> int:
         return len(self._feeds)
+
+    def is_for(self, backend: Backend, partition: Graph) -> bool:
+        """Tell whether a partition should be given these frames."""
+        if backend.name == CPU:
+            return False
+        return not self._feeds.is_stand_in or backend.needs_calibration(partition, self._context)
 
     def read(self, frame: int, value: Value) -> Array:
         """Return one value of one frame."""
@@ -117,9 +122,7 @@ class Calibration:
     @cached_property
     def _computed(self) -> Spool:
         # Only computed if a backend asks: a model that is already quantized may never do so.
-        model = self._context.compile_on_cpu(
-            Graph(self._graph.inputs, self._inner, self._graph.nodes)
-        )
+        model = self._context.compile_on_cpu(replace(self._graph, outputs=self._inner))
         spool = Spool()
         frames = range(len(self))
         for frame in self._context.progress(frames, "Computing partition inputs", len(frames)):

@@ -77,9 +77,7 @@ def _as_shape(name: str, shape: Any) -> tuple[int, ...]:
     if not isinstance(sizes, list | tuple) or not all(
         isinstance(size, int | np.integer) and size >= 0 for size in sizes
     ):
-        raise InputError(
-            f"The shape for '{name}' is {shape!r}", "Give whole numbers, none negative."
-        )
+        raise InputError(f"The shape for '{name}' is {shape!r}", "Give whole numbers from 0 up.")
     return tuple(int(size) for size in shape)
 
 

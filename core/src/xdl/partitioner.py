@@ -164,16 +164,12 @@ def join_cpu_groups(groups: Sequence[Group]) -> list[Group]:
 def boundary(nodes: Sequence[Node], model_outputs: set[Value]) -> tuple[list[Value], list[Value]]:
     """Return the variables that a group reads from outside, and those it must hand on."""
     members = set(nodes)
-    inputs = {
-        value: None
-        for node in nodes
-        for value in node.inputs
-        if value and value.data is None and value.producer not in members
-    }
+    read = dict.fromkeys(value for node in nodes for value in node.operands)
+    inputs = [value for value in read if value.data is None and value.producer not in members]
     outputs = [
         value
         for node in nodes
         for value in node.outputs
         if value in model_outputs or not members.issuperset(value.consumers)
     ]
-    return list(inputs), outputs
+    return inputs, outputs

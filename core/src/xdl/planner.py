@@ -101,13 +101,9 @@ def _place(graph: Graph, target: Target) -> tuple[dict[Node, str], list[Refusal]
         with blame_backend(backend.name, "judge the model"):
             verdicts = backend.judge(graph, target.context)
             for unit, reasons in offered:
-                against = [
-                    refusal
-                    for node in unit
-                    for refusal in (
-                        verdicts.get(node, ()) if node.is_static else [_refuse_dynamic(node)]
-                    )
-                ]
+                against: list[Refusal] = []
+                for node in unit:
+                    against += verdicts.get(node, ()) if node.is_static else [_refuse_dynamic(node)]
                 if against:
                     unplaced.append((unit, reasons + _signed(dict.fromkeys(against), backend)))
                 else:

@@ -25,18 +25,13 @@ class Program:
         self.plan = plan
         offloaded = [partition for partition in plan.partitions if partition.backend != CPU]
         wanted = [value for partition in offloaded for value in partition.inputs]
-        calibration = (
-            None if feeds is None else Calibration(plan.graph, wanted, feeds, target.context)
-        )
-        is_stand_in = feeds is not None and feeds.is_stand_in
+        calibration = Calibration(plan.graph, wanted, feeds, target.context) if feeds else None
         self._steps: list[_Step] = []
         for partition, spent in zip(plan.partitions, _spent_values(plan), strict=True):
             backend, graph, frames = target.backends[partition.backend], partition.graph(), None
             with blame_backend(backend.name, "compile a partition"):
-                if calibration is not None and partition.backend != CPU:
+                if calibration and calibration.is_for(backend, graph):
                     frames = PartitionFrames(calibration, partition.inputs)
-                    if is_stand_in and not backend.needs_calibration(graph, target.context):
-                        frames = None
                 executable = backend.compile(graph, target.context, frames)
                 self._steps.append(_Step(partition, executable, spent))
             partition._executable = executable
@@ -66,12 +61,10 @@ class _Step:
     def run(self, values: dict[Value, Array]) -> None:
         partition = self._partition
         inputs = [values[value] for value in partition.inputs]
+        run = self._executable.run if partition.backend == CPU else self._run_guarded
         try:
             with self._turn:
-                if partition.backend == CPU:
-                    results = self._executable.run(inputs)
-                else:
-                    results = self._run_guarded(inputs)
+                results = run(inputs)
             values.update(zip(partition.outputs, results, strict=True))
         except XdlError:
             raise

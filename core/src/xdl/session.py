@@ -113,9 +113,7 @@ class Session:
             )
         is_only = all(value.is_static for value in self._inputs)
         graph = self._graph if is_only else self._graph.copy()
-        bind_shapes(
-            graph, {value.name: shape for value, shape in zip(self._inputs, key, strict=True)}
-        )
+        bind_shapes(graph, dict(zip((value.name for value in self._inputs), key, strict=True)))
         target = self._target.for_another_plan()
         program = Program(make_plan(graph, target), target, feeds)
         for message in program.plan.warnings:

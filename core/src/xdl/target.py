@@ -103,9 +103,7 @@ def _choose_options(
     given: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     if given is not None and not isinstance(given, Mapping):
-        raise UsageError(
-            f"The options are a {type(given).__name__}", "Give a dict of names to values."
-        )
+        raise UsageError(f"The options are a {type(given).__name__}", "Give a dict by name.")
     declared = {option.name: option for backend in backends.values() for option in backend.options}
     for backend in registry.backends.values():
         for option in backend.options:

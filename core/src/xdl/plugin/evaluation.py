@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,16 @@ REAL = np.dtype(np.float32)
 
 def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
     """Compute a node's outputs with NumPy. They may share memory with the inputs."""
-    with blame(node, operator), np.errstate(all="ignore"):
+    try:
         if not node.is_static:
             node = _with_resolved_attributes(node, operator, inputs)
-        if node.is_quantized:
-            results = _evaluate_quantized(node, operator, inputs)
-        else:
-            results = _evaluate_real(node, operator, inputs)
+        compute = _evaluate_quantized if node.is_quantized else _evaluate_real
+        with np.errstate(all="ignore"):
+            results = compute(node, operator, inputs)
+    except XdlError:
+        raise
+    except Exception as error:
+        raise failure(node, operator, error) from error
     _check_results(node, operator, results)
     return results
 
@@ -50,17 +52,6 @@ def keeps_integers(node: Node, operator: Operator) -> bool:
         output.dtype == source.dtype and (raw or output.quantization == source.quantization)
         for output in node.outputs
     )
-
-
-@contextmanager
-def blame(node: Node, operator: Operator) -> Iterator[None]:
-    """Turn whatever an operator's code raises into an error that names the node."""
-    try:
-        yield
-    except XdlError:
-        raise
-    except Exception as error:
-        raise failure(node, operator, error) from error
 
 
 def failure(node: Node, operator: Operator, error: Exception) -> XdlError:
@@ -113,11 +104,9 @@ def _check_signature(
 ) -> None:
     arguments = operator.signature.bind(*types, **attributes).arguments
     for name, argument in arguments.items():
-        omitted = (
-            any(item is None for item in argument) if type(argument) is tuple else argument is None
-        )
+        items = argument if type(argument) is tuple else [argument]
         parameter = operator.signature.parameters[name]
-        if omitted and parameter.default is parameter.empty:
+        if any(item is None for item in items) and parameter.default is parameter.empty:
             raise ValueError(f"its input '{name}' is missing")
 
 
@@ -164,12 +153,10 @@ def _evaluate_quantized(
 def _evaluate_through_reals(
     node: Node, operator: Operator, inputs: Sequence[Array | None]
 ) -> list[Array]:
-    reals = [
-        value.quantization.dequantize(data)
-        if value and value.quantization and data is not None
-        else data
-        for value, data in zip(node.inputs, inputs, strict=True)
-    ]
+    reals = list(inputs)
+    for position, (value, data) in enumerate(zip(node.inputs, inputs, strict=True)):
+        if value and value.quantization and data is not None:
+            reals[position] = value.quantization.dequantize(data)
     results = _evaluate_real(node, operator, reals)
     for position, output in enumerate(node.outputs[: len(results)]):
         if output.quantization is None:

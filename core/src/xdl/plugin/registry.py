@@ -166,10 +166,8 @@ class Registry:
         for implementation in getattr(self._manager.hook, f"xdl_{role}").get_hookimpls():
             plugin = self.plugins[implementation.plugin_name]
             try:
-                items = [
-                    (name_of(_checked(role, item)), item)
-                    for item in implementation.function() or ()
-                ]
+                provided = implementation.function() or ()
+                items = [(name_of(_checked(role, item)), item) for item in provided]
             except (Exception, SystemExit) as error:
                 plugin.error = f"xdl_{role}: {_summarise(error)}"
                 if plugin.requested:

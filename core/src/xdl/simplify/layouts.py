@@ -39,12 +39,9 @@ def mark_layouts(graph: Graph, inputs_only: bool = False) -> None:
 
 
 def _neighbours(node: Node, known: Value, layout: Layout) -> Iterator[tuple[Value, Layout]]:
-    if (
-        node.kind == "Transpose"
-        and node.operands
-        and isinstance(node.attributes.get("perm"), list | tuple)
-    ):
-        ends = _TRANSPOSES.get(tuple(node.attributes["perm"]))
+    order = node.attributes.get("perm")
+    if node.kind == "Transpose" and node.operands and isinstance(order, list | tuple):
+        ends = _TRANSPOSES.get(tuple(order))
         if ends is not None and layout == ends[known.producer is node]:
             yield from zip((node.operands[0], node.outputs[0]), ends, strict=True)
     if node.kind in _RENUMBER_AXES or "layout" in node.attributes:

@@ -42,8 +42,8 @@ def _fold_unit(node: Node, operators: Operators, outputs: set[Value]) -> None:
     paths = [_path_to_quantizer(value, operators, outputs) for value in node.outputs]
     if not all(paths):
         return
-    if node.kind in _CHANNEL_AXIS:
-        weighted = _integer_product(node, inputs, paths[0][-1].outputs[0])
+    if node.kind in _CHANNEL_AXIS and (output := paths[0][-1].outputs[0].quantization):
+        weighted = _integer_product(node, inputs, output)
         if weighted is None:
             return
         inputs, node.arithmetic = weighted
@@ -126,13 +126,11 @@ def _add_sources(node: Node, others: list[Node]) -> None:
 
 
 def _integer_product(
-    node: Node, inputs: list[Value | None], output: Value
+    node: Node, inputs: list[Value | None], output: Quantization
 ) -> tuple[list[Value | None], Arithmetic] | None:
     """Return the operands and the rescale of an integer Conv, Gemm or MatMul, if it can be one."""
     data, weights, bias = (*inputs, None)[:3]
-    if not (
-        data and data.quantization and weights and weights.quantization and output.quantization
-    ):
+    if not (data and data.quantization and weights and weights.quantization):
         return None
     if data.static_dtype.itemsize > 1 or weights.static_dtype.itemsize > 1:
         return None  # A 32-bit accumulator would overflow.
@@ -144,7 +142,7 @@ def _integer_product(
         return None
     scale = data.quantization.scale * weights.quantization.scale
     with np.errstate(over="ignore"):
-        ratio = scale / output.quantization.scale
+        ratio = scale / output.scale
     if not np.all((scale > 0) & np.isfinite(ratio)):
         return None
     operands: list[Value | None] = [data, weights]
@@ -162,11 +160,9 @@ def _accumulator_bias(bias: Value, scale: Array, ratio: Array) -> Value | None:
     real: Array = bias.data.astype(np.float64)
     if bias.quantization is not None:
         real = bias.quantization.centre(bias.data) * bias.quantization.scale.astype(np.float64)
-    steps = np.rint(real / scale)
     # An int32 bias is as the model's author made it; another must leave room for the products.
-    fits = np.abs(steps) < (2**31 if bias.dtype == np.int32 else 2**30)
-    with np.errstate(invalid="ignore"):
-        output_error = np.abs(steps - real / scale) * ratio
-    if not np.all(fits & (output_error < 0.25)):
-        return None
+    limit = 2**31 - 1 if bias.dtype == np.int32 else 2**30
+    steps = np.clip(np.rint(real / scale), -limit, limit)
+    if not np.all(np.abs(steps - real / scale) * ratio < 0.25):
+        return None  # The output would show the difference.
     return Value.constant(bias.name, steps.astype(np.int32), Quantization(scale, axis=0))
