@@ -129,7 +129,7 @@ def main():
     frames = pixels[training[:CALIBRATION_FRAMES]].astype(np.float32)
     np.savez_compressed(FOLDER / "calibration.npz", image=frames)
     np.savez_compressed(
-        FOLDER / "held_out.npz", images=pixels[held_out], labels=digits.target[held_out]
+        FOLDER / "held_out.npz", images=pixels[held_out, 0], labels=digits.target[held_out]
     )
 
 

@@ -48,7 +48,7 @@ def bench(registry: Registry, /, runs: int, warmup: int, **given: Any) -> Docume
     least, median, tail = (np.percentile(seconds[warmup:], [0, 50, 99]) * 1000).tolist()
     description = "measured on this machine"
     if session.plan.device is not None:
-        description += f"; this is not the time on {session.plan.device}"
+        description += f", with the executors named; not the time on {session.plan.device}"
     timing = {"description": description, "threads": job.threads, "warmup": warmup, "runs": runs}
     times = {"p50_ms": median, "p99_ms": tail, "min_ms": least, "setup_ms": setup * 1000}
     return {**job.describe(session), "timing": timing | times}

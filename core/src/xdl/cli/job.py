@@ -12,10 +12,11 @@ from xdl.cli.console import Document, progress
 from xdl.cli.files import Files
 from xdl.cli.placement import describe_plan, show_plan
 from xdl.feeds import Shapes, assume_batch_of_one, bind_shapes
-from xdl.ir import format_shape
+from xdl.ir import Graph, format_shape
 from xdl.planner import open_model
 from xdl.plugin.registry import Registry
 from xdl.session import Session
+from xdl.simplify import simplify
 from xdl.target import choose_target
 
 _RANDOM = f"seeded random data (seed {inputs.SEED})"
@@ -42,6 +43,7 @@ class Job:
         self._choices: dict[str, Any] = {"backend": backend, "device": device, "options": options}
         self._model = model
         self._graph = open_model(model, registry, shapes)
+        self._interface = _interface_of(self._graph, registry)
         self._files = Files(registry, reader_flags)
         self._calibration = calibration
         self._calibration_files: list[Path] = []
@@ -54,11 +56,13 @@ class Job:
                 self._notes.append(f"Skipped {strays} file(s) in '{calibration}': not data.")
         self._paths: dict[str, Path] = {}
         if input_files:
-            self.feed, self._paths = inputs.read_feed(input_files, self._graph.inputs, self._files)
+            self.feed, self._paths = inputs.read_feed(
+                input_files, self._interface.inputs, self._files
+            )
             self._bind_to(self.feed)
         else:
             self._bind_without_inputs()
-            self.feed = inputs.random_feed(self._graph.inputs)
+            self.feed = inputs.random_feed(self._interface.inputs)
 
     @property
     def files_read(self) -> list[Path]:
@@ -71,6 +75,7 @@ class Job:
         frames = StandIn([self.feed]) if self._calibration is None else self._frames()
         return Session(
             self._graph,
+            shapes={name: array.shape for name, array in self.feed.items()},
             calibration=frames,
             threads=self.threads,
             progress=progress,
@@ -97,16 +102,16 @@ class Job:
         return document
 
     def _frames(self) -> Iterable[inputs.Feed]:
-        return inputs.read_frames(self._calibration_files, self._graph.inputs, self._files)
+        return inputs.read_frames(self._calibration_files, self._interface.inputs, self._files)
 
     def _bind_to(self, feed: inputs.Feed) -> None:
-        bind_shapes(self._graph, {name: array.shape for name, array in feed.items()})
+        bind_shapes(self._interface, {name: array.shape for name, array in feed.items()})
 
     def _bind_without_inputs(self) -> None:
-        if not all(value.is_static for value in self._graph.inputs):
+        if not all(value.is_static for value in self._interface.inputs):
             self._bind_to(next(iter(self._frames()), {}))
-        assumed = assume_batch_of_one(self._graph.inputs)
-        bind_shapes(self._graph, assumed)
+        assumed = assume_batch_of_one(self._interface.inputs)
+        bind_shapes(self._interface, assumed)
         for name, shape in assumed.items():
             self._notes.append(f"Input '{name}' has an open batch: run as {format_shape(shape)}.")
 
@@ -123,6 +128,15 @@ class Job:
             text = f"on {'the inputs' if self._paths else _RANDOM}, as there is no --calibration: "
             text += "results are flattered" if self._paths else "of no use for real data"
         return {"source": source, "frames": frames, "description": text}
+
+
+def _interface_of(graph: Graph, registry: Registry) -> Graph:
+    """Return the inputs alone, as files should be read for them."""
+    if any(value.static_dtype.kind in "iu" and not value.quantization for value in graph.inputs):
+        # In ONNX, only the nodes that read an input tell how it is quantized.
+        graph = graph.copy()
+        simplify(graph, registry.operators)
+    return Graph([value.copy() for value in graph.inputs], [], [])
 
 
 def show_job(document: Document) -> None:
