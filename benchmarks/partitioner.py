@@ -2,12 +2,14 @@
 
     python benchmarks/partitioner.py [--nodes 100000] [GRAPH ...]
 
+Planning uses one thread, so the figures are processor time, which other work disturbs less.
 The exit status is 1 if the partitioner takes more than 3 s for 100,000 nodes.
 """
 
 from __future__ import annotations
 
 import argparse
+import gc
 import random
 import sys
 import time
@@ -129,10 +131,10 @@ def time_partitioner(graph: Graph) -> float:
     """Group the graph as it stands, and find each group's inputs and outputs."""
     placement = {node: "cpu" if node.op in REFUSED else Picky.name for node in graph.nodes}
     outputs = set(graph.outputs)
-    start = time.perf_counter()
+    start = time.process_time()
     for group in partitioner.group_in_waves(graph, placement, [Picky.name]):
         partitioner.boundary(group.nodes, outputs)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main() -> int:
@@ -146,10 +148,11 @@ def main() -> int:
     slowest = 0.0
     for name in arguments.graphs or GRAPHS:
         graph = GRAPHS[name](arguments.nodes)
+        gc.collect()  # Or this graph would pay for clearing up the last one.
         partitioning = time_partitioner(graph)
-        start = time.perf_counter()
+        start = time.process_time()
         partitions = len(xdl.plan(graph, Picky.name, plugins=[Picky()]).partitions)
-        planning = time.perf_counter() - start
+        planning = time.process_time() - start
         print(
             f"{name:16}{len(graph.nodes):8}{partitions:12}{partitioning:11.2f} s{planning:8.2f} s"
         )
