@@ -76,5 +76,5 @@ def relax(function: Function) -> None:
     if function.target.family == "x86":
         call(function.builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
     elif function.target.family == "aarch64":
-        # `yield` takes no time on Cortex-A, where an instruction barrier takes about as long as `pause`.
+        # `yield` takes no time on Cortex-A. An instruction barrier takes about as long as `pause`.
         call(function.builder, "llvm.aarch64.isb", ir.VoidType(), [ir.IntType(32)(15)])

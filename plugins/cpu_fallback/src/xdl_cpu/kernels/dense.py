@@ -167,7 +167,7 @@ class Dense(Kernel):
                     task.tile(pixel, block, channels)
 
     def _each_block(self, function: Function, share: Index) -> Iterator[tuple[Index, int]]:
-        """Loop over a share's blocks. A group's last block may be narrower, and has its own code."""
+        """Loop over a share's blocks. A group's last may be narrower, with code of its own."""
         total, shares = self.problem.groups * self._blocks, self.tiling.shares
         last = self.problem.width - (self._blocks - 1) * self.tiling.block
         start, stop = (

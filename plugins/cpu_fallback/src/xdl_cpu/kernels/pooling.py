@@ -1,4 +1,4 @@
-"""Pooling. Buffers: input, output, and a float32 plane of how many elements each window averages."""
+"""Pooling. Buffers: input, output, and a float32 plane of each window's number of elements."""
 
 from __future__ import annotations
 

@@ -99,7 +99,7 @@ _PURE: dict[str, Callable[..., Vector]] = {
     "clip": Vector.clipped,
     "convert": Vector.astype,
     "round": round_to_integer,
-    "if_negative": lambda x, replacement: x.replaced(x < 0, replacement),
+    "by_sign": lambda x, negative, otherwise: otherwise.replaced(x < 0, negative),
     "absolute": lambda x: x.intrinsic("fabs"),
     "square_root": lambda x: x.intrinsic("sqrt"),
     "exp": transcendental.exp,

@@ -126,7 +126,7 @@ def _lower_convolution(schedule: Schedule, node: Node, residual_sum: Node | None
 
 
 def _as_pixels(schedule: Schedule, view: View, strides: Collection[int] = (0, 1, 2)) -> View:
-    """Return a view as (pixel, channel), copying it unless its channels have one of these strides."""
+    """Return a view as (pixel, channel), copied unless its channels have one of these strides."""
     shape = [view.size // view.shape[-1], view.shape[-1]]
     pixels = view.reshaped(shape)
     if pixels is None or pixels.strides[1] not in strides:

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from xdl.ir import Node, Value
+from xdl.ir import Method, Node, Rescale, Rounding, Value
 from xdl.plugin import evaluate
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.integer import quantization_of
 from xdl_cpu.operators.windows import channel_axis
 
 
@@ -54,9 +55,9 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "Reciprocal": lambda x: Term.number(1) / x,
     "Relu": lambda x: x.apply("clip", 0.0, math.inf),
     "Clip": _clip,
-    "LeakyRelu": lambda x, alpha=0.01: x.apply("if_negative", x * alpha),
-    "PRelu": lambda x, slope: x.apply("if_negative", x * slope),
-    "Elu": lambda x, alpha=1.0: x.apply("if_negative", (x.apply("exp") - 1.0) * alpha),
+    "LeakyRelu": lambda x, alpha=0.01: x.apply("by_sign", x * alpha, x),
+    "PRelu": lambda x, slope: x.apply("by_sign", x * slope, x),
+    "Elu": lambda x, alpha=1.0: x.apply("by_sign", (x.apply("exp") - 1.0) * alpha, x),
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
 }
@@ -88,6 +89,8 @@ def _lower_formula(schedule: Schedule, node: Node) -> bool:
         return True
     if node.arithmetic.output is not None:
         return _lower_integer(schedule, node)
+    if node.arithmetic.method in (Method.RAW, Method.FIXED_POINT):
+        return node.kind == "PRelu" and _lower_fixed_point_prelu(schedule, node)
     is_conversion = node.kind in _CONVERSIONS and len(node.operands) == 1
     variables = [value for value in node.operands if value.data is None]
     if not (is_conversion or node.kind in _FORMULAS):
@@ -95,7 +98,7 @@ def _lower_formula(schedule: Schedule, node: Node) -> bool:
     if not all(map(formulas.is_real_or_quantized, (*variables, *node.outputs))):
         return False
     operands: list[View] = []
-    terms = [value and _real_operand(schedule, value, operands) for value in node.inputs]
+    terms = [_real_operand(schedule, value, operands) if value else None for value in node.inputs]
     real = terms[0] if is_conversion else _FORMULAS[node.kind](*terms, **node.attributes)
     assert real is not None
     return _add(schedule, node, formulas.stored_result(node, real), operands)
@@ -160,6 +163,26 @@ def _lower_integer(schedule: Schedule, node: Node) -> bool:
     steps = formulas.rescaled(_ACCUMULATORS[node.kind](*terms), arithmetic.output, bound)
     operands = [schedule.view(value) for value in node.operands]
     return _add(schedule, node, steps.apply("narrow", formulas.narrowing(node)), operands)
+
+
+def _lower_fixed_point_prelu(schedule: Schedule, node: Node) -> bool:
+    values = source, slopes, _ = (*node.operands, node.outputs[0])
+    if node.arithmetic.method is not Method.FIXED_POINT:
+        return False
+    if not all(map(formulas.is_eight_bit, values)):
+        return False
+    source_scale, slope_scale, result_scale = (quantization_of(value).scale[0] for value in values)
+    x, bound = formulas.centred(source, Term.operand(0)), formulas.magnitude(source)
+    above = formulas.rescaled(
+        x, Rescale.from_ratio(source_scale / result_scale, Rounding.DOUBLE), bound
+    )
+    below = formulas.rescaled(
+        x * formulas.centred(slopes, Term.operand(1)),
+        Rescale.from_ratio(source_scale * slope_scale / result_scale, Rounding.DOUBLE),
+        bound * formulas.magnitude(slopes),
+    )
+    formula = x.apply("by_sign", below, above).apply("narrow", formulas.narrowing(node))
+    return _add(schedule, node, formula, [schedule.view(source), schedule.view(slopes)])
 
 
 def _lower_batch_normalization(schedule: Schedule, node: Node) -> bool:

@@ -1,0 +1,92 @@
+import os
+
+import numpy as np
+import pytest
+
+import xdl
+from xdl.ir import Graph, Node, Value
+from xdl_cpu.codegen import machine
+from xdl_cpu.runtime import cache
+
+
+def run_add(constant=1.0, **options):
+    x, y = Value("x", np.dtype("float32"), (9,)), Value("y")
+    graph = Graph([x], [y], [Node("Add", [x, Value.constant("c", np.float32(constant))], [y])])
+    session = xdl.Session(graph, options=options)
+    assert session.run({"x": np.ones(9, np.float32)})["y"].tolist() == [1 + constant] * 9
+    return session
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    run_add()  # The process's one dispatcher is loaded, so only this graph's kernel is counted.
+    monkeypatch.setenv("XDL_CACHE_DIR", str(tmp_path))
+    return tmp_path / "kernels"
+
+
+@pytest.fixture
+def generated(folder, monkeypatch):
+    kernels, generate = [], machine.object_code
+
+    def counting(kernel, *arguments):
+        kernels.append(kernel)
+        return generate(kernel, *arguments)
+
+    monkeypatch.setattr(machine, "object_code", counting)
+    return kernels
+
+
+def test_a_kernel_is_generated_once(generated):
+    run_add()
+    run_add()
+    assert len(generated) == 1
+
+
+def test_other_constants_and_targets_have_their_own_code(generated):
+    run_add(1.0, **{"cpu:instructions": "portable"})
+    run_add(2.0, **{"cpu:instructions": "portable"})
+    run_add(2.0)
+    assert len(generated) == 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-40], lambda data: data[:99] + b"?" + data[100:]],
+)
+def test_a_damaged_file_is_replaced(folder, generated, damage):
+    run_add()
+    (path,) = folder.iterdir()
+    whole = path.read_bytes()
+    path.write_bytes(damage(whole))
+    run_add()
+    assert len(generated) == 2
+    assert path.read_bytes() == whole
+
+
+def test_a_file_under_another_kernels_name_is_not_run(folder):
+    run_add(1.0)
+    (first,) = folder.iterdir()
+    run_add(2.0)
+    (second,) = set(folder.iterdir()) - {first}
+    second.write_bytes(first.read_bytes())
+    run_add(2.0)
+
+
+def test_an_unusable_folder_is_reported(folder):
+    folder.write_text("a file is in the way")
+    assert "XDL_CACHE_DIR" in " ".join(run_add().plan.notes)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_folder_that_others_can_write_is_not_trusted(folder, generated):
+    run_add()
+    folder.chmod(0o777)
+    assert "other users" in " ".join(run_add().plan.notes)
+    assert len(generated) == 2
+
+
+def test_the_cache_is_bounded(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MAXIMUM_KERNELS", 3)
+    for constant in range(8):
+        run_add(float(constant))
+    assert 0 < len(list(folder.iterdir())) <= 3

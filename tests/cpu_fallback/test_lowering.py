@@ -1,0 +1,123 @@
+"""What becomes a kernel, what becomes addressing, and how memory is shared."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import xdl
+from tests.support.kernel_cases import Case, make_case, movement, network
+from tests.support.oracles import assert_agrees
+from xdl.ir import Graph, Node, Value
+from xdl.plugin import hookimpl, operator
+from xdl.plugin.registry import Registry
+from xdl_cpu.codegen.targets import cross_targets, host_targets
+from xdl_cpu.lowering import lower
+from xdl_cpu.lowering.views import View
+from xdl_cpu.runtime.arena import plan_arena
+
+
+def schedule_of(case):
+    graph = xdl.plan(case.graph()).graph
+    return lower(graph, Registry.discover().operators, cross_targets()["avx2"], threads=1)
+
+
+def pointwise(case, x):
+    return case.add("Conv", x, case.data((8, 8, 1, 1)), layout="NHWC")
+
+
+def test_concatenation_split_and_residual_cost_no_kernel():
+    case = Case(0, "float32")
+    x = case.input((1, 6, 6, 8))
+    joined = case.add("Concat", pointwise(case, x), pointwise(case, x), axis=3)
+    first, second = case.add("Split", joined, outputs=2, axis=3, num_outputs=2)
+    total = case.add("Add", pointwise(case, first), second)
+    case.add("Reshape", total, np.array([36, 8]))
+    assert [type(step.kernel).__name__ for step in schedule_of(case).steps] == ["Dense"] * 3
+
+
+def test_a_chain_needs_memory_for_two_tensors():
+    case = Case(0, "float32")
+    x = case.input((1, 16, 16, 8))
+    for _ in range(20):
+        x = pointwise(case, x)
+    assert plan_arena(schedule_of(case))[1] == 2 * 16 * 16 * 8 * 4
+
+
+@pytest.mark.parametrize("family", [movement, network])
+@pytest.mark.parametrize("seed", range(12))
+def test_live_buffers_never_overlap(family, seed):
+    schedule = schedule_of(make_case(family, seed))
+    offsets, size = plan_arena(schedule)
+    inputs = [schedule.views[value] for value in schedule.graph.inputs]
+    moments = [inputs, *(step.views for step in schedule.steps), schedule.results.values()]
+    times = {buffer: [] for buffer in offsets}
+    for time, views in enumerate(moments):
+        for view in views:
+            times.get(view.buffer, []).append(time)
+    assert all(offset + buffer.size <= size for buffer, offset in offsets.items())
+    for a, b in itertools.combinations(offsets, 2):
+        apart_in_time = max(times[a]) < min(times[b]) or max(times[b]) < min(times[a])
+        apart_in_space = offsets[a] + a.size <= offsets[b] or offsets[b] + b.size <= offsets[a]
+        assert apart_in_time or apart_in_space
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.data())
+def test_a_view_is_reshaped_exactly_when_numpy_needs_no_copy(shape, data):
+    numbers = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    order = data.draw(st.permutations(range(len(shape))))
+    view = View.constant(numbers).transposed(order)
+    wanted = data.draw(st.permutations([*shape[:-2], math.prod(shape[-2:])]))
+    expected, reshaped = numbers.transpose(order).reshape(wanted), view.reshaped(wanted)
+    assert (reshaped is not None) == np.shares_memory(expected, numbers)
+    if reshaped is not None:
+        np.testing.assert_array_equal(reshaped.array(view.buffer.data), expected)
+
+
+def test_numpy_steps_run_between_kernels_and_are_reported():
+    case = Case(0, "float32")
+    x = case.add("Log", case.add("Exp", pointwise(case, case.input((1, 6, 6, 8)))))
+    pointwise(case, case.add("Transpose", x, perm=[0, 2, 1, 3]))
+    session = xdl.Session(case.graph())
+    reference = xdl.Session(case.graph(), options={"cpu:kernels": "reference"})
+    assert_agrees(session.run(case.feed), reference.run(case.feed))
+    assert session.plan.partitions[0].details["kernels"].endswith("NumPy for 1 Log")
+
+
+def test_an_overriding_operator_is_not_bypassed():
+    class Plugin:
+        @hookimpl
+        def xdl_operators(self):
+            return [operator("Neg", overrides=True)(lambda x: x + 1)]
+
+    x, y = Value("x", np.dtype("float32"), (2,)), Value("y")
+    session = xdl.Session(Graph([x], [y], [Node("Neg", [x], [y])]), plugins=[Plugin()])
+    assert session.run({"x": np.float32([1, 2])})["y"].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("op", ["Exp", "Sigmoid", "Tanh", "Relu", "Sqrt"])
+def test_special_values_and_the_whole_range(op):
+    special = [np.nan, np.inf, -np.inf, 0, 1e-30, -1e-6, 88.7, 89, -87, -200, 3e38]
+    x = np.float32([*special, *np.linspace(-80, 80, 1001), *np.linspace(-1, 1, 1001)])
+    source, result = Value("x", x.dtype, x.shape), Value("y")
+    graph = Graph([source], [result], [Node(op, [source], [result])])
+    expected = xdl.Session(graph, options={"cpu:kernels": "reference"}).run({"x": x})["y"]
+    np.testing.assert_allclose(xdl.Session(graph).run({"x": x})["y"], expected, 2e-6, 1e-37)
+
+
+def test_empty_tensors():
+    case = Case(0, "float32")
+    empty, full = case.input((0, 3)), case.input((2, 3))
+    case.add("Concat", case.add("Relu", empty), case.add("Neg", full), axis=0)
+    (result,) = xdl.Session(case.graph()).run(case.feed).values()
+    np.testing.assert_array_equal(result, -case.feed["x1"])
+
+
+def test_instructions_that_this_machine_lacks_are_refused():
+    lacking = next(name for name in cross_targets() if name not in host_targets())
+    with pytest.raises(xdl.UsageError, match="portable"):
+        xdl.Session(make_case(movement, 0).graph(), options={"cpu:instructions": lacking})
