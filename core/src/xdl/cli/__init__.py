@@ -79,5 +79,7 @@ def _explain(error: Exception) -> XdlError:
         return UsageError(f"{' '.join(error.format_message().split())} {advice}")
     if isinstance(error, MemoryError):
         return BackendError("Out of memory", "Free some, or use smaller inputs.")
+    if isinstance(error, OSError):
+        return BackendError(f"The system refused: {error}", "Check the space and the permissions.")
     remedy = "Run with --debug, and report the traceback."
     return BackendError(f"Unexpected {type(error).__name__}: {error}", remedy)

@@ -72,8 +72,7 @@ class Files:
 
     def _record(self, reader: Reader, wanted: Value) -> None:
         self._used.add(reader)
-        if wanted.name not in self.preprocessing:
-            self.preprocessing[wanted.name] = reader.describe(wanted, self._settings[reader])
+        self.preprocessing[wanted.name] = reader.describe(wanted, self._settings[reader])
 
     def _kind_of(self, path: Path) -> Reader | str | None:
         head, suffix = read_head(path, "file", InputError), path.suffix.lower()
