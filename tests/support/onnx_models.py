@@ -45,6 +45,8 @@ class OnnxBuilder:
         if isinstance(outputs, int):
             outputs = [f"{default}:{position}" for position in range(outputs)]
         operands = [self._operand(operand) for operand in inputs]
+        while operands and not operands[-1]:
+            operands.pop()
         for key, value in attributes.items():
             if isinstance(value, np.ndarray):
                 attributes[key] = numpy_helper.from_array(value)

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, defs
 
 from xdl import ModelError
@@ -29,9 +28,10 @@ def load_model(path: Path) -> Graph:
 def _parse(path: Path) -> ModelProto:
     model = ModelProto()
     cause, remedy = f"The ONNX model '{path}' is truncated or damaged", "Copy or export it again."
+    contents = path.read_bytes()
     try:
-        model.ParseFromString(path.read_bytes())
-    except DecodeError as error:
+        model.ParseFromString(contents)
+    except Exception as error:  # Protobuf's parsers differ in what they raise.
         raise ModelError(cause, remedy) from error
     # A file that is cut between two fields still parses.
     if not model.HasField("graph"):

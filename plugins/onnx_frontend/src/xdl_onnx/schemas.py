@@ -47,6 +47,6 @@ def _schema(op: str, opset: int) -> _Schema | None:
     return _Schema(
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),
-        {name: int(attribute.type) for name, attribute in attributes.items()},
+        {name: attribute.type.value for name, attribute in attributes.items()},
         frozenset(name for name, attribute in attributes.items() if attribute.required),
     )

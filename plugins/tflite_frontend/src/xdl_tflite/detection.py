@@ -156,7 +156,7 @@ def _suppress(scores: Array, decode: _Decoder, limit: int, options: _Options) ->
         contenders = np.concatenate([kept, candidates[start : start + _BLOCK]])
         boxes = decode(contenders)
         overlaps = _intersection_over_union(boxes, boxes[len(kept) :]) > options.nms_iou_threshold
-        suppressed = overlaps[: len(kept)].any(axis=0)
+        suppressed = np.logical_or.reduce(overlaps[: len(kept)])
         winners = list(range(len(kept)))
         for column, row in enumerate(range(len(kept), len(contenders))):
             if suppressed[column]:

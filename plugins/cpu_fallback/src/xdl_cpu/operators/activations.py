@@ -63,9 +63,9 @@ def _saturate(node: Node, steps: Array) -> Array:
     return quantization_of(node.outputs[0]).saturate(steps, node.outputs[0].static_dtype)
 
 
-def _two_slopes(node: Node, x: Array, negatives: Array, slope: np.float32) -> Array:
-    """TFLite rescales each side of zero by its own multiplier, whose ratio it finds in float32."""
-    source, result = _scales(node)
+def _two_slopes(node: Node, x: Array, negatives: Array, slope: float) -> Array:
+    """TFLite rescales each side of zero by its own multiplier."""
+    source, result = map(float, _scales(node))
     above = Rescale.from_ratio(source / result, Rounding.DOUBLE).apply(x)
     below = Rescale.from_ratio(source * abs(slope) / result, Rounding.DOUBLE)
     return _saturate(node, np.where(x >= 0, above, below.apply(negatives * int(np.sign(slope)))))
@@ -75,7 +75,7 @@ def _integer_leaky_relu(node: Node, inputs: Sequence[Array | None]) -> Array | N
     if node.arithmetic.method is not Method.FIXED_POINT:
         return None
     x = centred(node, inputs, 0)
-    return _two_slopes(node, x, x, np.float32(node.attributes.get("alpha", _LEAK)))
+    return _two_slopes(node, x, x, node.attributes.get("alpha", _LEAK))
 
 
 def _integer_prelu(node: Node, inputs: Sequence[Array | None]) -> Array | None:
@@ -83,7 +83,7 @@ def _integer_prelu(node: Node, inputs: Sequence[Array | None]) -> Array | None:
         return None
     x, slopes = centred(node, inputs, 0), quantization_of(node.input(1))
     require(slopes.axis is None, "its slope is quantized by channel")
-    return _two_slopes(node, x, np.asarray(x * centred(node, inputs, 1)), slopes.scale[0])
+    return _two_slopes(node, x, np.asarray(x * centred(node, inputs, 1)), float(slopes.scale[0]))
 
 
 def _integer_hard_swish(node: Node, inputs: Sequence[Array | None]) -> Array | None:

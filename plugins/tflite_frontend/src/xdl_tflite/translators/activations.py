@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
 import tflite
 
 from xdl.ir import Method
@@ -30,8 +29,7 @@ def fused_clamp(node: TfliteNode) -> tuple[float, float] | None:
 def _rectifier(node: TfliteNode) -> None:
     x, using = node.input(0), None
     if node.is_quantized:
-        ratio = np.float32(node.scale(x)) / np.float32(node.scale(node.output))
-        using = arithmetic(output=rescale(ratio))
+        using = arithmetic(output=rescale(node.scale(x) / node.scale(node.output)))
     if node.source.op == "RELU":
         node.finish("Relu", x, using=using)
         return

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from xdl.ir import Method, Quantization, Rescale
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
 from xdl_tflite.translators.activations import by_method, fused_clamp
@@ -59,7 +57,7 @@ def _absolute(node: TfliteNode) -> None:
         node.finish("Abs", x)
         return
     magnitude = node.emit("Abs", x, into=node.temporary("int16", Quantization(node.scale(x))))
-    ratio = np.float32(node.scale(x)) / np.float32(node.scale(node.output))
+    ratio = node.scale(x) / node.scale(node.output)
     node.finish("QuantizeLinear", magnitude, using=arithmetic(output=rescale(ratio)))
 
 

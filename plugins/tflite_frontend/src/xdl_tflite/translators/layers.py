@@ -108,7 +108,7 @@ def _fully_connected(node: TfliteNode) -> None:
     x, weights = node.input(0), node.input(1)
     units, depth = _sizes(node, weights, 2)
     bias, using = _accumulation(node, weights, node.optional_input(2), Rounding.HALF_AWAY)
-    details = {"transB": 1, "clamp": fused_clamp(node), "using": using}
+    details: dict[str, Any] = {"transB": 1, "clamp": fused_clamp(node), "using": using}
     is_matrix = x.shape is not None and x.shape[1:] == (depth,)
     rows = x if is_matrix else node.move("Reshape", x, node.constant("rows", (-1, depth)))
     if is_matrix or not node.option("keep_num_dims"):

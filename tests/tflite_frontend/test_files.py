@@ -1,0 +1,239 @@
+"""How a TFLite file's structure is read, and what a user is told about one that cannot be."""
+
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+import xdl
+from tests.support.oracles import assert_agrees, litert_runner, random_feed
+from tests.support.resources import model_file
+from tests.support.tflite_models import VALID, TfliteBuilder, options
+from xdl.plugin import hookimpl, operator
+
+REFERENCE = {"cpu:kernels": "reference"}
+INPUT, WEIGHTS, BIAS, FEATURES = range(4)
+
+
+def small_network():
+    model, generator = TfliteBuilder(), np.random.default_rng(0)
+    x = model.input((1, 4, 4, 2), "int8", 0.05, 3)
+    weights = model.constant(generator.integers(-99, 99, (3, 2, 2, 2), np.int8), scale=[0.01] * 3)
+    bias = model.constant([5, -70, 300], scale=[0.0005] * 3)
+    table = options("Conv2D", strideH=1, strideW=1, fusedActivationFunction=1)
+    x = model.add("CONV_2D", [x, weights, bias], [model.tensor((1, 4, 4, 3), "int8", 0.1)], table)
+    table = options("Pool2D", strideH=2, strideW=2, filterHeight=2, filterWidth=2, padding=VALID)
+    x = model.add("MAX_POOL_2D", [x], [model.tensor((1, 2, 2, 3), "int8", 0.1)], table)
+    x = model.add("MEAN", [x, model.constant([1, 2])], [model.tensor((1, 3), "int8", 0.07)])
+    y = model.tensor((1, 3), "int8", 1 / 256, -128)
+    model.add("SOFTMAX", [x], [y], options("Softmax", beta=1.0))
+    return model
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.tflite"
+
+
+def refusal(path):
+    with pytest.raises(xdl.ModelError) as caught:
+        xdl.Session(path, options=REFERENCE)
+    assert "\n" not in str(caught.value)
+    assert caught.value.remedy
+    return str(caught.value)
+
+
+def assert_runs_like_the_small_network(path):
+    session = xdl.Session(path, options=REFERENCE)
+    feed = random_feed(session.inputs)
+    original = small_network().save(path.with_name("original.tflite"))
+    assert_agrees(session.run(feed), litert_runner(original)(feed))
+
+
+def test_the_tflite_package_is_not_imported_until_a_file_is_loaded():
+    script = "import sys, xdl_tflite; print({'tflite', 'flatbuffers'} & set(sys.modules))"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])
+def test_either_field_may_hold_the_operator_code(path, unset):
+    model = small_network()
+    for code in model.model.operatorCodes:
+        setattr(code, unset, 0)
+    assert_runs_like_the_small_network(model.save(path))
+
+
+def test_weights_may_follow_the_flatbuffer(path):
+    model = small_network()
+    buffer = model.model.buffers[1]
+    stored, buffer.data = buffer.data.tobytes(), None
+    buffer.offset, buffer.size = 4097, len(stored)
+    path.write_bytes(model.build().ljust(4097, b"\0") + stored)
+    assert_runs_like_the_small_network(path)
+
+
+def test_an_open_signature_runs_with_the_default_shape(path):
+    model = small_network()
+    model.subgraph.tensors[INPUT].shapeSignature = [-1, -1, -1, 2]
+    assert xdl.Session(model.save(path)).inputs[0].shape == (1, 4, 4, 2)
+
+
+def test_declared_shapes_of_results_are_not_trusted(path):
+    model = small_network()
+    model.subgraph.tensors[FEATURES].shape = [1, 4000, 4000, 3]
+    assert_runs_like_the_small_network(model.save(path))
+
+
+def test_empty_and_repeated_tensor_names_become_unique(path):
+    model = TfliteBuilder()
+    x = model.input((2,), name="")
+    for _ in range(3):
+        x = model.add("EXP", [x], [model.tensor(name="same")])
+    session = xdl.Session(model.save(path))
+    assert (session.inputs[0].name, session.outputs[0].name) == ("tensor_0", "same")
+    assert session.plan.partitions[0].source_names == ["same_1", "same_2", "same"]
+
+
+def test_unknown_operators_are_listed_together(path):
+    model = TfliteBuilder()
+    x = model.add("MATRIX_DIAG", [model.input((2,))], [model.tensor()])
+    x = model.add_custom("Warp", [x], [model.tensor()])
+    model.add("EXP", [x], [model.tensor()])
+    model.model.operatorCodes[-1].builtinCode = 9999
+    listing = "tflite:MATRIX_DIAG (node 't1'), tflite:Warp (node 't2'), tflite:BUILTIN_9999"
+    assert listing in refusal(model.save(path))
+
+
+def test_a_plugin_gets_builtin_and_custom_options_as_attributes(path):
+    @operator("CUMSUM", domain="tflite")
+    def running_sum(x, axis, *, exclusive, reverse):
+        assert (exclusive, reverse) == (True, False)
+        return np.cumsum(x, int(axis)) - x
+
+    @operator("Scale", domain="tflite")
+    def scale(x, *, factor):
+        return x * factor
+
+    class Plugin:
+        @hookimpl
+        def xdl_operators(self):
+            return [running_sum, scale]
+
+    model = TfliteBuilder()
+    operands = [model.input((3,), name="x"), model.constant(0)]
+    x = model.add("CUMSUM", operands, [model.tensor()], options("Cumsum", exclusive=True))
+    model.add_custom("Scale", [x], [model.tensor(name="y")], factor=2.5)
+    session = xdl.Session(model.save(path), plugins=[Plugin()])
+    assert session.run({"x": np.float32([1, 2, 3])})["y"].tolist() == [0, 2.5, 7.5]
+
+
+def tensor(index):
+    return lambda model: model.subgraph.tensors[index]
+
+
+def record(index):
+    return lambda model: model.subgraph.tensors[index].quantization
+
+
+def convolution(model):
+    return model.subgraph.operators[0]
+
+
+def convolution_options(model):
+    return convolution(model).builtinOptions
+
+
+@pytest.mark.parametrize(
+    ("part", "changes", "named"),
+    [
+        (lambda model: model.model, {"version": 2}, "schema version 2"),
+        (lambda model: model.model, {"subgraphs": []}, "subgraph 0, but has 0"),
+        (lambda model: model.model.buffers[1], {"offset": 10**6, "size": 24}, "past the end"),
+        (convolution, {"inputs": [0, 99, 2]}, "tensor 99"),
+        (convolution, {"inputs": [0, -2, 2]}, "tensor -2"),
+        (convolution, {"inputs": [0, -1, 2]}, "lacks input 1"),
+        (convolution, {"outputs": [-1]}, "tensor -1"),
+        (convolution, {"outputs": []}, "has no outputs"),
+        (convolution, {"opcodeIndex": 9}, "operator code 9"),
+        (convolution_options, {"strideH": 0}, "strides"),
+        (convolution_options, {"padding": 5}, "padding 5"),
+        (convolution_options, {"fusedActivationFunction": 4}, "fused activation TANH"),
+        (tensor(WEIGHTS), {"buffer": 50}, "buffer 50"),
+        (tensor(WEIGHTS), {"shape": [3, 2, 2, 3]}, "24 bytes where 36 are due"),
+        (tensor(WEIGHTS), {"shape": [3, -2, -2, 2]}, "is invalid"),
+        (tensor(WEIGHTS), {"shape": [3, 8]}, "4 dimensions"),
+        (tensor(WEIGHTS), {"type": schema.TensorType.INT4}, "INT4"),
+        (tensor(WEIGHTS), {"sparsity": schema.SparsityParametersT()}, "is sparse"),
+        (tensor(WEIGHTS), {"quantization": None}, "weights quantized"),
+        (tensor(BIAS), {"type": schema.TensorType.FLOAT32}, "not an int32 constant"),
+        (tensor(INPUT), {"type": schema.TensorType.FLOAT32}, "hybrid"),
+        (tensor(INPUT), {"type": schema.TensorType.INT16}, "int16x8"),
+        (tensor(INPUT), {"isVariable": True}, "variable tensor 't0'"),
+        (tensor(INPUT), {"shape": [1, 4, 4, 3]}, "3 input channels"),
+        (tensor(FEATURES), {"quantization": None}, "mixes quantized"),
+        (record(INPUT), {"scale": [-1.0]}, "positive and finite"),
+        (record(INPUT), {"scale": [float("nan")]}, "positive and finite"),
+        (record(INPUT), {"zeroPoint": [200]}, "outside the range of int8"),
+        (record(INPUT), {"scale": [0.1, 0.2], "zeroPoint": [0, 0]}, "quantized by channel"),
+        (record(FEATURES), {"scale": [1e-30]}, "ratio of its scales"),
+        (record(WEIGHTS), {"zeroPoint": [0, 0]}, "3 scales come with 2 zero points"),
+        (record(WEIGHTS), {"quantizedDimension": 7}, "do not fit axis 7"),
+        (record(WEIGHTS), {"detailsType": 1, "details": schema.CustomQuantizationT()}, "custom"),
+    ],
+)
+def test_a_fault_is_refused_by_name(path, part, changes, named):
+    model = small_network()
+    for field, value in changes.items():
+        assert hasattr(part(model), field)
+        setattr(part(model), field, value)
+    assert named in refusal(model.save(path))
+
+
+@pytest.mark.parametrize("op", ["DIV", "LOG_SOFTMAX", "RSQRT", "L2_NORMALIZATION"])
+def test_an_integer_form_that_would_not_be_exact_is_refused(path, op):
+    model = TfliteBuilder()
+    x = model.input((4,), "int8", 0.1)
+    model.add(op, [x] * (2 if op == "DIV" else 1), [model.tensor((4,), "int8", 0.1)])
+    assert f"({op}) is quantized" in refusal(model.save(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "named"),
+    [
+        ("tiny_kws_hybrid.tflite", "hybrid"),
+        ("ds_cnn_s_int16x8.tflite", "int16x8"),
+        ("mnist_lstm_f32.tflite", "(UNIDIRECTIONAL_SEQUENCE_LSTM) keeps state"),
+        ("keyword_svdf_int8.tflite", "16-bit"),
+    ],
+)
+def test_published_models_beyond_the_scope_are_refused(name, named):
+    assert named in refusal(model_file(name))
+
+
+def test_every_truncation_is_refused(path):
+    whole = small_network().build()
+    # The last bytes may be padding.
+    for length in range(8, len(whole) - 8, 7):
+        path.write_bytes(whole[:length])
+        assert "truncated or damaged" in refusal(path), length
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_mutated_file_runs_or_is_refused(path):
+    whole, generator, outcomes = small_network().build(), random.Random(0), set()
+    for _ in range(400):
+        mutated = bytearray(whole)
+        position = generator.randrange(len(whole))
+        mutated[position] = generator.choice([0, 1, 255, whole[position] ^ 2, whole[position] ^ 16])
+        path.write_bytes(mutated)
+        try:
+            session = xdl.Session(path, options=REFERENCE)
+            if all(value.is_static and value.size < 10**5 for value in session.inputs):
+                outcomes.add(type(session.run(random_feed(session.inputs))))
+        except xdl.XdlError as error:
+            outcomes.add(type(error))
+    assert outcomes == {dict, xdl.ModelError}

@@ -1,0 +1,92 @@
+"""Every translated builtin against LiteRT's reference kernels: 8-bit results bit for bit."""
+
+import numpy as np
+import pytest
+
+import xdl
+from tests.support.oracles import assert_agrees, litert_runner, random_feed
+from tests.support.tflite_models import TfliteBuilder, options
+from tests.tflite_frontend.random_operators import CASES, Case
+from xdl_tflite.translators import BUILTINS
+
+REFERENCE = {"cpu:kernels": "reference"}
+SEEDS = 8
+
+
+def check_case(op, dtype, seed, folder, settings):
+    case = Case(dtype, seed)
+    CASES[op, dtype](case, op)
+    path = case.save(folder / f"{seed}.tflite")
+    actual = xdl.Session(path, options=settings).run(case.feed)
+    assert_agrees(actual, litert_runner(path)(case.feed))
+
+
+def check_model(model, folder):
+    path = model.save(folder / "model.tflite")
+    session = xdl.Session(path)
+    feed = random_feed(session.inputs)
+    assert_agrees(session.run(feed), litert_runner(path)(feed))
+    return session.plan.graph.nodes
+
+
+def test_every_translator_has_a_case():
+    assert set(BUILTINS) == {op for op, _ in CASES}
+
+
+@pytest.mark.parametrize(("op", "dtype"), CASES)
+def test_reference_kernels_agree_with_litert(op, dtype, tmp_path):
+    for seed in range(SEEDS):
+        check_case(op, dtype, seed, tmp_path, REFERENCE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("op", "dtype"), CASES)
+def test_default_kernels_agree_with_litert(op, dtype, tmp_path):
+    check_case(op, dtype, SEEDS, tmp_path, {})
+
+
+def test_float16_weights_fold_into_a_float32_convolution(tmp_path):
+    model = TfliteBuilder()
+    halves = np.random.default_rng(0).standard_normal((4, 3, 2, 5)).astype(np.float16)
+    weights = model.add("DEQUANTIZE", [model.constant(halves)], [model.tensor(halves.shape)])
+    operands = [model.input((1, 6, 6, 5)), weights, model.constant([0.0] * 4)]
+    model.add("CONV_2D", operands, [model.tensor()], options("Conv2D", strideH=1, strideW=1))
+    (node,) = check_model(model, tmp_path)
+    assert (node.attributes["layout"], node.input(1).shape) == ("NHWC", (4, 5, 3, 2))
+    assert (node.source.format, node.source.op, node.source.code) == ("tflite", "CONV_2D", 3)
+
+
+def test_a_shape_computed_as_keras_does_it_folds_away(tmp_path):
+    model = TfliteBuilder()
+    x = model.input((2, 3, 4))
+    sizes = model.add("SHAPE", [x], [model.tensor((3,), "int32")], options("Shape", outType=2))
+    bounds = [model.constant([number]) for number in (0, 1, 1)]
+    first = options("StridedSlice", shrinkAxisMask=1)
+    batch = model.add("STRIDED_SLICE", [sizes, *bounds], [model.tensor((), "int32")], first)
+    pack = options("Pack", valuesCount=2)
+    shape = model.add("PACK", [batch, model.constant(12)], [model.tensor((2,), "int32")], pack)
+    model.add("RESHAPE", [x, shape], [model.tensor((2, 12))])
+    assert [node.op for node in check_model(model, tmp_path)] == ["Reshape"]
+
+
+def test_a_reshape_to_a_scalar_has_an_empty_constant(tmp_path):
+    model = TfliteBuilder()
+    model.add("RESHAPE", [model.input((1, 1)), model.constant([])], [model.tensor()])
+    assert check_model(model, tmp_path)[0].outputs[0].shape == ()
+
+
+def test_a_float_operator_between_conversions_keeps_tflites_rounding(tmp_path):
+    model = TfliteBuilder()
+    x = model.add("DEQUANTIZE", [model.input((200,), "int8", 0.5)], [model.tensor()])
+    model.add("QUANTIZE", [model.add("NEG", [x], [model.tensor()])], [model.tensor((), "int8", 1)])
+    check_model(model, tmp_path)
+
+
+def test_a_channel_of_zeros_may_have_the_scale_zero(tmp_path):
+    model = TfliteBuilder()
+    weights = model.constant(np.int8([3, 0]).reshape(1, 1, 1, 2), scale=[0.1, 0], axis=3)
+    bias = model.constant(np.int32([7, 0]), scale=[0.05, 0])
+    operands = [model.input((1, 4, 4, 2), "int8", 0.5), weights, bias]
+    table = options("DepthwiseConv2D", strideH=1, strideW=1, depthMultiplier=1)
+    model.add("DEPTHWISE_CONV_2D", operands, [model.tensor((), "int8", 0.2, 5)], table)
+    check_model(model, tmp_path)
