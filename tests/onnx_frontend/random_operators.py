@@ -88,7 +88,7 @@ class Case(OnnxBuilder):
         return self.operand(shape, dtype), *self.parameters(dtype)
 
 
-def case(*ops, opsets=(7, 13, NEWEST), table=CASES):
+def case(*ops, opsets=(7, NEWEST), table=CASES):
     def register(build):
         table.update({(op, opset): build for op in ops for opset in opsets})
         return build
@@ -104,6 +104,44 @@ def convolution(c, op):
     bias = c.choice([None, c.weights(outputs)])
     attributes = c.window(kernel) | c.some(kernel_shape=kernel)
     c.add(op, c.operand(shape), c.weights(outputs, depth, *kernel), bias, group=group, **attributes)
+
+
+@case("ConvTranspose", opsets=(7, NEWEST))
+def transposed_convolution(c, op):
+    group, depth, outputs = c.shape(3, 3)
+    shape = c.image(channels=group * depth)
+    kernel = c.shape(len(shape) - 2, 4)
+    attributes = c.window(kernel)
+    strides = attributes.get("strides", [1] * len(kernel))
+    if attributes.get("auto_pad") == "VALID":
+        del attributes["auto_pad"]
+        attributes["output_shape"] = np.multiply(shape[2:], strides).tolist()
+    elif "auto_pad" not in attributes:
+        attributes |= c.some(output_padding=[c.between(0, stride - 1) for stride in strides])
+    weights, bias = c.weights(group * depth, outputs, *kernel), c.weights(group * outputs)
+    c.add(op, c.operand(shape), weights, c.choice([None, bias]), group=group, **attributes)
+
+
+@case("DepthToSpace", "SpaceToDepth", opsets=(7, 13))
+def space_and_depth(c, op):
+    block = c.between(1, 3)
+    factors = [1, block**2, 1, 1] if op == "DepthToSpace" else [1, 1, block, block]
+    mode = c.some(mode="CRD") if op == "DepthToSpace" and c.opset >= 11 else {}
+    c.add(op, c.operand(np.multiply(c.shape(4, 3), factors).tolist()), blocksize=block, **mode)
+
+
+@case("InstanceNormalization")
+def instance_normalization(c, op):
+    shape = c.image()
+    c.add(op, c.operand(shape), c.data(shape[1]), c.data(shape[1]), **c.some(epsilon=0.1))
+
+
+@case("LayerNormalization", opsets=(17,))
+def layer_normalization(c, op):
+    shape = c.image()
+    axis = c.axis(len(shape))
+    scale, bias = c.data(shape[axis:]), c.choice([None, c.data(shape[axis:])])
+    c.add(op, c.operand(shape), scale, bias, axis=axis, **c.some(epsilon=0.1))
 
 
 @case("MaxPool", "AveragePool", opsets=(7, 10, 19, NEWEST))
@@ -168,14 +206,15 @@ def power(c, op):
     c.add(op, c.operand(a, positive=True), exponent)
 
 
-@case("Sum", "Max", "Min", opsets=(8, NEWEST))
+@case("Sum", "Mean", "Max", "Min", opsets=(8, NEWEST))
 def variadic(c, op):
     shapes = c.broadcastable() * 2
     c.add(op, *map(c.operand, shapes[: c.between(1, 4)]))
 
 
 @case("Abs", "Neg", "Ceil", "Floor", "Exp", "Relu", "Sigmoid", "Tanh", "Identity", "Dropout")
-@case("HardSwish", opsets=(14, NEWEST))
+@case("Sin", "Cos", "Softplus", "Softsign", "Size")
+@case("HardSwish", "Mish", "Round", "Sign", opsets=(18, NEWEST))
 def unary(c, op):
     c.add(op, c.operand(c.shape()))
 
@@ -185,10 +224,11 @@ def unary_of_positives(c, op):
     c.add(op, c.operand(c.shape(), positive=True))
 
 
-@case("LeakyRelu", "Elu", "HardSigmoid")
+@case("LeakyRelu", "Elu", "Selu", "HardSigmoid")
+@case("Swish", opsets=(24,))
 def parametric(c, op):
-    attributes = c.some(alpha=0.3, beta=0.4) if op == "HardSigmoid" else c.some(alpha=0.3)
-    c.add(op, c.operand(c.shape()), **attributes)
+    others = {"HardSigmoid": {"beta": 0.4}, "Selu": {"gamma": 1.2}}.get(op, {})
+    c.add(op, c.operand(c.shape()), **c.some(alpha=0.3, **others))
 
 
 @case("PRelu")
@@ -219,6 +259,13 @@ def reduction(c, op):
     axes = c.choice([None, c.axes(len(shape)), c.axes(len(shape))])
     # Whole numbers sum exactly in any order, and a single result has no range to be judged by.
     c.add_listed(op, c.add("Floor", c.operand(shape)), since, attributes, axes=axes)
+
+
+@case("ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare", opsets=(13, 18))
+@case("ReduceLogSum", "ReduceLogSumExp", opsets=(13, 18))
+def inexact_reduction(c, op):
+    x = c.operand([3, 2, 4, 5], positive=op == "ReduceLogSum")
+    c.add_listed(op, x, 18, c.some(keepdims=c.flag()), axes=c.axes(4)[:2])
 
 
 @case("ArgMax", "ArgMin")
@@ -265,6 +312,12 @@ def transpose(c, op):
 def expand(c, op):
     shape, target = c.broadcastable()
     c.add(op, c.operand(shape), np.array(target, np.int64))
+
+
+@case("Tile")
+def tile(c, op):
+    shape = c.shape()
+    c.add(op, c.operand(shape), c.shape(len(shape), 3))
 
 
 @case("Shape", opsets=(7, 15))

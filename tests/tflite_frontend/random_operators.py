@@ -127,6 +127,24 @@ def convolution_3d(c, op):
     c.add(op, [x, weights, bias], [y], table)
 
 
+@case("TRANSPOSE_CONV")
+def transposed_convolution(c, op):
+    batch, *plane, depth = shape = c.shape(4)
+    x, kernel, strides, outputs = c.operand(shape), c.shape(2, 4), c.shape(2, 3), c.between(1, 5)
+    weights, bias, y = c.weights_and_bias(x, [outputs, *kernel, depth], 0, depth)
+    padding = c.choice([SAME, VALID])
+    sizes = [
+        (size - 1) * stride + (1 if padding == SAME else taps) + c.between(0, stride - 1)
+        for size, taps, stride in zip(plane, kernel, strides, strict=True)
+    ]
+    c.subgraph.tensors[y].shape = result = [batch, *sizes, outputs]
+    stated = c.constant(result)
+    if c.flag():
+        stated = c.add("RESHAPE", [stated, c.constant([4])], [c.tensor([4], "int32")])
+    fields = {"strideH": strides[0], "strideW": strides[1], "padding": padding, **c.activation()}
+    c.add(op, [stated, weights, x, bias], [y], options("TransposeConv", **fields))
+
+
 @case("FULLY_CONNECTED")
 def fully_connected(c, op):
     shape, keeps = c.shape(), c.flag()
@@ -147,6 +165,7 @@ def batch_matmul(c, op):
 
 
 @case("AVERAGE_POOL_2D", "MAX_POOL_2D")
+@case("L2_POOL_2D", dtypes=FLOAT)
 def pool(c, op):
     same = c.quantization()
     kernel = {"filterHeight": c.between(1, 5), "filterWidth": c.between(1, 5)}
@@ -182,6 +201,7 @@ def add_many(c, op):
 
 @case("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH")
 @case("ABS", "ELU", "EXP", dtypes=("float32", "int8"))
+@case("SIN", "COS", "ROUND", "SIGN", dtypes=FLOAT)
 @case("NEG", "CEIL", "FLOOR", "SQUARE", "ZEROS_LIKE", "LOG_SOFTMAX", dtypes=FLOAT)
 def unary(c, op):
     c.add(op, [c.operand([2, 20, 30])], [c.result()])
@@ -260,6 +280,12 @@ def reduction(c, op):
     # Whole numbers sum exactly in any order, and a single result has no range to be judged by.
     c.feed = {name: np.rint(data).astype(data.dtype) for name, data in c.feed.items()}
     c.add(op, operands, [y], options("Reducer", keepDims=c.flag()))
+
+
+@case("REDUCE_PROD", dtypes=FLOAT)
+def product(c, op):
+    operands = [c.operand([3, 2, 4]), c.constant([c.axis(3)])]
+    c.add(op, operands, [c.result()], options("Reducer", keepDims=c.flag()))
 
 
 @case("ARG_MAX", "ARG_MIN")
@@ -350,6 +376,30 @@ def broadcast_to(c, op):
     shape = c.shape()
     moved(c, op, [c.choice([size, 1]) for size in shape], [2, *shape])
     c.model.operatorCodes[0].version = 2  # LiteRT has no first version.
+
+
+@case("TILE")
+def tile(c, op):
+    shape = c.shape()
+    moved(c, op, shape, c.shape(len(shape), 3))
+
+
+@case("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
+def space_and_depth(c, op):
+    block = c.between(1, 3)
+    factors = [1, 1, 1, block**2] if op == "DEPTH_TO_SPACE" else [1, block, block, 1]
+    table = options(op.title().replace("_", ""), blockSize=block)
+    moved(c, op, np.multiply(c.shape(4, 3), factors), table=table)
+
+
+@case("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
+def space_and_batch(c, op):
+    block, margins, shape = c.shape(2, 3), c.generator.integers(0, 3, (2, 2)), np.add(c.shape(4), 4)
+    if op == "SPACE_TO_BATCH_ND":
+        shape[1:3] = shape[1:3] * block - margins.sum(axis=1)
+    else:
+        shape[0] = c.between(1, 2) * math.prod(block)
+    moved(c, op, shape, block, margins.tolist())
 
 
 @case("FILL", dtypes=("float32", "int8"))

@@ -15,6 +15,7 @@ from xdl_cpu.operators import (
     reduction,
     reshaping,
     resize,
+    transposed_convolution,
 )
 
 _FAMILIES = (
@@ -29,6 +30,7 @@ _FAMILIES = (
     reduction,
     reshaping,
     resize,
+    transposed_convolution,
 )
 
 

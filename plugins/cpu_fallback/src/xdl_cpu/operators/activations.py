@@ -132,3 +132,30 @@ def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
 @operator("HardSwish", shape=like_float_input, integer=_integer_hard_swish)
 def hard_swish(x: Array) -> Array:
     return np.asarray(x * hard_sigmoid(x, alpha=1 / 6, beta=0.5))
+
+
+@operator("Selu", shape=_with_parameters)
+def selu(
+    x: Array, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
+) -> Array:
+    return np.asarray(gamma * elu(x, alpha=alpha))
+
+
+@operator("Softplus", shape=like_float_input)
+def softplus(x: Array) -> Array:
+    return np.asarray(np.logaddexp(x, 0))
+
+
+@operator("Softsign", shape=like_float_input)
+def softsign(x: Array) -> Array:
+    return np.asarray(x / (1 + np.abs(x)))
+
+
+@operator("Mish", shape=like_float_input)
+def mish(x: Array) -> Array:
+    return np.asarray(x * np.tanh(softplus(x)))
+
+
+@operator("Swish", shape=_with_parameters)
+def swish(x: Array, *, alpha: float = 1.0) -> Array:
+    return np.asarray(x * sigmoid(x * alpha))

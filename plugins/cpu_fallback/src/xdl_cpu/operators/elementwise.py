@@ -92,6 +92,11 @@ def add_all(*terms: Array) -> Array:
     return functools.reduce(np.add, terms)
 
 
+@operator("Mean", shape=lambda *terms: like_float_input(_variadic_shape(*terms)))
+def mean(*terms: Array) -> Array:
+    return np.asarray(add_all(*terms) / len(terms))
+
+
 @operator("Max", shape=_variadic_shape)
 def maximum(*operands: Array) -> Array:
     return functools.reduce(np.maximum, operands)
@@ -122,6 +127,10 @@ absolute = _unary("Abs", np.abs, takes_integers=True)
 negate = _unary("Neg", np.negative, takes_integers=True)
 ceil = _unary("Ceil", np.ceil)
 floor = _unary("Floor", np.floor)
+round_to_even = _unary("Round", np.rint)
+sign = _unary("Sign", np.sign, takes_integers=True)
+sin = _unary("Sin", np.sin)
+cos = _unary("Cos", np.cos)
 exp = _unary("Exp", np.exp)
 log = _unary("Log", np.log)
 reciprocal = _unary("Reciprocal", np.reciprocal)

@@ -10,14 +10,23 @@ import numpy as np
 from xdl.ir import Method, Node
 from xdl.plugin import Array, TensorType, operator
 from xdl_cpu.operators import fixed_point
-from xdl_cpu.operators.checks import like_float_input, positive_axis, require, require_float
+from xdl_cpu.operators.checks import (
+    broadcast,
+    common_dtype,
+    like_float_input,
+    positive_axis,
+    require,
+    require_float,
+)
 from xdl_cpu.operators.integer import quantization_of
-from xdl_cpu.operators.windows import channel_axis
+from xdl_cpu.operators.windows import channel_axis, channels_last, from_channels_last
+
+_EPSILON = 1e-5
 
 
 def _resolve_batch(
     *_: TensorType,
-    epsilon: float = 1e-5,
+    epsilon: float = _EPSILON,
     layout: str = "NCHW",
     training_mode: int = 0,
     momentum: float = 0.9,
@@ -50,6 +59,52 @@ def batch_normalization(
     axis = channel_axis(layout, x.ndim)
     result = (np.moveaxis(x, axis, -1) - mean) * (scale / np.sqrt(variance + epsilon)) + bias
     return np.asarray(np.moveaxis(result, -1, axis), x.dtype)
+
+
+def _standardise(x: Array, axes: range, epsilon: float) -> Array:
+    deviations = x - x.mean(tuple(axes), np.float64, keepdims=True)
+    variance = np.square(deviations).mean(tuple(axes), keepdims=True)
+    return np.asarray(deviations / np.sqrt(variance + epsilon))
+
+
+def _instance_shape(
+    x: TensorType, scale: TensorType, bias: TensorType, *, epsilon: float = _EPSILON
+) -> TensorType:
+    require(x.ndim >= 3, "it needs a batch, channels and a plane")
+    require(scale.shape == bias.shape == x.shape[1:2], "its scale and bias do not fit its channels")
+    common_dtype(x, scale, bias)
+    return like_float_input(x)
+
+
+@operator("InstanceNormalization", shape=_instance_shape)
+def instance_normalization(
+    x: Array, scale: Array, bias: Array, *, epsilon: float = _EPSILON
+) -> Array:
+    standard = channels_last(_standardise(x, range(2, x.ndim), epsilon), "NCHW")
+    return from_channels_last(standard * scale + bias, "NCHW").astype(x.dtype)
+
+
+def _resolve_layer(
+    x: TensorType, *_: TensorType | None, axis: int = -1, epsilon: float = _EPSILON
+) -> dict[str, Any]:
+    return {"axis": positive_axis(axis, x.ndim), "epsilon": float(epsilon)}
+
+
+def _layer_shape(
+    x: TensorType, scale: TensorType, bias: TensorType | None = None, **_: Any
+) -> TensorType:
+    fits = broadcast(x.shape, scale.shape, bias.shape if bias else ()) == x.shape
+    require(fits, "its scale or bias is larger than its input")
+    common_dtype(x, scale, bias)
+    return like_float_input(x)
+
+
+@operator("LayerNormalization", resolve=_resolve_layer, shape=_layer_shape)
+def layer_normalization(
+    x: Array, scale: Array, bias: Array | None = None, *, axis: int, epsilon: float
+) -> Array:
+    result = _standardise(x, range(axis, x.ndim), epsilon) * scale
+    return np.asarray(result if bias is None else result + bias, x.dtype)
 
 
 def _resolve_softmax(x: TensorType, *, axis: int = -1, **rest: float) -> dict[str, Any]:

@@ -96,6 +96,12 @@ def _limits(x: Array) -> tuple[Any, Any]:
 
 reduce_mean = _reduction("ReduceMean", np.mean, integer=_integer_total)
 reduce_sum = _reduction("ReduceSum", np.sum, integer=_integer_total)
+reduce_product = _reduction("ReduceProd", np.prod)
+reduce_l1 = _reduction("ReduceL1", lambda x, **along: np.abs(x).sum(**along))
+reduce_l2 = _reduction("ReduceL2", lambda x, **along: np.sqrt(np.square(x).sum(**along)))
+reduce_squares = _reduction("ReduceSumSquare", lambda x, **along: np.square(x).sum(**along))
+reduce_log_sum = _reduction("ReduceLogSum", lambda x, **along: np.log(x.sum(**along)))
+reduce_log_sum_exp = _reduction("ReduceLogSumExp", np.logaddexp.reduce)
 reduce_max = _reduction("ReduceMax", lambda x, **along: x.max(initial=_limits(x)[0], **along))
 reduce_min = _reduction("ReduceMin", lambda x, **along: x.min(initial=_limits(x)[1], **along))
 

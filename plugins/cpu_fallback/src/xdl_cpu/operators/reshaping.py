@@ -20,6 +20,7 @@ from xdl_cpu.operators.checks import (
 )
 from xdl_cpu.operators.integer import requantize
 from xdl_cpu.operators.views import view_operator
+from xdl_cpu.operators.windows import channels_last, from_channels_last
 
 
 @operator("Identity", shape=like_input, integer=requantize, moves_data=True)
@@ -70,6 +71,53 @@ def _resolve_transpose(x: TensorType, *, perm: Sequence[int] | None = None) -> d
 @view_operator("Transpose", resolve=_resolve_transpose)
 def transpose(x: Array, *, perm: Sequence[int]) -> Array:
     return x.transpose(perm)
+
+
+@view_operator("Tile")
+def tile(x: Array, repeats: Array) -> Array:
+    counts = integers(repeats)
+    require(
+        len(counts) == x.ndim and min(counts, default=0) >= 0, f"it cannot repeat {counts} times"
+    )
+    pairs = list(zip(counts, x.shape, strict=True))
+    spread = np.expand_dims(x, tuple(range(0, 2 * x.ndim, 2)))
+    copies = np.broadcast_to(spread, [size for pair in pairs for size in pair])
+    return copies.reshape([count * size for count, size in pairs])
+
+
+def _resolve_blocks(
+    x: TensorType, *, blocksize: int, mode: str = "DCR", layout: str = "NCHW"
+) -> dict[str, Any]:
+    require(x.ndim == 4, f"it needs 4 dimensions, not {x.ndim}")
+    require(isinstance(blocksize, int) and blocksize > 0, f"blocksize {blocksize} is invalid")
+    require(mode in ("DCR", "CRD"), f"mode {mode!r} is unknown")
+    return {"blocksize": blocksize, "mode": mode, "layout": layout}
+
+
+@view_operator("DepthToSpace", resolve=_resolve_blocks)
+def depth_to_space(x: Array, *, blocksize: int, mode: str, layout: str) -> Array:
+    x = channels_last(x, layout)
+    batch, height, width, channels = x.shape
+    depth, spare = divmod(channels, blocksize**2)
+    require(not spare, f"{channels} channels do not make blocks of {blocksize}x{blocksize}")
+    if mode == "CRD":
+        x = x.reshape(batch, height, width, depth, blocksize**2).swapaxes(3, 4)
+    blocks = x.reshape(batch, height, width, blocksize, blocksize, depth).swapaxes(2, 3)
+    image = blocks.reshape(batch, height * blocksize, width * blocksize, depth)
+    return from_channels_last(image, layout)
+
+
+@view_operator("SpaceToDepth", resolve=_resolve_blocks)
+def space_to_depth(x: Array, *, blocksize: int, mode: str, layout: str) -> Array:
+    x = channels_last(x, layout)
+    batch, height, width, depth = x.shape
+    divides = height % blocksize == width % blocksize == 0
+    require(divides, f"a plane of {height}x{width} does not make blocks of {blocksize}")
+    rows, columns = height // blocksize, width // blocksize
+    blocks = x.reshape(batch, rows, blocksize, columns, blocksize, depth).swapaxes(2, 3)
+    if mode == "CRD":
+        blocks = np.moveaxis(blocks, 5, 3)
+    return from_channels_last(blocks.reshape(batch, rows, columns, depth * blocksize**2), layout)
 
 
 def _known_shape(x: TensorType, **attributes: int) -> TensorType:

@@ -57,10 +57,10 @@ class Window:
     def of(cls, sizes: Sequence[int], attributes: Mapping[str, Any]) -> Window:
         """Read ONNX's attributes, with their defaults."""
         rank = len(sizes)
-        kernel = _per_axis(attributes, "kernel_shape", rank, least=1)
-        strides = _per_axis(attributes, "strides", rank, least=1)
-        dilations = _per_axis(attributes, "dilations", rank, least=1)
-        pads = _per_axis(attributes, "pads", 2 * rank, least=0)
+        kernel = per_axis(attributes, "kernel_shape", rank, least=1)
+        strides = per_axis(attributes, "strides", rank, least=1)
+        dilations = per_axis(attributes, "dilations", rank, least=1)
+        pads = per_axis(attributes, "pads", 2 * rank, least=0)
         before, after = pads[:rank], pads[rank:]
         auto_pad = attributes.get("auto_pad", "NOTSET")
         if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
@@ -127,13 +127,17 @@ class Window:
         """Yield each kernel position with what it sees at every output. `x` has channels last."""
         widths = [(0, 0), *zip(self.before, self.reach_after, strict=True), (0, 0)]
         padded = np.pad(x, widths, constant_values=fill)
-        counts = self.outputs
+        for tap, index in self.slices(self.outputs):
+            yield tap, padded[index]
+
+    def slices(self, counts: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
+        """Yield each kernel position with the index of what it meets, in so many steps."""
         for tap in itertools.product(*map(range, self.kernel)):
             index = [slice(None)]
             for axis, stride in enumerate(self.strides):
                 start = tap[axis] * self.dilations[axis]
                 index.append(slice(start, start + (counts[axis] - 1) * stride + 1, stride))
-            yield tap, padded[tuple(index)]
+            yield tap, tuple(index)
 
     def counts(self, include_pad: bool) -> Array:
         """Return how many elements each output averages, shaped like the output plane."""
@@ -146,7 +150,7 @@ class Window:
         return total
 
 
-def _per_axis(attributes: Mapping[str, Any], name: str, count: int, least: int) -> tuple[int, ...]:
+def per_axis(attributes: Mapping[str, Any], name: str, count: int, least: int) -> tuple[int, ...]:
     values = tuple(attributes.get(name) or (least,) * count)
     valid = all(isinstance(value, int | np.integer) and value >= least for value in values)
     require(

@@ -30,9 +30,10 @@ def _dropout(node: OnnxNode) -> None:
 
 
 _WITHOUT_ATTRIBUTES = (
-    *("Add", "Sub", "Mul", "Div", "Pow", "Sum", "Max", "Min"),
-    *("Abs", "Neg", "Ceil", "Floor", "Exp", "Log", "Reciprocal", "Sqrt"),
-    *("Identity", "Relu", "PRelu", "Sigmoid", "Tanh", "HardSwish"),
+    *("Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mean", "Max", "Min"),
+    *("Abs", "Neg", "Ceil", "Floor", "Round", "Sign"),
+    *("Exp", "Log", "Reciprocal", "Sqrt", "Sin", "Cos"),
+    *("Identity", "Relu", "PRelu", "Sigmoid", "Tanh", "HardSwish", "Mish", "Softplus", "Softsign"),
 )
 
 STANDARD: dict[str, Translator] = {
@@ -43,4 +44,6 @@ STANDARD: dict[str, Translator] = {
     "Elu": direct("alpha"),
     "HardSigmoid": direct("alpha", "beta"),
     "LeakyRelu": direct("alpha"),
+    "Selu": direct("alpha", "gamma"),
+    "Swish": direct("alpha"),
 }

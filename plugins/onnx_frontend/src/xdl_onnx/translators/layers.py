@@ -37,6 +37,12 @@ def _batch_normalization(node: OnnxNode) -> None:
     _spatial("epsilon")(node)
 
 
+def _layer_normalization(node: OnnxNode) -> None:
+    node.drop_output(1, "Mean or InvStdDev")
+    node.take("stash_type")  # The statistics are found in float64, which is as exact as any.
+    direct("axis", "epsilon")(node)
+
+
 def softmax_step(node: OnnxNode, op: str, x: Value, opset: int) -> Step:
     """Before opset 13 the axis and all that follow it are normalised together."""
     axis = node.take_one("axis", -1 if opset >= 13 else 1)
@@ -57,11 +63,16 @@ STANDARD: dict[str, Translator] = {
     "AveragePool": _spatial(*AVERAGE_POOL),
     "BatchNormalization": _batch_normalization,
     "Conv": _spatial(*CONVOLUTION),
+    "ConvTranspose": _spatial(*CONVOLUTION, "output_padding", "output_shape"),
+    "DepthToSpace": _spatial("blocksize", "mode"),
     "Gemm": direct("alpha", "beta", "transA", "transB"),
     "GlobalAveragePool": _spatial(),
     "GlobalMaxPool": _spatial(),
+    "InstanceNormalization": direct("epsilon"),
+    "LayerNormalization": _layer_normalization,
     "LogSoftmax": _softmax,
     "MatMul": direct(),
     "MaxPool": _max_pool,
     "Softmax": _softmax,
+    "SpaceToDepth": _spatial("blocksize", "mode"),
 }

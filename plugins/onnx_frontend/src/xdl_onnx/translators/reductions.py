@@ -14,4 +14,6 @@ def _reduce(node: OnnxNode) -> None:
 STANDARD: dict[str, Translator] = {
     **dict.fromkeys(("ArgMax", "ArgMin"), direct("axis", "keepdims", "select_last_index")),
     **dict.fromkeys(("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"), _reduce),
+    **dict.fromkeys(("ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare"), _reduce),
+    **dict.fromkeys(("ReduceLogSum", "ReduceLogSumExp"), _reduce),
 }

@@ -32,6 +32,10 @@ def _pad(node: OnnxNode) -> None:
     node.finish("Pad", node.input(0), *operands, **node.take("mode"))
 
 
+def _size(node: OnnxNode) -> None:
+    node.finish("ReduceProd", node.emit("Shape", node.input(0)), keepdims=0)
+
+
 STANDARD: dict[str, Translator] = {
     "Concat": direct("axis"),
     "Expand": direct(),
@@ -40,9 +44,11 @@ STANDARD: dict[str, Translator] = {
     "Pad": _pad,
     "Reshape": direct("allowzero"),
     "Shape": direct("start", "end"),
+    "Size": _size,
     "Slice": _slice,
     "Split": _split,
     "Squeeze": _with_axes,
+    "Tile": direct(),
     "Transpose": direct("perm"),
     "Unsqueeze": _with_axes,
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdl_tflite.tflite_node import Translator
 from xdl_tflite.translators import (
     activations,
+    blocks,
     conversions,
     elementwise,
     layers,
@@ -17,7 +18,17 @@ from xdl_tflite.translators.custom import CUSTOMS
 
 __all__ = ["BUILTINS", "CUSTOMS"]
 
-_FAMILIES = (activations, conversions, elementwise, layers, reductions, resize, shapes, slicing)
+_FAMILIES = (
+    activations,
+    blocks,
+    conversions,
+    elementwise,
+    layers,
+    reductions,
+    resize,
+    shapes,
+    slicing,
+)
 
 BUILTINS: dict[str, Translator] = {
     name: translator for family in _FAMILIES for name, translator in family.BUILTINS.items()

@@ -46,12 +46,12 @@ def _transposed(node: TfliteNode, value: Value, order: Sequence[int]) -> Value:
 
 
 def _accumulation(
-    node: TfliteNode, weights: Value, bias: Value | None, rounding: Rounding
+    node: TfliteNode, x: Value, weights: Value, bias: Value | None, rounding: Rounding
 ) -> tuple[Value | None, Arithmetic | None]:
     """Return the bias and the arithmetic of a product whose weights have the outputs first."""
     if not node.is_quantized:
         return bias, None
-    input_scale = _input_scale(node)
+    input_scale = _input_scale(node, x)
     if weights.quantization is None or weights.quantization.axis not in (None, 0):
         raise node.invalid("needs its weights quantized as a whole or by output channel")
     steps = input_scale * weights.quantization.scale.astype(np.float64)
@@ -63,20 +63,20 @@ def _accumulation(
     return bias, arithmetic(output=Rescale.from_ratio(steps / node.scale(node.output), rounding))
 
 
-def _input_scale(node: TfliteNode) -> float:
-    if node.input(0).static_dtype.kind == "f":
+def _input_scale(node: TfliteNode, x: Value) -> float:
+    if x.static_dtype.kind == "f":
         raise ModelError(
             f"{node} has float inputs and 8-bit weights (hybrid), which xdl does not support",
             "Convert the model to full int8, or to float.",
         )
-    return node.scale(node.input(0))
+    return node.scale(x)
 
 
 def _convolve(node: TfliteNode, order: Sequence[int], group: int, axes: str = "hw") -> None:
-    weights = _transposed(node, node.input(1), order)
-    bias, using = _accumulation(node, weights, node.optional_input(2), Rounding.DOUBLE)
+    x, weights = node.input(0), _transposed(node, node.input(1), order)
+    bias, using = _accumulation(node, x, weights, node.optional_input(2), Rounding.DOUBLE)
     details = {"group": group, "clamp": fused_clamp(node), "using": using, **_window(node, axes)}
-    node.finish("Conv", node.input(0), weights, bias, **details)
+    node.finish("Conv", x, weights, bias, **details)
 
 
 def _declared_channels(node: TfliteNode) -> int | None:
@@ -102,12 +102,28 @@ def _convolution_3d(node: TfliteNode) -> None:
     _convolve(node, (4, 3, 0, 1, 2), group=1, axes="dhw")
 
 
+def _transposed_convolution(node: TfliteNode) -> None:
+    shape, weights, x = map(node.input, range(3))
+    _sizes(node, weights, 4)
+    bias, using = _accumulation(node, x, weights, node.optional_input(3), Rounding.DOUBLE)
+    operands = x, _transposed(node, weights, (3, 0, 1, 2)), bias
+    details = {"clamp": fused_clamp(node), "using": using, **_window(node)}
+    if shape.data is not None:
+        plane = node.known_integers(0, "output shape")[1:3]
+        node.finish("ConvTranspose", *operands, output_shape=plane, **details)
+        return
+    # Keras computes the shape to carry the batch. The Reshape holds the declared plane to it.
+    plane, result = _sizes(node, node.output, 4)[1:3], node.like(node.output)
+    node.emit("ConvTranspose", *operands, into=result, output_shape=plane, **details)
+    node.move("Reshape", result, shape, into=node.outputs)
+
+
 def _fully_connected(node: TfliteNode) -> None:
     if node.option("weights_format"):
         raise node.unsupported("has a shuffled weights_format")
     x, weights = node.input(0), node.input(1)
     units, depth = _sizes(node, weights, 2)
-    bias, using = _accumulation(node, weights, node.optional_input(2), Rounding.HALF_AWAY)
+    bias, using = _accumulation(node, x, weights, node.optional_input(2), Rounding.HALF_AWAY)
     details: dict[str, Any] = {"transB": 1, "clamp": fused_clamp(node), "using": using}
     is_matrix = x.shape is not None and x.shape[1:] == (depth,)
     rows = x if is_matrix else node.move("Reshape", x, node.constant("rows", (-1, depth)))
@@ -122,7 +138,7 @@ def _fully_connected(node: TfliteNode) -> None:
 def _batch_matmul(node: TfliteNode) -> None:
     using = None
     if node.is_quantized:
-        step = _input_scale(node) * node.scale(node.input(1))
+        step = _input_scale(node, node.input(0)) * node.scale(node.input(1))
         using = arithmetic(
             output=Rescale.from_ratio(step / node.scale(node.output), Rounding.DOUBLE)
         )
@@ -136,16 +152,27 @@ def _batch_matmul(node: TfliteNode) -> None:
     node.finish("MatMul", *operands, using=using)
 
 
+def _pool_window(node: TfliteNode) -> dict[str, Any]:
+    kernel = node.option("filter_height"), node.option("filter_width")
+    return {"kernel_shape": kernel, **_window(node)}
+
+
 def _pool(op: str) -> Translator:
     def translate(node: TfliteNode) -> None:
         x = node.input(0)
         if x.dtype != node.output.dtype:
             raise node.invalid(f"turns {x.dtype} into {node.output.dtype}")
-        kernel = node.option("filter_height"), node.option("filter_width")
-        details = {"clamp": fused_clamp(node), "using": arithmetic(Method.RAW), **_window(node)}
-        node.finish(op, x, kernel_shape=kernel, **details)
+        using = arithmetic(Method.RAW)
+        node.finish(op, x, clamp=fused_clamp(node), using=using, **_pool_window(node))
 
     return translate
+
+
+def _l2_pool(node: TfliteNode) -> None:
+    node.require_unquantized()
+    squares = node.emit("Mul", node.input(0), node.input(0))
+    means = node.emit("AveragePool", squares, **_pool_window(node))
+    node.finish("Sqrt", means, clamp=fused_clamp(node))
 
 
 BUILTINS: dict[str, Translator] = {
@@ -155,5 +182,7 @@ BUILTINS: dict[str, Translator] = {
     "CONV_3D": _convolution_3d,
     "DEPTHWISE_CONV_2D": _depthwise_convolution,
     "FULLY_CONNECTED": _fully_connected,
+    "L2_POOL_2D": _l2_pool,
     "MAX_POOL_2D": _pool("MaxPool"),
+    "TRANSPOSE_CONV": _transposed_convolution,
 }

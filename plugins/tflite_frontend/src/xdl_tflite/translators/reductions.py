@@ -27,6 +27,11 @@ def _sum(node: TfliteNode) -> None:
     _reduce(node, "ReduceSum", x, using)
 
 
+def _product(node: TfliteNode) -> None:
+    node.require_unquantized()
+    _reduce(node, "ReduceProd", node.input(0))
+
+
 def _extremum(op: str) -> Translator:
     return lambda node: _reduce(node, op, node.relabel(node.input(0), node.output.quantization))
 
@@ -56,5 +61,6 @@ BUILTINS: dict[str, Translator] = {
     "MEAN": _mean,
     "REDUCE_MAX": _extremum("ReduceMax"),
     "REDUCE_MIN": _extremum("ReduceMin"),
+    "REDUCE_PROD": _product,
     "SUM": _sum,
 }

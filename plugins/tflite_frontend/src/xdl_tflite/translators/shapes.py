@@ -93,6 +93,7 @@ BUILTINS: dict[str, Translator] = {
     "RESHAPE": _reshape,
     "SHAPE": _shape,
     "SQUEEZE": _squeeze,
+    "TILE": _moved("Tile", 0, 1),
     "TRANSPOSE": _transpose,
     "ZEROS_LIKE": _zeros_like,
 }
