@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from xdl_imaging.recipe import Recipe
 
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+# Pillow logs some errors before it raises them, and with no handler Python prints those.
+logging.getLogger("PIL").addHandler(logging.NullHandler())
 
 
 def from_file(path: Path, recipe: Recipe) -> Array:
