@@ -303,7 +303,7 @@ def _reshape(case, x, shape):
 
 def _slice(case, x, shape):
     axis, step = case.number(0, len(shape) - 1), case.pick(1, 2, 3, -1, -2)
-    start, end = case.number(0, shape[axis] - 1), 1000 * np.sign(step)
+    start, end = case.number(0, shape[axis] - 1), 10**9 * np.sign(step)
     shape[axis] = len(range(shape[axis])[start:end:step])
     return case.add("Slice", x, *np.array([[start], [end], [axis], [step]]), like=x), shape
 

@@ -1,4 +1,4 @@
-"""Generated kernels give the reference kernels' results, and touch nothing outside their buffers."""
+"""Generated kernels give the reference kernels' results, and stay inside their buffers."""
 
 import ctypes
 import mmap

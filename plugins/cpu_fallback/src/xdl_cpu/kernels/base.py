@@ -34,6 +34,11 @@ def pieces(length: int, size: int) -> int:
     return -(-length // size)
 
 
+def fitting_lanes(length: int, widest: int) -> int:
+    """Return the widest power of two that fits both. A very short row is one vector."""
+    return min(length, widest) if length < 4 else min(widest, 1 << (length.bit_length() - 1))
+
+
 class Strides(NamedTuple):
     """The distances, in elements, between neighbours in a batch of images."""
 

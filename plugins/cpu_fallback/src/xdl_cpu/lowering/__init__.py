@@ -7,6 +7,9 @@ from xdl.plugin import Operators
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.lowering import convolution, elementwise, movement, pooling, resize, rows
 from xdl_cpu.lowering.schedule import Lower, Schedule, is_planned
+from xdl_cpu.operators import standard_operators
+
+_DEFINITIONS = {operator.kind: operator.function for operator in standard_operators()}
 
 # Each returns whether it took the node, and adds no step for a node that it does not take.
 LOWERINGS: dict[str, Lower] = {
@@ -39,7 +42,7 @@ def lower(graph: Graph, operators: Operators, target: Target, threads: int) -> S
 
 def _is_eligible(node: Node, operators: Operators) -> bool:
     # A plugin that overrides a standard operator means its own function to run.
-    is_ours = operators[node.kind].function.__module__.startswith("xdl_cpu.")
+    is_ours = operators[node.kind].function is _DEFINITIONS.get(node.kind)
     values = (*node.operands, *node.outputs)
     has_elements = all(
         is_planned(value) and (value.size or value.data is not None) for value in values

@@ -10,9 +10,8 @@ import numpy as np
 
 from xdl.ir import Node, Value
 from xdl.plugin import Array
-from xdl_cpu.kernels.base import Axis
-from xdl_cpu.kernels.dense import Dense, DenseProblem
-from xdl_cpu.kernels.dense_tiling import choose_tiling
+from xdl_cpu.kernels.base import Axis, fitting_lanes
+from xdl_cpu.kernels.dense import Dense, DenseProblem, choose_tiling
 from xdl_cpu.kernels.depthwise import Depthwise
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
 from xdl_cpu.kernels.rescaling import Rescaler
@@ -115,7 +114,7 @@ def _lower_convolution(schedule: Schedule, node: Node, residual_sum: Node | None
     output = schedule.pixel_destination(last.outputs[0], axis)
     zero_point = formulas.zero_point(source)
     if _is_depthwise(node):
-        lanes = formulas.fitting_lanes(len(weights), schedule.target.lanes)
+        lanes = fitting_lanes(len(weights), schedule.target.lanes)
         fields = sliding_fields(schedule, images, rows, columns, output, lanes)
         kernel = Depthwise(**fields, zero_point=zero_point, epilogue=constants.epilogue)
         packed = kernel.pack_weights(weights), kernel.pack_constants(constants.constants)

@@ -9,18 +9,13 @@ import numpy as np
 
 from xdl.ir import Method, Node, Rescale, Value
 from xdl.plugin import integer_bounds
-from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.base import fitting_lanes, pieces
 from xdl_cpu.kernels.elementwise import Elementwise
 from xdl_cpu.kernels.rescaling import Narrowing, Rescaler
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.integer import quantization_of
-
-
-def fitting_lanes(length: int, widest: int) -> int:
-    """Return the widest power of two that fits both. Very short rows are one vector."""
-    return length if length < 4 else min(widest, 1 << (length.bit_length() - 1))
 
 
 def add_formula(
@@ -40,7 +35,7 @@ def add_formula(
     widest = schedule.target.lanes * max(min(4 // output.dtype.itemsize, factor), 1)
     if tables or any(steps[-1] not in (0, 1, 2) for steps in strides):
         widest = 1 if tables else 4
-    lanes = fitting_lanes(shape[-1], widest) if widest > 1 else 1
+    lanes = fitting_lanes(shape[-1], widest)
     wanted = schedule.tasks_for(output.size * (0.25 if formula.op == "operand" else 0.5))
     split = next(
         (axis for axis in range(len(shape)) if math.prod(shape[: axis + 1]) >= wanted),

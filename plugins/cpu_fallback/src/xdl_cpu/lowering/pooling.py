@@ -9,7 +9,7 @@ import numpy as np
 
 from xdl.ir import Method, Node, Rescale
 from xdl.plugin import Array, keeps_integers
-from xdl_cpu.kernels.base import Axis
+from xdl_cpu.kernels.base import Axis, fitting_lanes
 from xdl_cpu.kernels.pooling import Pool
 from xdl_cpu.kernels.rescaling import Narrowing
 from xdl_cpu.kernels.terms import Term
@@ -85,7 +85,7 @@ def _add_pool(
     registers = 4 if window[1].outputs == 1 else 1
     widest = registers * schedule.target.lanes * 4 // np.dtype(reduction["total_dtype"]).itemsize
     fields = sliding_fields(
-        schedule, images, *window, output, formulas.fitting_lanes(images.shape[3], widest)
+        schedule, images, *window, output, fitting_lanes(images.shape[3], widest)
     )
     kernel = Pool(**fields, **reduction, result_dtype=output.dtype.name)
     schedule.add(kernel, images, output, View.constant(np.maximum(counts, 1).astype(np.float32)))

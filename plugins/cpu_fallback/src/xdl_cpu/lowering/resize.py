@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from xdl.ir import Method, Node
+from xdl_cpu.kernels.base import fitting_lanes
 from xdl_cpu.kernels.resize import Blend, Resize
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
@@ -95,7 +96,7 @@ def _add_resize(
         dtype=images.dtype.name,
         output_stride=output.strides[0],
         blend=blend,
-        lanes=formulas.fitting_lanes(channels, widest),
+        lanes=fitting_lanes(channels, widest),
         band=band_height(schedule, count, height, output.size),
     )
     tables = [

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xdl.ir import Method, Node
-from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.base import fitting_lanes, pieces
 from xdl_cpu.kernels.rows import ArgMax, FixedPointSoftmax, Softmax
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
@@ -32,7 +32,7 @@ def _fields(schedule: Schedule, rows: View, cycles_per_element: float) -> dict[s
         "count": count,
         "length": length,
         "dtype": rows.dtype.name,
-        "lanes": formulas.fitting_lanes(length, schedule.target.lanes * 4 // rows.dtype.itemsize),
+        "lanes": fitting_lanes(length, schedule.target.lanes * 4 // rows.dtype.itemsize),
         "band": pieces(count, schedule.tasks_for(count * (length * cycles_per_element + 10))),
     }
 

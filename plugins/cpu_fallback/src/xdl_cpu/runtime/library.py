@@ -23,7 +23,7 @@ def _generator_digest() -> str:
     package = Path(__file__).parents[1]
     digest = hashlib.sha256(f"{llvmlite.__version__} {binding.llvm_version_info}".encode())
     for folder in ("codegen", "kernels"):
-        for path in sorted((package / folder).glob("*.py*")):
+        for path in sorted((package / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -1,0 +1,62 @@
+"""Copies the input of a band of rows into scratch, padded and in the working type."""
+
+from __future__ import annotations
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.values import Index, Pointer
+from xdl_cpu.kernels.base import fitting_lanes
+from xdl_cpu.kernels.dense.problem import DenseProblem
+
+
+def copy_band(
+    function: Function, problem: DenseProblem, image: Pointer, first_row: Index, band: int
+) -> Pointer:
+    rows, line_length = problem.rows, problem.strides.row
+    scratch = function.scratch.view(problem.working_dtype)
+    for index in function.range(0, rows.span(band)):
+        line = scratch + index * line_length
+        row = function.index(first_row * rows.stride + index - rows.before)
+        source = image + row * problem.source.row
+        if not rows.is_padded:
+            _copy_row(function, problem, source, line)
+            continue
+        with function.when((row < 0) | (row >= rows.size)):
+            _clear(function, line, line_length)
+        with function.when((row >= 0) & (row < rows.size)):
+            _copy_row(function, problem, source, line)
+    return scratch
+
+
+def _copy_row(function: Function, problem: DenseProblem, source: Pointer, line: Pointer) -> None:
+    columns, channels = problem.columns, problem.strides.pixel
+    span = columns.span(columns.outputs)
+    left = min(columns.before, span)
+    inside = min(columns.size, span - left)
+    _clear(function, line, left * channels)
+    if inside:
+        _copy_pixels(function, problem, source, line + left * channels, inside)
+    _clear(function, line + (left + inside) * channels, (span - left - inside) * channels)
+
+
+def _copy_pixels(
+    function: Function, problem: DenseProblem, source: Pointer, line: Pointer, count: int
+) -> None:
+    length, step = problem.strides.pixel, problem.source.channel
+    if problem.source.pixel == length * step:
+        count, length = 1, count * length
+    lanes = _lanes_for(function, line, length)
+    for pixel in function.range(0, count):
+        for start in function.covering(length, lanes):
+            values = source.load(pixel * problem.source.pixel + start * step, lanes, step)
+            line.store(pixel * length + start, values.astype(line.dtype) - problem.zero_point)
+
+
+def _clear(function: Function, start: Pointer, length: int) -> None:
+    if length:
+        lanes = _lanes_for(function, start, length)
+        for offset in function.covering(length, lanes):
+            start.store(offset, function.constant(0, start.dtype, lanes))
+
+
+def _lanes_for(function: Function, pointer: Pointer, length: int) -> int:
+    return fitting_lanes(length, function.target.lanes * 4 // pointer.dtype.itemsize)

@@ -1,0 +1,102 @@
+"""The kernel's tasks and outer loops, and the order of its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xdl.plugin import Array
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.values import Index, at_most, divide
+from xdl_cpu.kernels.base import Kernel
+from xdl_cpu.kernels.dense.band import copy_band
+from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
+from xdl_cpu.kernels.dense.tile import Band
+
+
+@dataclass(frozen=True)
+class Dense(Kernel):
+    """Buffers: input, weights, constants, output, and optionally a residual to add."""
+
+    problem: DenseProblem
+    tiling: Tiling
+
+    @property
+    def tasks(self) -> int:
+        return self.problem.images * self.tiling.bands(self.problem) * self.tiling.shares
+
+    @property
+    def scratch_bytes(self) -> int:
+        problem = self.problem
+        if not problem.copies_input:
+            return 0
+        # A run of odd length reads one element further, and multiplies it by zero.
+        elements = problem.rows.span(self.tiling.band) * problem.strides.row + 1
+        return elements * problem.working_dtype.itemsize
+
+    def pack_weights(self, weights: Array) -> Array:
+        """Order centred OIHW weights by group, block, run, step, output channel and product."""
+        problem, tiling = self.problem, self.tiling
+        groups, runs = problem.groups, problem.rows.taps * problem.runs
+        width = tiling.blocks(problem) * tiling.block
+        length = tiling.steps(problem) * tiling.products
+        padded = np.zeros((groups, width, runs, length), problem.working_dtype)
+        by_run = weights.transpose(0, 2, 3, 1).reshape(groups, problem.width, runs, -1)
+        padded[:, : problem.width, :, : problem.run_length] = by_run
+        by_block = padded.reshape(
+            groups * tiling.blocks(problem), tiling.block, -1, tiling.products
+        )
+        return by_block.swapaxes(1, 2)
+
+    def pack_constants(self, table: Array) -> Array:
+        """Pad each group's channels to whole blocks."""
+        by_group = table.reshape(len(table), self.problem.groups, self.problem.width)
+        return np.pad(by_group, ((0, 0), (0, 0), (0, -self.problem.width % self.tiling.block)))
+
+    def emit(self, function: Function) -> None:
+        problem, tiling = self.problem, self.tiling
+        rest, share = divide(function.number if self.tasks > 1 else 0, tiling.shares)
+        image, number = divide(rest, tiling.bands(problem))
+        first_row = at_most(number * tiling.band, problem.rows.outputs - tiling.band)
+        source = function.buffer(0, problem.source_dtype) + image * problem.source.image
+        if problem.copies_input:
+            source = copy_band(function, problem, source, first_row, tiling.band)
+        else:
+            source += first_row * (problem.rows.stride * problem.source.row)
+        band = Band(
+            function,
+            problem,
+            tiling,
+            source,
+            first_pixel=(image * problem.rows.outputs + first_row) * problem.columns.outputs,
+            weights=function.buffer(1, problem.working_dtype),
+            constants=function.buffer(2, problem.epilogue.accumulator),
+            output=function.buffer(3, problem.epilogue.dtype),
+            residual=None if problem.residual_stride is None else function.buffer(4, "float32"),
+        )
+        count = tiling.band * problem.columns.outputs
+        if tiling.pixels_outside:
+            for pixel in function.covering(count, tiling.pixels):
+                for block, channels in self._each_block(function, share):
+                    band.tile(pixel, block, channels)
+        else:
+            for block, channels in self._each_block(function, share):
+                for pixel in function.covering(count, tiling.pixels):
+                    band.tile(pixel, block, channels)
+
+    def _each_block(self, function: Function, share: Index) -> Iterator[tuple[Index, int]]:
+        """Loop over a share's blocks. A group's last may be narrower, with code of its own."""
+        blocks, shares = self.tiling.blocks(self.problem), self.tiling.shares
+        total = self.problem.groups * blocks
+        last = self.problem.width - (blocks - 1) * self.tiling.block
+        for block in function.range(share * total // shares, (share + 1) * total // shares):
+            if blocks == 1 or last == self.tiling.block:
+                yield block, last
+                continue
+            within = function.index(block) % blocks
+            with function.when(within < blocks - 1):
+                yield block, self.tiling.block
+            with function.when(within.equals(blocks - 1)):
+                yield block, last

@@ -1,0 +1,138 @@
+"""One register tile: some neighbouring output pixels by a block of output channels."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.instructions import dot
+from xdl_cpu.codegen.values import Index, Pointer, Vector, divide
+from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
+from xdl_cpu.kernels.epilogue import Channels
+
+# Weights larger than this come from memory or the last cache, too slowly for the first tile.
+_PREFETCHED_WEIGHT_BYTES = 256 * 1024
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Band:
+    """Emits the tiles of one task."""
+
+    function: Function
+    problem: DenseProblem
+    tiling: Tiling
+    source: Pointer
+    first_pixel: Index
+    weights: Pointer
+    constants: Pointer
+    output: Pointer
+    residual: Pointer | None
+
+    def tile(self, pixel: Index, block: Index, channels: int) -> None:
+        problem, tiling = self.problem, self.tiling
+        blocks = tiling.blocks(problem)
+        group, within = divide(block, blocks) if problem.groups > 1 else (0, block)
+        row_length = problem.groups * blocks * tiling.block
+        places = [
+            Channels(self.constants + block * tiling.block + start, row_length, tiling.lanes)
+            for start in range(0, channels, tiling.lanes)
+        ]
+        totals = [place.bias() for place in places] * tiling.pixels
+        origin = self.source + group * (problem.depth * problem.strides.channel)
+        self._accumulate(totals, self._corners(origin, pixel), pixel, block)
+        channel = group * problem.width + within * tiling.block
+        self._store(totals, places, self.first_pixel + pixel, channel, channels)
+
+    def _corners(self, origin: Pointer, pixel: Index) -> list[Pointer]:
+        """Return where each pixel's window starts. A tile may run over the end of a row."""
+        problem, offsets = self.problem, range(self.tiling.pixels)
+        width = problem.columns.outputs
+        across = problem.columns.stride * problem.strides.pixel
+        down = problem.rows.stride * problem.strides.row
+        if width == 1:
+            return [origin + pixel * down + offset * down for offset in offsets]
+        row, column = divide(pixel, width)
+        first = origin + (row * down + column * across)
+        if width % len(offsets) == 0:
+            return [first + offset * across for offset in offsets]
+        gap = down - width * across
+        return [first + (offset * across + (column + offset) // width * gap) for offset in offsets]
+
+    def _accumulate(
+        self, totals: list[Vector], corners: list[Pointer], pixel: Index, block: Index
+    ) -> None:
+        function, problem, tiling = self.function, self.problem, self.tiling
+        strides, steps = problem.strides, tiling.steps(problem)
+        down = problem.rows.dilation * strides.row
+        across = problem.columns.dilation * strides.pixel
+        advance = tiling.products * strides.channel
+        step_size = tiling.block * tiling.products
+        block_steps = problem.rows.taps * problem.runs * steps
+        weights = self.weights + block * (block_steps * step_size)
+        # LLVM regroups an unrolled integer sum into a tree, for which no registers are left.
+        unrolled = (
+            next(count for count in (4, 3, 2, 1) if steps % count == 0) if problem.is_float else 1
+        )
+        # Each tile fetches its part of the next block, so that memory is read at an even pace.
+        fetched = pieces(step_size, tiling.tiles(problem))
+        upcoming = (
+            weights + block_steps * step_size + pixel // tiling.pixels * (block_steps * fetched)
+        )
+        for row in function.range(0, problem.rows.taps, carrying=totals):
+            for run in function.range(0, problem.runs, carrying=totals):
+                for step in function.range(0, steps, unrolled, carrying=totals):
+                    number = (row * problem.runs + run) * steps + step
+                    self._prefetch(upcoming + number * fetched, unrolled * fetched)
+                    offset = row * down + run * across + step * advance
+                    inputs = [corner + offset for corner in corners]
+                    packed = weights + number * step_size
+                    for extra in range(unrolled):
+                        self._step(totals, inputs, extra * advance, packed + extra * step_size)
+
+    def _prefetch(self, start: Pointer, count: int) -> None:
+        if (
+            self.problem.weight_bytes > _PREFETCHED_WEIGHT_BYTES
+            and self.tiling.tiles(self.problem) > 1
+        ):
+            for offset in range(0, count, _CACHE_LINE // start.dtype.itemsize):
+                start.prefetch(offset)
+
+    def _step(
+        self, totals: list[Vector], inputs: list[Pointer], offset: int, weights: Pointer
+    ) -> None:
+        tiling, vectors = self.tiling, len(totals) // len(inputs)
+        size = tiling.lanes * tiling.products
+        columns = [weights.load(vector * size, size) for vector in range(vectors)]
+        for pixel, pointer in enumerate(inputs):
+            seen = pointer.load(offset, tiling.products)
+            word = seen.view(f"i{seen.lanes * seen.dtype.itemsize}")
+            spread = word.splat(tiling.lanes).view(seen.dtype)
+            for position, column in enumerate(columns, pixel * vectors):
+                if self.problem.is_float:
+                    totals[position] = spread.multiply_add(column, totals[position])
+                else:
+                    totals[position] += dot(self.function.target, spread, column)
+
+    def _store(
+        self,
+        totals: list[Vector],
+        places: list[Channels],
+        pixel: Index,
+        channel: Index,
+        channels: int,
+    ) -> None:
+        problem, pixels, lanes = self.problem, self.tiling.pixels, self.tiling.lanes
+        spots = list(itertools.product(range(pixels), range(0, channels, lanes)))
+        if self.residual is not None and problem.residual_stride is not None:
+            residual = self.residual + (pixel * problem.residual_stride + channel)
+            for position, (offset, start) in enumerate(spots):
+                present = min(lanes, channels - start)
+                addend = residual.load(offset * problem.residual_stride + start, present)
+                totals[position] += addend.shuffle(lane % present for lane in range(lanes))
+        results = problem.epilogue.finish(self.function.target, totals, places * pixels)
+        output = self.output + (pixel * problem.output_stride + channel)
+        for result, (offset, start) in zip(results, spots, strict=True):
+            output.store(offset * problem.output_stride + start, result[: channels - start])

@@ -1,0 +1,88 @@
+"""Chooses how a dense convolution is cut into tasks and register tiles, by estimated cycles."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from xdl_cpu.codegen.targets import Target
+from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
+
+# What a task may touch and still find in the second-level cache of any core that we expect.
+_BAND_BYTES = 192 * 1024
+_RESIDENT_WEIGHT_BYTES = 24 * 1024
+_CYCLES_PER_TASK = 150
+_CYCLES_TO_SHARE = 1500
+_STREAMED_BYTES_PER_CYCLE = 16
+
+
+@functools.lru_cache(maxsize=1024)
+def choose_tiling(problem: DenseProblem, target: Target, threads: int) -> Tiling:
+    candidates = dict.fromkeys(_candidates(problem, target, threads))
+    return min(candidates, key=lambda tiling: _cycles(problem, tiling, threads))
+
+
+def _band_input_bytes(problem: DenseProblem, band: int) -> int:
+    pixels = problem.rows.span(band) * problem.columns.size
+    return pixels * problem.groups * problem.depth * problem.working_dtype.itemsize
+
+
+def _candidates(problem: DenseProblem, target: Target, threads: int) -> Iterator[Tiling]:
+    products = 1 if problem.is_float else target.products_per_lane
+    rows, columns = problem.rows.outputs, problem.columns.outputs
+    resident = problem.weight_bytes <= _RESIDENT_WEIGHT_BYTES
+    output_bytes = rows * columns * min(problem.width, 128) * problem.working_dtype.itemsize
+    cached = min(pieces(_band_input_bytes(problem, rows) + output_bytes, _BAND_BYTES), rows)
+    even = pieces(cached, threads) * threads
+    counts = [cached, even, even + threads, 2 * even, 4 * even]
+    if problem.weight_bytes > _BAND_BYTES:
+        # Every band reads all the weights again, which can cost more than a band that spills.
+        counts += [pieces(cached, 2), pieces(cached, 4)]
+    for pixels, vectors in _register_tiles(problem, target):
+        blocks = problem.groups * pieces(problem.width, vectors * target.lanes)
+        for bands in counts:
+            band = pieces(rows, bands)
+            if columns == 1:
+                band = min(pieces(band, pixels) * pixels, rows)
+            for shares in (1, threads, 2 * threads) if threads > 1 else (1,):
+                if band * columns >= pixels and shares <= blocks:
+                    yield Tiling(target.lanes, products, pixels, vectors, band, shares, resident)
+
+
+def _register_tiles(problem: DenseProblem, target: Target) -> Iterator[tuple[int, int]]:
+    count = problem.rows.outputs * problem.columns.outputs
+    # Beside the totals and the weights: the input, and for integers the product.
+    spare = 1 if problem.is_float else 2
+    widest = min(pieces(problem.width, target.lanes), 8 if count == 1 else 4)
+    for vectors in range(1, widest + 1):
+        # Each pixel of a tile that runs over the ends of rows needs an address register.
+        most = min((target.registers - spare - vectors) // vectors, 8, count)
+        for pixels in (1, *range(max(most - 2, 2), most + 1)):
+            yield pixels, vectors
+
+
+def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
+    # Two products and two loads a cycle, and a float sum is ready four cycles later.
+    totals, loads = tiling.pixels * vectors, tiling.pixels + vectors
+    step = max(totals / 2, loads / 2, 4.5 if problem.is_float else 1) + loads / 8
+    steps = problem.rows.taps * problem.runs * tiling.steps(problem)
+    return steps * step + totals * (1.5 if problem.is_float else 5) + 15
+
+
+def _cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
+    whole, rest = divmod(problem.width, tiling.block)
+    group = whole * _tile_cycles(problem, tiling, tiling.vectors)
+    if rest:
+        group += _tile_cycles(problem, tiling, pieces(rest, tiling.lanes))
+    blocks = problem.groups * tiling.blocks(problem)
+    own_blocks = pieces(blocks, tiling.shares)
+    band_input = _band_input_bytes(problem, tiling.band)
+    streamed: float = band_input
+    if not tiling.pixels_outside:
+        spilled = max(band_input - 2 * _BAND_BYTES, 0) / problem.groups
+        streamed += own_blocks * (problem.weight_bytes / blocks + spilled)
+    task = tiling.tiles(problem) * group * problem.groups * own_blocks / blocks
+    task += streamed / _STREAMED_BYTES_PER_CYCLE + _CYCLES_PER_TASK
+    tasks = problem.images * tiling.bands(problem) * tiling.shares
+    return pieces(tasks, threads) * task + (_CYCLES_TO_SHARE if tasks > 1 and threads > 1 else 0)
