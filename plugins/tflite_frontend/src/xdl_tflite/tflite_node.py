@@ -135,6 +135,10 @@ class TfliteNode:
         )
         if node.is_quantized:
             node.arithmetic = using or arithmetic()
+        if node.arithmetic.method is not Method.STANDARD:
+            # The other methods lead from integers to integers, with one scale on each side.
+            for value in (node.input(0), *results):
+                self.scale(value)
         self.emitted.append(node)
         return results[0]
 
@@ -163,7 +167,6 @@ class TfliteNode:
             return value
         if quantization is None:
             raise self.invalid(f"mixes the quantized '{value.name}' with other tensors")
-        self.scale(value)
         return self.move("Identity", value, into=self.temporary(value.dtype, quantization))
 
     def unsupported(self, problem: str) -> ModelError:

@@ -30,7 +30,7 @@ def _gemm_shape(
     a: TensorType, b: TensorType, c: TensorType | None = None, **attributes: Any
 ) -> TensorType:
     require_numbers(a)
-    require(a.ndim == b.ndim == 2, _mismatch(a, b))
+    require(a.ndim == b.ndim == 2, "xdl has Gemm for two matrices only; MatMul takes other ranks")
     rows, depth = reversed(a.shape) if attributes["transA"] else a.shape
     other_depth, columns = reversed(b.shape) if attributes["transB"] else b.shape
     require(depth == other_depth, _mismatch(a, b))

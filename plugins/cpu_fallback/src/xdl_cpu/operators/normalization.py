@@ -126,14 +126,19 @@ def _integer_softmax(node: Node, inputs: Sequence[Array | None]) -> Array | None
     return np.asarray(np.minimum(steps + limits.min, limits.max), limits.dtype)
 
 
+def _working_type(x: Array) -> Any:
+    """float16 would lose the small terms of a sum."""
+    return np.promote_types(x.dtype, np.float32).type
+
+
 @operator("Softmax", resolve=_resolve_softmax, shape=_softmax_shape, integer=_integer_softmax)
 def softmax(x: Array, *, axis: int, beta: float = 1.0) -> Array:
-    scaled = x if beta == 1 else x * beta
+    scaled = x * _working_type(x)(beta)
     exponentials = np.exp(scaled - scaled.max(axis, keepdims=True, initial=-np.inf))
-    return np.asarray(exponentials / exponentials.sum(axis, keepdims=True))
+    return np.asarray(exponentials / exponentials.sum(axis, keepdims=True), x.dtype)
 
 
 @operator("LogSoftmax", resolve=_resolve_softmax, shape=lambda x, *, axis: like_float_input(x))
 def log_softmax(x: Array, *, axis: int) -> Array:
-    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+    shifted = x.astype(_working_type(x)) - x.max(axis, keepdims=True, initial=-np.inf)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)

@@ -11,7 +11,14 @@ import numpy as np
 
 from xdl.ir import Method, Node, Rounding
 from xdl.plugin import Array, TensorType, operator
-from xdl_cpu.operators.checks import contents, depends_on_data, integers, positive_axes, require
+from xdl_cpu.operators.checks import (
+    contents,
+    depends_on_data,
+    integers,
+    positive_axes,
+    require,
+    require_numbers,
+)
 
 # From the output's indices to positions in the input, given the scale and both lengths.
 _COORDINATES: dict[str, Callable[[Array, Any, int, int], Array]] = {
@@ -124,6 +131,7 @@ def _targets(
     old = [shape[axis] for axis in along]
     require(min(old, default=1) > 0, "its input is empty")
     if sizes is not None and sizes.size:
+        require(scales is None or not scales.size, "it has both scales and sizes")
         lengths = integers(sizes)
         require(len(lengths) == len(along), f"it has {len(lengths)} sizes for {len(along)} axes")
         factors = [
@@ -166,6 +174,8 @@ def _shape(
     sizes: TensorType | None = None,
     **attributes: Any,
 ) -> TensorType | None:
+    if attributes["mode"] == "linear":
+        require_numbers(x)
     if depends_on_data(scales, sizes):
         return None
     targets = _targets(x.shape, contents(scales), contents(sizes), attributes["axes"])

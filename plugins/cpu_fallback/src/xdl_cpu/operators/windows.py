@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,8 @@ from xdl.plugin import Array
 from xdl_cpu.operators.checks import require
 
 # Padding this wide is a damaged attribute, and would be allocated.
-_MAXIMUM_PADDED_SIZE = 1 << 24
+_MAXIMUM_STEP = 1 << 24
+_MAXIMUM_BORDER = 1 << 22
 
 
 def channel_axis(layout: str, rank: int) -> int:
@@ -85,7 +87,9 @@ class Window:
             min(window.outputs) > 0, f"its window {kernel} does not fit the plane {tuple(sizes)}"
         )
         widest = max(*before, *window.reach_after, *strides, *dilations)
-        require(widest < _MAXIMUM_PADDED_SIZE, "a pad, stride or dilation is absurdly large")
+        require(widest < _MAXIMUM_STEP, "a pad, stride or dilation is absurdly large")
+        padded = math.prod(map(sum, zip(before, sizes, window.reach_after, strict=True)))
+        require(padded <= 9 * math.prod(sizes) + _MAXIMUM_BORDER, "its padding is absurdly large")
         return window
 
     def attributes(self) -> dict[str, Any]:
