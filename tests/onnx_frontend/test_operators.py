@@ -1,5 +1,7 @@
 """Every translated operator against ONNX Runtime, and the graphs that broke other runtimes."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import xdl
 from tests.onnx_frontend.random_operators import CASES, QUANTIZED_CASES, Case
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import assert_agrees, onnxruntime_runner
+from tests.support.resources import ROOT
 from xdl_onnx.translators import TRANSLATORS
 
 REFERENCE = {"cpu:kernels": "reference"}
@@ -22,6 +25,13 @@ def run_both(cases, op, opset, seed, folder, options):
 
 def test_every_translator_has_a_case():
     assert {op for _, op in TRANSLATORS} == {op for op, _ in CASES | QUANTIZED_CASES}
+
+
+def test_the_manual_lists_the_translated_operators():
+    section = (
+        (ROOT / "docs" / "formats.md").read_text().split("### ONNX operators")[1].split("#")[0]
+    )
+    assert set(re.findall(r"`([A-Z]\w+)`", section)) == {op for _, op in TRANSLATORS}
 
 
 @pytest.mark.parametrize(("op", "opset"), CASES)
@@ -119,6 +129,13 @@ def test_an_old_softmax_over_the_last_axis_stays_one_node(tmp_path):
     model.add("Softmax", model.add("Gemm", model.input("x", (2, 3)), model.weights(3, 4)))
     nodes = xdl.plan(model.save(tmp_path / "model.onnx")).graph.nodes
     assert [node.op for node in nodes] == ["Gemm", "Softmax"]
+
+
+def test_an_old_softmax_does_not_believe_a_wrong_declaration(tmp_path):
+    model = OnnxBuilder(opset=11)
+    model.declare(model.add("Softmax", model.add("Neg", model.input("x", (2, 3, 4)))), (2, 12))
+    with pytest.raises(xdl.ModelError, match="3 dimensions, not the 2 declared"):
+        xdl.plan(model.save(tmp_path / "model.onnx"))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])

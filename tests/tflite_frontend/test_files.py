@@ -201,6 +201,21 @@ def test_an_integer_form_that_would_not_be_exact_is_refused(path, op):
     assert f"({op}) is quantized" in refusal(model.save(path))
 
 
+def test_integers_cannot_leave_their_quantization_unnoticed(path):
+    model = TfliteBuilder()
+    operands = [model.input((4,), "uint8", 0.1), model.constant([2, 2])]
+    model.add("RESHAPE", operands, [model.tensor((2, 2), "uint8")])
+    assert "mixes quantized tensors" in refusal(model.save(path))
+
+
+def test_a_transposed_convolution_to_a_plane_that_tensorflow_forbids_is_refused(path):
+    model = TfliteBuilder()
+    weights, x = model.constant(np.ones((1, 3, 3, 1), np.float32)), model.input((1, 4, 4, 1))
+    table = options("TransposeConv", strideH=2, strideW=2, padding=VALID)
+    model.add("TRANSPOSE_CONV", [model.constant([1, 7, 7, 1]), weights, x], [model.tensor()], table)
+    assert "plane (7, 7) that does not match" in refusal(model.save(path))
+
+
 @pytest.mark.parametrize(
     ("name", "named"),
     [

@@ -1,10 +1,13 @@
 """Every translated builtin against LiteRT's reference kernels: 8-bit results bit for bit."""
 
+import re
+
 import numpy as np
 import pytest
 
 import xdl
 from tests.support.oracles import assert_agrees, litert_runner, random_feed
+from tests.support.resources import ROOT
 from tests.support.tflite_models import TfliteBuilder, options
 from tests.tflite_frontend.random_operators import CASES, Case
 from xdl_tflite.translators import BUILTINS
@@ -33,6 +36,13 @@ def test_every_translator_has_a_case():
     assert set(BUILTINS) == {op for op, _ in CASES}
 
 
+def test_the_manual_lists_the_translated_builtins():
+    section = (
+        (ROOT / "docs" / "formats.md").read_text().split("### TFLite builtins")[1].split("#")[0]
+    )
+    assert set(re.findall(r"`([A-Z]\w+)`", section)) == set(BUILTINS)
+
+
 @pytest.mark.parametrize(("op", "dtype"), CASES)
 def test_reference_kernels_agree_with_litert(op, dtype, tmp_path):
     for seed in range(SEEDS):
@@ -54,6 +64,23 @@ def test_float16_weights_fold_into_a_float32_convolution(tmp_path):
     (node,) = check_model(model, tmp_path)
     assert (node.attributes["layout"], node.input(1).shape) == ("NHWC", (4, 5, 3, 2))
     assert (node.source.format, node.source.op, node.source.code) == ("tflite", "CONV_2D", 3)
+
+
+@pytest.mark.parametrize(
+    ("op", "seed"), [("RELU", 75), ("ABS", 75), ("LEAKY_RELU", 2), ("PRELU", 56)]
+)
+def test_ratios_of_scales_are_found_in_float64(op, seed, tmp_path):
+    """These seeds give scales whose ratio is a tie in float32 only."""
+    check_case(op, "int8", seed, tmp_path, {})
+
+
+def test_weights_dequantized_by_channel_feed_a_float_operator(tmp_path):
+    model = TfliteBuilder()
+    stored = model.constant(np.arange(-3, 3, dtype=np.int8).reshape(2, 3), scale=[0.5, 0.1])
+    weights = model.add("DEQUANTIZE", [stored], [model.tensor((2, 3))])
+    operands = [model.input((4, 3)), weights, -1]
+    model.add("FULLY_CONNECTED", operands, [model.tensor()], options("FullyConnected"))
+    assert [node.op for node in check_model(model, tmp_path)] == ["Gemm"]
 
 
 def test_a_shape_computed_as_keras_does_it_folds_away(tmp_path):

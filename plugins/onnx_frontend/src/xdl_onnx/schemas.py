@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
-from onnx import AttributeProto, NodeProto, defs
+from onnx import NodeProto, defs
 
 from xdl_onnx.onnx_node import OnnxNode
 from xdl_onnx.tensors import text
@@ -15,7 +16,7 @@ from xdl_onnx.tensors import text
 class _Schema:
     inputs: range
     outputs: range
-    attribute_types: dict[str, int]
+    attribute_types: dict[str, Any]
     required: frozenset[str]
 
 
@@ -32,9 +33,8 @@ def check_against_schema(node: OnnxNode, proto: NodeProto) -> None:
         name = text(attribute.name)
         if name not in schema.attribute_types:
             raise node.invalid(f"cannot have the attribute '{name}' in opset {node.opset}")
-        if attribute.type != schema.attribute_types[name]:
-            due = AttributeProto.AttributeType.Name(schema.attribute_types[name])
-            raise node.invalid(f"has an attribute '{name}' that is not of type {due}")
+        if attribute.type != int(due := schema.attribute_types[name]):
+            raise node.invalid(f"has an attribute '{name}' that is not of type {due.name}")
 
 
 @functools.cache
@@ -47,6 +47,6 @@ def _schema(op: str, opset: int) -> _Schema | None:
     return _Schema(
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),
-        {name: attribute.type.value for name, attribute in attributes.items()},
+        {name: attribute.type for name, attribute in attributes.items()},
         frozenset(name for name, attribute in attributes.items() if attribute.required),
     )

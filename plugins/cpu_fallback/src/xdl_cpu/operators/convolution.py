@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xdl.ir import Node, format_shape
-from xdl.plugin import Array, TensorType, operator
+from xdl.plugin import Array, Operator, TensorType, operator
 from xdl_cpu.operators.checks import common_dtype, require, require_float
 from xdl_cpu.operators.integer import centred, finish
 from xdl_cpu.operators.windows import (
@@ -68,11 +68,17 @@ def _macs(node: Node) -> int:
 
 
 def _integer(node: Node, inputs: Sequence[Array | None]) -> Array | None:
+    return integer_convolution(node, inputs, convolution)
+
+
+def integer_convolution(
+    node: Node, inputs: Sequence[Array | None], convolve: Operator
+) -> Array | None:
     if node.arithmetic.output is None:
         return None
     # float64 holds these sums exactly, and unlike int64 it has a fast matrix product.
     x, weights = (centred(node, inputs, position).astype(np.float64) for position in (0, 1))
-    accumulator = convolution(x, weights, *inputs[2:], **node.attributes)
+    accumulator = convolve(x, weights, *inputs[2:], **node.attributes)
     axis = channel_axis(node.attributes["layout"], x.ndim)
     return finish(node, accumulator, node.arithmetic.output, axis)
 

@@ -107,7 +107,14 @@ def layer_normalization(
     return np.asarray(result if bias is None else result + bias, x.dtype)
 
 
-def _resolve_softmax(x: TensorType, *, axis: int = -1, **rest: float) -> dict[str, Any]:
+def _resolve_softmax(
+    x: TensorType, *, axis: int = -1, assumed_rank: int | None = None, **rest: float
+) -> dict[str, Any]:
+    """`assumed_rank` is what a frontend relied on to find the axis. No backend sees it."""
+    require(
+        assumed_rank in (None, x.ndim),
+        f"it has {x.ndim} dimensions, not the {assumed_rank} declared",
+    )
     return {"axis": positive_axis(axis, x.ndim), **{name: float(rest[name]) for name in rest}}
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from xdl.ir import Node, format_shape
 from xdl.plugin import Array, TensorType, operator
 from xdl_cpu.operators.checks import common_dtype, require, require_float
-from xdl_cpu.operators.integer import centred, finish
+from xdl_cpu.operators.convolution import integer_convolution
 from xdl_cpu.operators.windows import (
     Window,
-    channel_axis,
     channels_last,
     from_channels_last,
     join_shape,
@@ -116,12 +115,7 @@ def _macs(node: Node) -> int:
 
 
 def _integer(node: Node, inputs: Sequence[Array | None]) -> Array | None:
-    if node.arithmetic.output is None:
-        return None
-    x, weights = (centred(node, inputs, position).astype(np.float64) for position in (0, 1))
-    accumulator = transposed_convolution(x, weights, *inputs[2:], **node.attributes)
-    axis = channel_axis(node.attributes["layout"], x.ndim)
-    return finish(node, accumulator, node.arithmetic.output, axis)
+    return integer_convolution(node, inputs, transposed_convolution)
 
 
 @operator("ConvTranspose", resolve=_resolve, shape=_shape, integer=_integer, macs=_macs)

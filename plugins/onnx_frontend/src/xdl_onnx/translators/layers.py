@@ -46,10 +46,13 @@ def _layer_normalization(node: OnnxNode) -> None:
 def softmax_step(node: OnnxNode, op: str, x: Value, opset: int) -> Step:
     """Before opset 13 the axis and all that follow it are normalised together."""
     axis = node.take_one("axis", -1 if opset >= 13 else 1)
+    if opset >= 13 or axis == -1:
+        return op, [x], {"axis": axis}
     declared = {node.scope.declared_rank(value) for value in (node.input(0), node.outputs[0])}
     ranks = {2} if x.producer and x.producer.op in ("Gemm", "Flatten") else declared - {None}
-    if opset >= 13 or axis == -1 or ranks == {axis + 1}:
-        return op, [x], {"axis": axis}
+    if ranks == {axis + 1}:
+        # The axis is the last only if the declaration is true, so the operator checks it.
+        return op, [x], {"axis": axis, "assumed_rank": axis + 1}
     rows = node.emit(op, node.emit("Flatten", x, axis=axis), axis=1)
     return "Reshape", [rows, node.emit("Shape", x)], {"allowzero": 1}
 

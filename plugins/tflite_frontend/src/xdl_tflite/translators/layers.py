@@ -102,18 +102,31 @@ def _convolution_3d(node: TfliteNode) -> None:
     _convolve(node, (4, 3, 0, 1, 2), group=1, axes="dhw")
 
 
+def _check_output_plane(
+    node: TfliteNode, x: Value, plane: Sequence[int], kernel: Sequence[int]
+) -> None:
+    """The plane must convolve back to the input's. TFLite pads any other in its own way."""
+    reach = kernel if node.option("padding") == tflite.Padding.VALID else (1, 1)
+    sides = zip((x.shape or ())[1:], plane, reach, _window(node)["strides"], strict=False)
+    for size, length, taps, stride in sides:
+        if size and stride > 0 and (length - taps) // stride + 1 != size:
+            raise node.unsupported(f"has an output plane {plane} that does not match its input")
+
+
 def _transposed_convolution(node: TfliteNode) -> None:
     shape, weights, x = map(node.input, range(3))
-    _sizes(node, weights, 4)
+    kernel = _sizes(node, weights, 4)[1:3]
     bias, using = _accumulation(node, x, weights, node.optional_input(3), Rounding.DOUBLE)
     operands = x, _transposed(node, weights, (3, 0, 1, 2)), bias
     details = {"clamp": fused_clamp(node), "using": using, **_window(node)}
-    if shape.data is not None:
-        plane = node.known_integers(0, "output shape")[1:3]
+    is_stated = shape.data is not None
+    plane = (node.known_integers(0, "shape") if is_stated else _sizes(node, node.output, 4))[1:3]
+    _check_output_plane(node, x, plane, kernel)
+    if is_stated:
         node.finish("ConvTranspose", *operands, output_shape=plane, **details)
         return
     # Keras computes the shape to carry the batch. The Reshape holds the declared plane to it.
-    plane, result = _sizes(node, node.output, 4)[1:3], node.like(node.output)
+    result = node.like(node.output)
     node.emit("ConvTranspose", *operands, into=result, output_shape=plane, **details)
     node.move("Reshape", result, shape, into=node.outputs)
 
