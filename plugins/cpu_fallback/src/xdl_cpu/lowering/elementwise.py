@@ -171,7 +171,9 @@ def _lower_fixed_point_prelu(schedule: Schedule, node: Node) -> bool:
         return False
     if not all(map(formulas.is_eight_bit, values)):
         return False
-    source_scale, slope_scale, result_scale = (quantization_of(value).scale[0] for value in values)
+    source_scale, slope_scale, result_scale = (
+        float(quantization_of(value).scale[0]) for value in values
+    )
     x, bound = formulas.centred(source, Term.operand(0)), formulas.magnitude(source)
     above = formulas.rescaled(
         x, Rescale.from_ratio(source_scale / result_scale, Rounding.DOUBLE), bound
