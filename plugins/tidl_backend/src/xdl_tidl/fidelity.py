@@ -14,8 +14,8 @@ from xdl_tidl.lowering import Network, TidlLayer
 from xdl_tidl.quantization import Builder, Range, Ranges, Scheme, range_of
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES, as_real, is_real
 
-# The error is then a quarter of the signal. Classifiers lose tens of points below this.
-LEAST_DECIBELS = 12.0
+# The error is then a third of the signal. Classifiers lose many points below this.
+LEAST_DECIBELS = 10.0
 # The narrower input is then left fewer than 8 of the 256 levels.
 WIDEST_CONCAT_RATIO = 32
 
@@ -105,14 +105,22 @@ def _signal_to_noise(
     emulated: Executable,
     frames: Iterable[Sequence[Array]],
 ) -> dict[Value, float]:
-    signal, noise = dict.fromkeys(tensors, 0.0), dict.fromkeys(tensors, 0.0)
+    """Return the worse of two ratios: of the numbers, and of their deviations from their mean.
+
+    Many classifiers' logits share a large offset, which would hide an error in their order.
+    """
+    energies = {value: np.zeros((2, 2)) for value in tensors}
     for frame in frames:
         for value, due, got in zip(tensors, original.run(frame), emulated.run(frame), strict=True):
-            expected, actual = as_real(value, due).ravel(), as_real(value, got).ravel()
-            signal[value] += float(np.square(expected).sum())
+            expected = as_real(value, due)
             with np.errstate(invalid="ignore"):
-                noise[value] += float(np.square(actual - expected).sum())
-    return {value: _decibels(signal[value], noise[value]) for value in tensors}
+                error = as_real(value, got) - expected
+                energies[value] += np.transpose([_energies(expected), _energies(error)])
+    return {value: min(_decibels(*pair) for pair in energies[value]) for value in tensors}
+
+
+def _energies(numbers: Array) -> tuple[float, float]:
+    return float(np.square(numbers).mean()), float(numbers.var())
 
 
 def _decibels(signal: float, noise: float) -> float:
@@ -136,7 +144,11 @@ def _first_bad_layer(
 
 
 def _remedy(layer: TidlLayer, scheme: Scheme) -> str:
-    deny = f"the bad layers on the CPU, starting with -O {options.DENIED_NAMES}={layer.name}"
+    # A fused activation must go too, or TIDL would quantize its far wider input.
+    sources = (source for node in layer.nodes for source in node.sources)
+    names = [layer.name, *(source.name for source in sources if source.op not in CONVERSIONS)]
+    listed = ",".join(dict.fromkeys(names))
+    deny = f"the bad layers on the CPU, starting with -O {options.DENIED_NAMES}={listed}"
     if scheme.asymmetric:
         return f"Train the model with quantization, or keep {deny}"
     if scheme.bare_shift:

@@ -21,7 +21,7 @@ from xdl_tidl.quantization.scheme import (
     nearest_rescale,
     quantization,
 )
-from xdl_tidl.quantization.weights import quantize_weights
+from xdl_tidl.quantization.weights import RealWeights, quantize_weights
 from xdl_tidl.tensors import RESHAPES, as_real, constant, is_real
 
 _LARGEST_ACCUMULATOR = 2**31 - 1
@@ -148,9 +148,29 @@ def _weighted(node: Node, builder: Builder) -> None:
         return _product(node, builder)
     if node.arithmetic.output is not None and builder.keeps(node.input(0)):
         return _keep_weights(node, builder)
-    weights, bias = as_real(matrix, matrix.data), constant(node, 2)
-    is_transposed = node.kind != "Conv" and not node.attributes.get("transB")
-    return _add_weights(node, builder, weights, bias, channels_along=int(is_transposed))
+    channels_along = int(node.kind != "Conv" and not node.attributes.get("transB"))
+    weights, form = as_real(matrix, matrix.data), None
+    if node.kind == "ConvTranspose" and node.attributes["group"] > 1:
+        weights = _without_groups(weights, node.attributes["group"])
+        form = node.op, {**node.attributes, "group": 1}
+    weights = np.moveaxis(weights, channels_along, 0)
+    bias, stated = constant(node, 2), matrix.quantization
+    real = RealWeights(
+        weights,
+        np.zeros(len(weights)) if bias is None else bias.ravel(),
+        float(stated.scale[0]) if stated and stated.axis is None else None,
+    )
+    return _add_weights(node, builder, real, channels_along, form)
+
+
+def _without_groups(weights: Array, groups: int) -> Array:
+    """Fill a transposed convolution's weights with zeros, so that one axis counts its outputs."""
+    inputs, outputs = len(weights) // groups, weights.shape[1]
+    dense = np.zeros((len(weights), groups * outputs, *weights.shape[2:]))
+    for group in range(groups):
+        rows = slice(group * inputs, (group + 1) * inputs)
+        dense[rows, group * outputs : (group + 1) * outputs] = weights[rows]
+    return dense
 
 
 def _keep_weights(node: Node, builder: Builder) -> None:
@@ -165,16 +185,13 @@ def _keep_weights(node: Node, builder: Builder) -> None:
 def _add_weights(
     node: Node,
     builder: Builder,
-    weights: Array,
-    bias: Array | None,
+    real: RealWeights,
     channels_along: int = 0,
     form: tuple[str, Mapping[str, Any]] | None = None,
 ) -> None:
     source, wanted = builder.integers(node.input(0)), builder.format_for(node.outputs[0])
     input_scale = Format.of(source).scale
-    by_channel = np.moveaxis(weights, channels_along, 0)
-    offsets = np.zeros(len(by_channel)) if bias is None else bias.ravel()
-    quantized = quantize_weights(by_channel, offsets, input_scale, wanted.scale, builder.scheme)
+    quantized = quantize_weights(real, input_scale, wanted.scale, builder.scheme)
     integers = np.ascontiguousarray(np.moveaxis(quantized.integers, 0, channels_along))
     unit = quantized.scale * input_scale
     inputs = [
@@ -183,7 +200,7 @@ def _add_weights(
             node.input(1).name, integers, quantization(quantized.scale, 0, channels_along)
         ),
     ]
-    if bias is not None:
+    if quantized.bias.any():
         inputs.append(Value.constant(f"{node.name}:bias", quantized.bias, quantization(unit, 0, 0)))
     rescale, stored = builder.scheme.requantization(unit, wanted)
     builder.add(node, inputs, stored, rescale, form=form)
@@ -196,11 +213,13 @@ def _normalization(node: Node, builder: Builder) -> None:
         return _function(node, builder)
     weights = affine.scale.reshape(-1, 1, *[1] * spatial_axes)
     attributes = {"layout": node.attributes["layout"], "group": len(weights)}
-    return _add_weights(node, builder, weights, affine.offset, form=("Conv", attributes))
+    return _add_weights(
+        node, builder, RealWeights(weights, affine.offset), form=("Conv", attributes)
+    )
 
 
 _LAYERS: dict[str, Callable[[Node, Builder], None]] = {
-    **dict.fromkeys(("Conv", "Gemm", "MatMul"), _weighted),
+    **dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul"), _weighted),
     "BatchNormalization": _normalization,
     **dict.fromkeys(("Add", "Sub", "Sum"), _sum),
     "Mul": _product,

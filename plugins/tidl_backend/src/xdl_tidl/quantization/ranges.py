@@ -13,7 +13,7 @@ from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real
 
 # Operators whose results lie between their inputs' extremes, or are zero.
 _BOUNDED_BY_INPUTS = frozenset(
-    {"Concat", "Max", "Min", "Pad", "Resize", "Relu", "Clip", "DequantizeLinear"}
+    {"Concat", "Max", "Min", "Pad", "Resize", "Relu", "Clip", "Cast", "DequantizeLinear"}
     | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax", "ReduceMin"}
 )
 _SEVERAL_DATA_INPUTS = frozenset({"Concat", "Max", "Min"})

@@ -111,14 +111,10 @@ def quantization(scale: ArrayLike, zero_point: int = 0, axis: int | None = None)
 def nearest_rescale(ratio: ArrayLike) -> Rescale:
     """Return the 8-bit multipliers and the shifts that come nearest to some ratios."""
     ratios = np.atleast_1d(np.asarray(ratio, np.float64))
-    shift = finest_shift(ratios)
+    # The largest shift that keeps the multiplier below 256 reaches all that the others do.
+    shift = np.clip(8 - np.frexp(ratios)[1], 0, LARGEST_SHIFT)
     multiplier = ROUNDING.apply(np.ldexp(ratios, shift))
     carried = (multiplier > LARGEST_MULTIPLIER) & (shift > 0)
     # Capping is exact in effect: any accumulator but zero saturates 8 bits either way.
     multiplier = np.clip(np.where(carried, multiplier / 2, multiplier), 1, LARGEST_MULTIPLIER)
     return Rescale.exact(multiplier, shift - carried, ROUNDING)
-
-
-def finest_shift(ratios: Array) -> Array:
-    """Return the largest shifts at which ratios still have multipliers below 256."""
-    return np.asarray(np.clip(8 - np.frexp(ratios)[1], 0, LARGEST_SHIFT))

@@ -115,6 +115,20 @@ def softmax_axis(node: Node, site: Site) -> str | None:
     return stray_axes(node, [node.attributes["axis"]], "WH")
 
 
+@rule("layernorm-axis", "over W alone", "Merge the normalized axes with a Reshape.")
+def layer_norm_axis(node: Node, site: Site) -> str | None:
+    return stray_axes(node, [node.attributes["axis"]], "W")
+
+
+@rule("layernorm-parameters", "a scale and a bias of N or 1xN", "Apply them in later nodes.")
+def layer_norm_parameters(node: Node, site: Site) -> str | None:
+    width = node.input(0).static_shape[-1]
+    for value in node.operands[1:]:
+        if value.shape not in ((width,), (1, width)):
+            return f"'{value.name}' is {format_shape(value.shape)}"
+    return None
+
+
 @rule("argmax-axis", "along C, the third axis from the end", "Reshape so that the axis is C.")
 def position_axis(node: Node, site: Site) -> str | None:
     return stray_axes(node, [node.attributes["axis"]], "C")

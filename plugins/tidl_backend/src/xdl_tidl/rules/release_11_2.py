@@ -1,7 +1,8 @@
 """The operators of TIDL 11.02, after docs/operators.md of TI's edgeai-tidl-tools.
 
 Conditions that every valid model meets, such as weights that agree with `kernel_shape`, are left
-to the operators' shape rules.
+to the operators' shape rules. Operators that xdl does not define are listed only where a plugin's
+definition is all that the emulator needs.
 """
 
 from __future__ import annotations
@@ -35,12 +36,11 @@ _POOLING = Support(
     (
         dimensions_4,
         windows.spatial_axes,
-        windows.pool_outputs,
         windows.no_dilation,
         windows.global_pool_size,
         windows.pool_validated,
     ),
-    kinds=("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"),
+    kinds=("MaxPool", "AveragePool", "GlobalAveragePool"),
 )
 _ELEMENTWISE = Support(
     "EltWise",
@@ -103,6 +103,12 @@ _ONNX = {
         kinds=("MatMul",),
     ),
     "BatchNormalization": Support("BatchNorm", (general.rank_5, constant_parameters)),
+    "InstanceNormalization": Support("InstanceNorm", (dimensions_6,)),
+    "LayerNormalization": Support(
+        "LayerNorm",
+        (dimensions_6, arithmetic.layer_norm_axis, arithmetic.layer_norm_parameters),
+        kinds=("LayerNormalization",),
+    ),
     "Softmax": Support("SoftMax", (dimensions_6, arithmetic.softmax_axis), kinds=("Softmax",)),
     "Relu": Support("ReLU", (dimensions_6,)),
     "Elu": Support("ELU", (dimensions_6,)),

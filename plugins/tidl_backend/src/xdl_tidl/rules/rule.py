@@ -71,6 +71,13 @@ class Release:
     operators: Mapping[str, Mapping[str, Support]]
     """By source format, and then by the operator's name in that format."""
 
+    @property
+    def rules(self) -> list[Rule]:
+        """Every rule, once."""
+        tables = self.operators.values()
+        own = [rule for table in tables for support in table.values() for rule in support.rules]
+        return list(dict.fromkeys((*self.general, *own)))
+
     def support(self, node: Node) -> Support | None:
         """Look a node up. TI reads no other formats, so those count as their ONNX equivalent."""
         if node.source.format in self.operators:

@@ -9,7 +9,7 @@ from xdl.plugin import Context, Refusal
 from xdl_tidl import options
 from xdl_tidl.patterns import find_patterns
 from xdl_tidl.rules.catalog import release_for
-from xdl_tidl.rules.lists import refusals_by_lists
+from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
 from xdl_tidl.rules.rule import Reason, Release, Rule, Site
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES
 
@@ -29,6 +29,9 @@ NEVER_ALONE = Reason(
     "None is needed: offloading this would only add copies.",
 )
 
+REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, DENIED, NOT_ALLOWED)
+"""The causes beside a release's rules."""
+
 _BETTER_ADVICE = {
     **dict.fromkeys(
         ("QLinearConv", "QLinearMatMul", "QLinearAdd", "ConvInteger", "MatMulInteger"),
@@ -38,7 +41,7 @@ _BETTER_ADVICE = {
     "GlobalMaxPool": "Use a MaxPool whose kernel is the whole plane.",
 }
 # TIDL knows Erf only as a part of GELU, and otherwise treats it as it does Identity.
-_IDLE = RESHAPES | CONVERSIONS | {"Dropout", "Erf"}
+_IDLE = RESHAPES | CONVERSIONS | {"Erf"}
 
 
 def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:

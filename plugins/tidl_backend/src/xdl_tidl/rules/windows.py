@@ -124,11 +124,6 @@ def no_dilation(node: Node, site: Site) -> str | None:
     return f"dilation {format_shape(dilations)}" if max(dilations) > 1 else None
 
 
-@rule("pool-outputs", "one output", "Export the pool without its indices.")
-def pool_outputs(node: Node, site: Site) -> str | None:
-    return f"{len(node.outputs)} outputs" if len(node.outputs) > 1 else None
-
-
 @rule(
     "pool-validated",
     "1x1 and 3x3 pools at stride 1 or 2, and 2x2 at stride 2",
