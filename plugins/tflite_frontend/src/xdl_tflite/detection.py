@@ -170,7 +170,8 @@ def _suppress(scores: Array, decode: _Decoder, limit: int, options: _Options) ->
 
 
 def _intersection_over_union(rows: Array, columns: Array) -> Array:
-    a, b = rows.T[:, :, None], columns.T[:, None, :]
+    # Contiguous coordinates keep the loops of NumPy along the boxes, and not along the corners.
+    a, b = rows.T.copy()[:, :, None], columns.T.copy()[:, None, :]
     heights, widths = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
     shared = heights * widths
     area_a, area_b = ((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))

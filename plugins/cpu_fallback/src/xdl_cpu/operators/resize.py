@@ -140,7 +140,7 @@ def _targets(
     else:
         factors = [] if scales is None else list(scales.astype(np.float32).ravel())
         require(len(factors) == len(along), f"it has {len(factors)} scales for {len(along)} axes")
-        require(np.all(np.isfinite(factors)), "a scale is not finite")
+        require(np.all(np.abs(factors) < 2**31), "a scale is absurdly large or not a number")
         lengths = [
             math.floor(factor * np.float32(size)) for factor, size in zip(factors, old, strict=True)
         ]

@@ -14,6 +14,9 @@ from xdl_tflite.tflite_node import TfliteNode, Translator
 
 _FAR = int(np.iinfo(np.int64).max)
 
+_Step = tuple[str, list[Value], dict[str, int]]
+"""An operator with its further inputs and its attributes, not yet emitted."""
+
 
 def _gather(node: TfliteNode) -> None:
     if node.option("batch_dims"):
@@ -88,6 +91,32 @@ def _masked_bounds(
     return node.emit("Add", kept, node.constant("limits", np.array(limits)[entries] * masked))
 
 
+def _cutting_steps(
+    node: TfliteNode, strides: Sequence[int], axes: dict[int, int], dropped: list[bool]
+) -> list[_Step]:
+    """Return one Slice for the axes that stay, and a Gather for each that is dropped."""
+    begin, end = (node.emit("Cast", node.input(position), to="int64") for position in (1, 2))
+    if node.option("offset"):
+        end = node.emit("Add", begin, end)
+    from_start, to_end = (_mask(node, name, len(strides)) for name in ("begin_mask", "end_mask"))
+    firsts = [0 if stride > 0 else -1 for stride in strides]
+    lasts = [_FAR if stride > 0 else -_FAR for stride in strides]
+    steps: list[_Step] = []
+    if sliced := [entry for entry in axes if not dropped[entry]]:
+        operands = [
+            _masked_bounds(node, begin, sliced, from_start, firsts),
+            _masked_bounds(node, end, sliced, to_end, lasts),
+            node.constant("axes", [axes[entry] for entry in sliced]),
+            node.constant("steps", [strides[entry] for entry in sliced]),
+        ]
+        steps.append(("Slice", operands, {}))
+    # Going outwards to both ends, no axis is renumbered before it is dropped.
+    for entry in sorted(axes.keys() - sliced, key=lambda entry: -abs(axes[entry] + 0.5)):
+        index = node.emit("Squeeze", _masked_bounds(node, begin, [entry], from_start, firsts))
+        steps.append(("Gather", [index], {"axis": axes[entry]}))
+    return steps
+
+
 def _strided_slice(node: TfliteNode) -> None:
     """Each entry of the bounds slices an axis, drops one, adds one, or is the ellipsis."""
     strides = node.known_integers(3, "strides")
@@ -104,33 +133,14 @@ def _strided_slice(node: TfliteNode) -> None:
         [entry for entry in entries if added[entry] or not dropped[entry]], ellipsis
     )
 
-    begin, end = (node.emit("Cast", node.input(position), to="int64") for position in (1, 2))
-    if node.option("offset"):
-        end = node.emit("Add", begin, end)
-    from_start, to_end = _mask(node, "begin_mask", count), _mask(node, "end_mask", count)
-    firsts = [0 if stride > 0 else -1 for stride in strides]
-    steps: list[tuple[str, list[Value], dict[str, int]]] = []
-    if sliced := [entry for entry in axes if not dropped[entry]]:
-        lasts = [_FAR if stride > 0 else -_FAR for stride in strides]
-        operands = [
-            _masked_bounds(node, begin, sliced, from_start, firsts),
-            _masked_bounds(node, end, sliced, to_end, lasts),
-            node.constant("axes", [axes[entry] for entry in sliced]),
-            node.constant("steps", [strides[entry] for entry in sliced]),
-        ]
-        steps.append(("Slice", operands, {}))
-    # Going outwards to both ends, no axis is renumbered before it is dropped.
-    for entry in sorted(axes.keys() - sliced, key=lambda entry: -abs(axes[entry] + 0.5)):
-        index = node.emit("Squeeze", _masked_bounds(node, begin, [entry], from_start, firsts))
-        steps.append(("Gather", [index], {"axis": axes[entry]}))
+    steps = _cutting_steps(node, strides, axes, dropped)
     if new_axes := [axis for entry, axis in kept.items() if added[entry]]:
         steps.append(("Unsqueeze", [node.constant("new_axes", new_axes)], {}))
 
     x = node.input(0)
-    *before, last = steps or [("Identity", [], {})]
-    for op, operands, attributes in before:
-        x = node.move(op, x, *operands, into=None, **attributes)
-    node.move(last[0], x, *last[1], into=node.outputs, **last[2])
+    for number, (op, operands, attributes) in enumerate(steps or [("Identity", [], {})], 1):
+        into = node.outputs if number >= len(steps) else None
+        x = node.move(op, x, *operands, into=into, **attributes)
 
 
 BUILTINS: dict[str, Translator] = {
