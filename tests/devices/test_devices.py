@@ -1,0 +1,41 @@
+"""The six SoCs, as the installed plugins provide them."""
+
+import json
+
+import pytest
+
+from xdl.plugin.catalog import distribution_for
+from xdl.plugin.registry import Registry
+from xdl_tidl import TidlDevice
+
+SOCS = {
+    "TDA4VM": ("j721e", "am68pa"),
+    "AM62A": (),
+    "AM67A": ("j722s", "tda4aen"),
+    "AM68A": ("j721s2", "tda4al", "tda4vl"),
+    "AM69A": ("j784s4", "tda4ah", "tda4ap", "tda4vh", "tda4vp"),
+    "AM62": (),
+}
+
+
+@pytest.mark.parametrize("name", SOCS)
+def test_a_soc_answers_to_its_names_and_the_core_knows_where_to_get_it(name):
+    registry = Registry.discover()
+    device = registry.device(name.lower())
+    assert (device.name, device.backend) == (name, "tidl")
+    assert tuple(alias.lower() for alias in device.aliases) == SOCS[name]
+    for alias in (name, *SOCS[name]):
+        assert registry.device(alias) is device
+        assert distribution_for("device", alias) == f"xdl-device-{name.lower()}"
+
+
+@pytest.mark.parametrize("name", SOCS)
+def test_facts(name):
+    facts = json.loads(json.dumps(Registry.discover().device(name).facts()))
+    assert facts["tidl_offload"] == ("C7x" in facts["accelerator"]) == (name != "AM62")
+    assert "Cortex-A" in facts["arm"]
+
+
+def test_offload_needs_an_accelerator():
+    with pytest.raises(ValueError, match="needs an accelerator"):
+        TidlDevice(name="Mine")

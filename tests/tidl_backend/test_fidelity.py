@@ -1,0 +1,83 @@
+"""Quantization never ruins a result in silence, and each remedy that it names works."""
+
+import re
+
+import numpy as np
+import pytest
+
+import xdl
+from tests.tidl_backend.models import BOTH_MODES, decibels
+
+
+def remedy(warning):
+    key, value = re.search(r"-O (\S+)=(\S+)$", str(warning.message)).groups()
+    return {key: value}
+
+
+def uneven_channels(model, x, quantized=False):
+    """One channel's weights dwarf the others', but it is never active."""
+    weights = np.abs(model.weights(4, 1, 3, 3))
+    weights[0] *= -1000
+    if quantized:
+        scales = np.abs(weights).max(axis=(1, 2, 3)) / np.float32(127)
+        integers = np.rint(weights / scales.reshape(4, 1, 1, 1)).astype(np.int8)
+        weights = model.add("DequantizeLinear", integers, scales, axis=0)
+    return model.add("Relu", model.add("Conv", x, weights, group=4, name="uneven"))
+
+
+def test_a_collapse_names_the_first_bad_layer(model):
+    x = model.add("Relu", model.conv(model.input("x", (1, 3, 12, 12)), 3, 4, name="sound"))
+    y = model.add("Conv", uneven_channels(model, x), model.weights(4, 4, 1, 1), name="later")
+    feeds = model.feeds()
+    assert not model.session("AM68A", feeds).plan.warnings
+    with pytest.warns(xdl.XdlWarning, match="first bad layer is 'uneven'.*per channel") as caught:
+        model.session("TDA4VM", feeds)
+    mended = model.session("TDA4VM", feeds, remedy(caught[0]))
+    assert not mended.plan.warnings
+    assert decibels(model.oracle()(feeds[0])[y], mended.run(feeds[0])[y]) > 25
+
+
+def test_a_collapse_is_seen_without_calibration_data(model):
+    x = model.quantized(model.input("x", (1, 4, 8, 8)), 1 / 255, np.uint8(0))
+    model.quantized(uneven_channels(model, x, quantized=True), 0.02, np.uint8(0))
+    assert not model.session("AM68A").plan.warnings
+    with pytest.warns(xdl.XdlWarning, match="on random inputs.*'uneven'"):
+        model.session("TDA4VM")
+
+
+@pytest.mark.parametrize("device", BOTH_MODES)
+def test_a_concat_of_boxes_and_scores(model, device):
+    boxes = model.add("Relu", model.input("boxes", (1, 4, 1, 2)))
+    scores = model.add("Relu", model.input("scores", (1, 1, 1, 2)))
+    y = model.add("Concat", boxes, scores, axis=1, name="join")
+    feed = {
+        "boxes": np.linspace(0, 640, 8, dtype=np.float32).reshape(1, 4, 1, 2),
+        "scores": np.float32([[[[0.9, 0.3]]]]),
+    }
+    with pytest.warns(xdl.XdlWarning, match="Concat 'join'.*0 to 640.*0 to 0.9") as caught:
+        crushed = model.session(device, [feed])
+    assert crushed.run(feed)[y][0, 4, 0].tolist() == [0, 0]
+    mended = model.session(device, [feed], remedy(caught[0]))
+    assert not mended.plan.warnings
+    assert mended.run(feed)[y][0, 4, 0] == pytest.approx([0.9, 0.3], abs=0.005)
+
+
+def test_calibration_data_of_zeros(model):
+    model.add("Tanh", model.input("x", (1, 8)))
+    with pytest.warns(xdl.XdlWarning, match="'x' is zero in every calibration frame"):
+        model.session("AM68A", [{"x": np.zeros((1, 8), np.float32)}])
+
+
+def test_a_model_that_computes_nan(model):
+    model.add("Log", model.input("x", (1, 8)), name="log")
+    with pytest.warns(xdl.XdlWarning, match="first bad layer is 'log'"):
+        model.session("AM68A", model.feeds())
+
+
+def test_an_offset_that_all_scores_share_does_not_hide_their_error(model):
+    weights, bias = model.weights(16, 10) / 10, np.full(10, -40, np.float32)
+    y = model.add("Gemm", model.input("x", (1, 16)), weights, bias, name="scores")
+    (feed, *_) = feeds = model.feeds()
+    with pytest.warns(xdl.XdlWarning, match="first bad layer is 'scores'"):
+        session = model.session("AM68A", feeds)
+    assert decibels(model.oracle()(feed)[y], session.run(feed)[y]) > 40
