@@ -49,6 +49,11 @@ def result_of(op, **arguments):
         ("assert False, 'too old'", "too old"),
         ("raise SystemExit('no board')", "no board"),
         (HEADER + "xdl_devises = hookimpl(lambda: [])", "xdl_devises"),
+        ("def xdl_operator(): return []", "Did you mean 'xdl_operators'"),
+        (HEADER + "devices = hookimpl(lambda: [])", "'devices' is not a hook"),
+        (WORKING + "\nXDL_INTERFACE = 2", "version 2 of the plugin interface"),
+        ("import xdl\n@xdl.operator\ndef f(x): pass", "needs the operator's name"),
+        ("", "no hooks"),
         (HEADER + "xdl_devices = hookimpl(lambda surplus: [])", "surplus"),
         (HEADER + "xdl_devices = hookimpl(lambda: 1 / 0)", "ZeroDivisionError"),
         (HEADER + "xdl_devices = hookimpl(lambda: [Device])", "not an instance of Device"),
@@ -124,8 +129,8 @@ def test_a_clash_is_an_error_only_for_those_who_use_the_name():
     ("plugins", "text"),
     [
         (plugin(backends=[]), "Give a list"),
-        (["xdl_cpu"], "no hooks"),
-        ([Toy()], "no hooks"),
+        (["absent.py"], "Cannot read the plugin"),
+        ([Toy], "no hooks"),
         ([None], "no hooks"),
         ([plugin(backens=[])], "xdl_backens"),
         ([plugin(backends=[Toy])], "not an instance of Backend"),
@@ -159,3 +164,56 @@ def test_an_absent_plugin_of_the_project_is_named():
         Registry().backend("tidl")
     with pytest.raises(xdl.UsageError, match="Install xdl-device-tda4vm"):
         Registry().device("J721E")
+
+
+def test_a_plugin_that_is_switched_off_is_not_imported(install, monkeypatch):
+    install("working", WORKING)
+    assert "working" not in Registry.discover(["no:working"]).devices
+    monkeypatch.setenv("XDL_NO_PLUGINS", "working")
+    assert "working" not in Registry.discover().devices
+    assert "working" not in sys.modules
+
+
+def test_decorated_functions_need_no_hook_and_imported_ones_stay_their_owners(install):
+    install("owner", "import xdl\ntwice = xdl.operator('Twice')(lambda x: 2 * x)")
+    install(
+        "user", "import xdl\nfrom owner import twice\nf = xdl.operator('F')(lambda x: twice(x))"
+    )
+    operators = Registry.discover().operators
+    assert (operators["Twice"].provider, operators["F"].provider) == ("owner", "user")
+
+
+def test_a_file_is_run_again_only_when_it_changes(tmp_path):
+    path = tmp_path / "numpy.py"
+    for factor in (2, 3):
+        path.write_text(
+            f"import numpy, xdl\nf = xdl.operator('F')(lambda x: numpy.abs(x) * {factor})"
+        )
+        assert result_of("F", plugins=[path, str(path)]) == 3 * factor
+
+
+def test_a_failing_file_is_named_with_its_line(tmp_path):
+    (tmp_path / "mine.py").write_text("import os\nos.nothing")
+    with pytest.raises(xdl.UsageError, match=r"mine\.py' failed at line 2: AttributeError"):
+        xdl.plan(chain("Neg"), plugins=[tmp_path / "mine.py"])
+
+
+@pytest.mark.parametrize("names", [{"name": "Am68a"}, {"name": "Mine", "aliases": ("J721S2",)}])
+def test_a_devices_name_or_alias_clashes_in_any_case_unless_it_overrides(names):
+    wanted = names.get("aliases", ["AM68A"])[0]
+    with pytest.raises(xdl.BackendError, match=f"Plugins 'am68a' and '{names['name']}' both"):
+        xdl.plan(chain("Neg"), device=wanted, plugins=[Device(**names, backend="cpu")])
+    mine = Device(**names, backend="cpu", overrides=True)
+    assert xdl.plan(chain("Neg"), device=wanted, plugins=[mine]).device == names["name"]
+
+
+def test_backends_are_offered_each_node_in_order():
+    first, second = Toy(name="first"), Toy(name="second")
+    first.operators, second.operators = {"Neg"}, {"Neg", "Abs"}
+    graph = chain("Neg", "Abs", "Exp")
+    plan = xdl.plan(graph, "first, second", plugins=[first, second])
+    assert [backend for backend, _ in layout_of(plan)] == ["first", "second", "cpu"]
+    refusals = [(refusal.backend, refusal.op, refusal.allowed) for refusal in plan.refusals]
+    assert refusals == [("first", "Exp", "Neg"), ("second", "Exp", "Abs, Neg")]
+    plan = xdl.plan(graph, "second,first", plugins=[first, second])
+    assert [backend for backend, _ in layout_of(plan)] == ["second", "cpu"]

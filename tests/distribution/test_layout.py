@@ -9,7 +9,8 @@ from packaging.requirements import Requirement
 import xdl
 from tests.support.resources import ROOT
 
-CORE_BUDGET = 3400
+# Lines of code. The library is what every session runs; the others are loaded only when used.
+CORE_BUDGETS = {"library": 3200, "cli": 1200, "testing": 450}
 
 
 def settings(folder):
@@ -41,8 +42,13 @@ def lines_of_code(path):
     return sum(bool(line) and not line.startswith("#") for line in lines.values())
 
 
-def test_the_core_keeps_to_its_budget():
-    assert 0 < sum(map(lines_of_code, (ROOT / "core" / "src").rglob("*.py"))) <= CORE_BUDGET
+@pytest.mark.parametrize("part", CORE_BUDGETS)
+def test_the_core_keeps_to_its_budget(part):
+    files = (ROOT / "core" / "src" / "xdl").rglob("*.py")
+    parts = {
+        path: path.parent.name if path.parent.name in CORE_BUDGETS else "library" for path in files
+    }
+    assert sum(lines_of_code(path) for path in parts if parts[path] == part) <= CORE_BUDGETS[part]
 
 
 @pytest.mark.parametrize("folder", [ROOT, *FOLDERS], ids=lambda folder: folder.name)

@@ -104,7 +104,7 @@ def test_unknown_operators_are_listed_together(path):
     x = model.add_custom("Warp", [x], [model.tensor()])
     model.add("EXP", [x], [model.tensor()])
     model.model.operatorCodes[-1].builtinCode = 9999
-    listing = "tflite:MATRIX_DIAG (node 't1'), tflite:Warp (node 't2'), tflite:BUILTIN_9999"
+    listing = "tflite:MATRIX_DIAG (node 't1'), custom:Warp (node 't2'), tflite:BUILTIN_9999"
     assert listing in refusal(model.save(path))
 
 

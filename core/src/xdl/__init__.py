@@ -1,11 +1,12 @@
 """xdl: partitions a model between an accelerator and the CPU, and runs it.
 
-The public names are those in `__all__` here and in `xdl.ir` and `xdl.plugin`.
+The public names are those in `__all__` here and in `xdl.ir`, `xdl.plugin` and `xdl.testing`.
 """
 
 from xdl.errors import BackendError, InputError, ModelError, UsageError, XdlError, XdlWarning
 from xdl.planner import plan
 from xdl.plans import Partition, Plan
+from xdl.plugin import operator, rewrite
 from xdl.session import Session
 
 __version__ = "0.1.0"
@@ -21,5 +22,7 @@ __all__ = [
     "XdlError",
     "XdlWarning",
     "__version__",
+    "operator",
     "plan",
+    "rewrite",
 ]

@@ -63,6 +63,11 @@ def backend_failure(name: str, action: str, error: Exception) -> BackendError:
     return BackendError(cause, "Run with --debug, and report the traceback to its authors.")
 
 
+def summarise(error: BaseException) -> str:
+    """Write any exception on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
 def printable(text: str) -> str:
     """Escape control characters, so that a name from a model cannot drive the terminal."""
     if text.isprintable():

@@ -49,12 +49,11 @@ def load(path: Path, registry: Registry) -> Graph:
     suffix = path.suffix.lstrip(".").lower()
     distribution = distribution_for("frontend", suffix)
     if distribution and suffix not in registry.frontends:
-        remedy = f"Install {distribution}, from xdl's source tree or wheels."
+        remedy = registry.advice_to_install(distribution)
     else:
-        remedy = f"Give a model in an installed format: {', '.join(registry.frontends) or 'none'}."
-    raise ModelError(
-        f"No frontend recognises the contents of '{path}'", remedy + registry.failures()
-    )
+        formats = ", ".join(registry.frontends) or "none"
+        remedy = f"Give a model in an installed format: {formats}.{registry.failures()}"
+    raise ModelError(f"No frontend recognises the contents of '{path}'", remedy)
 
 
 def validate(graph: Graph, registry: Registry) -> None:
@@ -87,8 +86,7 @@ def _check_definitions(graph: Graph) -> None:
 def _check_operators(graph: Graph, registry: Registry) -> None:
     unknown: dict[str, list[str]] = {}
     for node in graph.nodes:
-        if node.kind not in registry.operators:
-            registry.check_unambiguous("operators", node.kind)
+        if not registry.serves(node):
             unknown.setdefault(node.kind, []).append(node.name)
     if not unknown:
         return
@@ -98,5 +96,6 @@ def _check_operators(graph: Graph, registry: Registry) -> None:
     )
     raise ModelError(
         f"No installed plugin provides these operators: {listing}",
-        "Install a plugin that does, or export the model without them." + registry.failures(),
+        "Install a plugin that does, give one with --plugin FILE.py, or export the model without "
+        f"them.{registry.failures()}",
     )

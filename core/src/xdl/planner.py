@@ -18,7 +18,8 @@ from xdl.plans import Partition, Plan
 from xdl.plugin import Backend, Context, Refusal
 from xdl.plugin.registry import Registry
 from xdl.simplify import fuse, simplify
-from xdl.target import Target, choose_target
+from xdl.simplify.rewriting import apply_rewrites
+from xdl.target import REWRITES, Target, choose_target
 
 Model = str | os.PathLike[str] | Graph
 
@@ -72,6 +73,11 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     sources = dict.fromkeys(source for node in graph.nodes for source in node.sources)
     simplify(graph, context.operators)
     placement, refusals = _place(graph, target)
+    if target.accelerators and context.options[REWRITES.name]:
+        refused = [node for node in graph.nodes if placement[node] == CPU]
+        if apply_rewrites(graph, refused, target.rewrites, context):
+            simplify(graph, context.operators)
+            placement, refusals = _place(graph, target)
     fuse(graph, placement)
     macs = {node: _count_macs(node, context) for node in graph.nodes}
     names = [backend.name for backend in target.accelerators]
@@ -103,7 +109,7 @@ def _place(graph: Graph, target: Target) -> tuple[dict[Node, str], list[Refusal]
             for unit, reasons in offered:
                 against: list[Refusal] = []
                 for node in unit:
-                    against += verdicts.get(node, ()) if node.is_static else [_refuse_dynamic(node)]
+                    against += _refuse_outright(node, backend) or verdicts.get(node, ())
                 if against:
                     unplaced.append((unit, reasons + _signed(dict.fromkeys(against), backend)))
                 else:
@@ -111,11 +117,17 @@ def _place(graph: Graph, target: Target) -> tuple[dict[Node, str], list[Refusal]
     return placement, [refusal for _, reasons in unplaced for refusal in reasons]
 
 
-def _refuse_dynamic(node: Node) -> Refusal:
+def _refuse_outright(node: Node, backend: Backend) -> list[Refusal]:
+    if backend.operators is not None and node.kind not in backend.operators:
+        allowed = ", ".join(sorted(backend.operators))
+        fix = "Express it in these operators, or leave it on the CPU."
+        return [Refusal.of(node, "unsupported-operator", node.kind, allowed, fix)]
+    if node.is_static:
+        return []
     value = next(value for value in (*node.operands, *node.outputs) if not value.is_static)
     observed = f"the shape of '{value.name}' depends on the data"
     fix = "Export the model with fixed shapes, or leave this part on the CPU."
-    return Refusal.of(node, "static-shapes", observed, "shapes known before the run", fix)
+    return [Refusal.of(node, "static-shapes", observed, "shapes known before the run", fix)]
 
 
 def _signed(refusals: Iterable[Refusal], backend: Backend) -> list[Refusal]:

@@ -37,7 +37,8 @@ class Session:
         shapes: Sizes for the inputs that the model leaves open.
         threads: How many threads the CPU kernels use. The default is one for each core, up to 8.
         options: Settings of the backends, by name.
-        plugins: Modules or objects with hook implementations, beside the installed plugins.
+        plugins: More plugins: paths of .py files, modules, objects with hooks, or single
+            operators, rewrites, backends and devices. "no:NAME" switches an installed one off.
         progress: Called as `progress(items, description, total)` to wrap each long loop.
     """
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,13 +11,14 @@ from typing import Any
 from xdl.errors import UsageError, blame_backend
 from xdl.ir import Graph
 from xdl.partitioner import CPU
-from xdl.plugin import Backend, Context, Device, Executable
+from xdl.plugin import Backend, Context, Device, Executable, Option, Rewrite
 from xdl.plugin.backend import Progress, no_progress
 from xdl.plugin.options import resolve_options
 from xdl.plugin.registry import Registry
 from xdl.simplify import infer, remove_dead_nodes
 
 MAXIMUM_THREADS = 256
+REWRITES = Option.flag("rewrites", True, "Apply plugins' rewrites to nodes that would not offload.")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Target:
 
     backends: Mapping[str, Backend]
     context: Context
+    rewrites: Sequence[Rewrite]
 
     @property
     def accelerators(self) -> list[Backend]:
@@ -40,7 +42,7 @@ class Target:
             notes=list(self.context.notes),
             warnings=list(self.context.warnings),
         )
-        return Target(self.backends, context)
+        return replace(self, context=context)
 
 
 def choose_target(
@@ -65,7 +67,7 @@ def choose_target(
         progress=progress or no_progress,
         notes=notes,
     )
-    return Target(backends, context)
+    return Target(backends, context, list(registry.rewrites.values()))
 
 
 def _compile_on_cpu(graph: Graph, cpu: Backend, context: Context) -> Executable:
@@ -105,6 +107,7 @@ def _choose_options(
     if given is not None and not isinstance(given, Mapping):
         raise UsageError(f"The options are a {type(given).__name__}", "Give a dict by name.")
     declared = {option.name: option for backend in backends.values() for option in backend.options}
+    declared[REWRITES.name] = REWRITES
     for backend in registry.backends.values():
         for option in backend.options:
             if option.name in (given or {}) and option.name not in declared:

@@ -6,15 +6,16 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import EntryPoint
 from types import SimpleNamespace
 
 import click
 import numpy as np
 import pytest
 
+from tests.support.onnx_models import OnnxBuilder
 from xdl.cli import bench
-from xdl.plugin import Backend, Reader, hookimpl
-from xdl.plugin.registry import Registry
+from xdl.plugin import Backend, Device, Diagnostic, Reader, discovery
 
 SOCS = ["AM62", "AM62A", "AM67A", "AM68A", "AM69A", "TDA4VM"]
 
@@ -22,15 +23,12 @@ SOCS = ["AM62", "AM62A", "AM67A", "AM68A", "AM69A", "TDA4VM"]
 @pytest.fixture
 def install(monkeypatch):
     """Adds a plugin with these hooks, as if it were installed."""
-    discover = Registry.discover
+    installed = discovery.installed_entry_points()
 
     def add(**hooks):
-        def discover_one_more(extra=None):
-            registry = discover(extra)
-            registry.add("mine", SimpleNamespace(**{n: hookimpl(f) for n, f in hooks.items()}))
-            return registry
-
-        monkeypatch.setattr(Registry, "discover", discover_one_more)
+        monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(**hooks))
+        entry_points = [*installed, EntryPoint("mine", "mine", "xdl")]
+        monkeypatch.setattr(discovery, "installed_entry_points", lambda: entry_points)
 
     return add
 
@@ -94,7 +92,7 @@ def test_plugins_shows_a_broken_one_beside_the_rest(cli, install):
     install(xdl_devices=lambda: 1 / 0)
     plugins = {plugin["name"]: plugin for plugin in cli.json("plugins")["plugins"]}
     assert "ZeroDivisionError" in plugins["mine"]["error"]
-    assert plugins["onnx"]["provides"] == {"frontends": ["onnx"]}
+    assert plugins["onnx"]["provides"] == {"frontends": ["onnx"], "diagnostics": ["onnx"]}
     assert "BROKEN" in cli.text("plugins")
     assert "deny_list:layer_name" in cli.text("plugins --options")
 
@@ -176,3 +174,121 @@ def test_a_terminal_gets_a_progress_bar():
         report = json.load(process.stdout)
     assert b"Reading calibration data" in shown
     assert report["calibration"]["frames"] == 20
+
+
+def test_ops_says_who_provides_each_operator_and_where_it_runs(cli):
+    operators = {entry["name"]: entry for entry in cli.json("ops")["operators"]}
+    convolution, tail = operators["Conv"], operators["LogSoftmax"]
+    assert (convolution["provider"], convolution["generated_kernel"]) == ("cpu", True)
+    assert convolution["offloads"] == {"tidl": SOCS[1:]}
+    assert (tail["generated_kernel"], tail["offloads"]) == (False, {})
+    assert operators["tflite:DetectionPostProcess"]["provider"] == "tflite"
+    assert "LogSoftmax" not in cli.text("ops conv")
+    assert "Did you mean 'Conv'?" in cli.error("ops Convv")
+
+
+PLUGIN_FILE = """
+import click, xdl
+from xdl.plugin import Backend
+
+print("loading")
+
+@xdl.operator("Relu", overrides=True)
+def relu(x):
+    return abs(x)
+
+@xdl.rewrite(relu)
+def as_abs(builder, x):
+    return builder.add("Abs", x)
+
+class Lister(Backend):
+    name, operators = "lister", {"Abs"}
+    compile = None
+
+def xdl_backends():
+    return [Lister()]
+
+def xdl_commands():
+    return [click.Command("hello", callback=lambda: print("hello"))]
+"""
+
+
+@pytest.mark.parametrize("line", ["hello --plugin mine.py", "--plugin=mine.py hello"])
+def test_a_plugin_file_may_be_named_before_or_after_its_command(cli, tmp_path, line):
+    (tmp_path / "mine.py").write_text(PLUGIN_FILE)
+    assert cli.call(line) == (0, "hello\n", "loading\n")
+
+
+def test_ops_and_plugins_show_a_plugin_file(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGIN_FILE)
+    listed = json.loads(cli.call("ops --plugin mine.py --json")[1])["operators"]
+    operators = {entry["name"]: entry for entry in listed}
+    relu = operators["Relu"]
+    assert (relu["provider"], relu["generated_kernel"]) == ("mine.py", False)
+    assert relu["rewrites"] == ["as_abs"]
+    assert operators["Abs"]["offloads"]["lister"] == []
+    assert "rewrites: as_abs" in cli.text("plugins --plugin mine.py")
+
+
+@pytest.mark.parametrize("command", ["run", "check", "bench --runs 1", "check --device all"])
+def test_every_command_hands_its_plugins_on(cli, tmp_path, command):
+    model = OnnxBuilder()
+    model.add("Twice", model.input("x", (2,)), outputs=["y"], domain="acme")
+    model.save(tmp_path / "twice.onnx", "y")
+    (tmp_path / "twice.py").write_text("import xdl\ntwice = xdl.operator('Twice')(lambda x: 2 * x)")
+    assert "--plugin FILE.py" in cli.error(command, "twice.onnx")
+    assert cli.json(command, "twice.onnx --plugin twice.py")["model"] == "twice.onnx"
+
+
+def test_a_plugin_is_switched_off_by_flag_or_by_environment(cli, monkeypatch):
+    assert "'tidl' is switched off" in cli.error("run model.onnx --backend tidl --no-plugin tidl")
+    assert "Did you mean 'tidl'?" in cli.error("plugins --no-plugin tild")
+    monkeypatch.setenv("XDL_NO_PLUGINS", "am62, xdl-device-am62a nothing")
+    assert [device["name"] for device in cli.json("devices")["devices"]] == SOCS[2:]
+    assert "switched off" in cli.text("plugins")
+    assert "names 'nothing'" in cli.text("doctor")
+
+
+def test_doctor_finds_a_sound_installation_sound(cli):
+    findings = {finding["check"]: finding for finding in cli.json("doctor")["findings"]}
+    assert {"plugins", "cpu features", "kernel cache", "generated kernels"} <= set(findings)
+    assert "failure" not in [finding["status"] for finding in findings.values()]
+
+
+@pytest.mark.parametrize(
+    ("hooks", "message", "remedy"),
+    [
+        ({"xdl_device": list}, "Did you mean 'xdl_devices'?", "XDL_NO_PLUGINS=mine"),
+        ({"xdl_devices": list, "XDL_INTERFACE": 2}, "version 2 of the plugin interface", "Upgrade"),
+        (
+            {"xdl_devices": lambda: [Device(name="j721e", backend="cpu")]},
+            "both provide",
+            "--no-plugin",
+        ),
+        (
+            {"xdl_devices": lambda: [Device(name="B", backend="gone")]},
+            "Cannot run on B",
+            "Installed",
+        ),
+        (
+            {"xdl_diagnostics": lambda: [Diagnostic("own", lambda: 1 / 0)]},
+            "ZeroDivision",
+            "Install",
+        ),
+    ],
+)
+def test_doctor_names_each_fault_with_its_remedy(cli, install, hooks, message, remedy):
+    install(**hooks)
+    status, out, _ = cli.call("doctor --json")
+    (failure,) = [each for each in json.loads(out)["findings"] if each["status"] == "failure"]
+    assert status == 3
+    assert message in failure["message"]
+    assert remedy in failure["remedy"]
+    assert failure["remedy"] in cli.call("doctor")[1]
+
+
+def test_doctor_checks_the_kernel_cache(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDL_CACHE_DIR", str(tmp_path / "model.onnx"))
+    (finding,) = [each for each in cli.json("doctor")["findings"] if each["status"] == "warning"]
+    assert finding["check"] == "kernel cache"
+    assert "XDL_CACHE_DIR" in finding["remedy"]

@@ -2,23 +2,51 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import io
+import itertools
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
 from xdl import BackendError, UsageError, XdlError, __version__
-from xdl.cli import bench, check, devices, plugins, run
+from xdl.cli import bench, check, devices, doctor, ops, plugins, run
 from xdl.errors import nearest
+from xdl.plugin.manager import SWITCH_OFF
 from xdl.plugin.registry import Registry
 
-_BUILT_IN = [run.run, check.check, bench.bench, plugins.plugins, devices.devices]
-_DEBUG = click.Option(
-    ["--debug"], is_flag=True, expose_value=False, help="Show the traceback of an error."
-)
+_BUILT_IN = [
+    run.run,
+    check.check,
+    bench.bench,
+    plugins.plugins,
+    devices.devices,
+    ops.ops,
+    doctor.doctor,
+]
+_PLUGIN_FLAGS = {"--plugin": "", "--no-plugin": SWITCH_OFF}
+_EVERYWHERE = [
+    click.Option(
+        ["--plugin"],
+        metavar="FILE.py",
+        multiple=True,
+        expose_value=False,
+        help="Load a plugin from a file.",
+    ),
+    click.Option(
+        ["--no-plugin"],
+        metavar="NAME",
+        multiple=True,
+        expose_value=False,
+        help="Switch an installed plugin off.",
+    ),
+    click.Option(
+        ["--debug"], is_flag=True, expose_value=False, help="Show the traceback of an error."
+    ),
+]
 _INTERRUPTED = 130
 
 
@@ -37,14 +65,14 @@ class _Commands(click.Group):
         command = copy.copy(found)
         readers = ctx.obj.readers.values() if found in (run.run, bench.bench) else ()
         reader_flags = [flag for reader in readers for flag in reader.flags()]
-        command.params = [*found.params, *reader_flags, _DEBUG]
+        command.params = [*found.params, *reader_flags, *_EVERYWHERE]
         return command
 
 
 @click.group(
     cls=_Commands,
     commands=_BUILT_IN,
-    params=[_DEBUG],
+    params=_EVERYWHERE,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="xdl")
@@ -58,7 +86,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _xdl.main(arguments, "xdl", standalone_mode=False, obj=Registry.discover())
+        # What a plugin prints while it loads must not spoil a JSON document.
+        with contextlib.redirect_stdout(sys.stderr):
+            registry = Registry.discover(list(_plugin_requests(arguments)))
+        status = _xdl.main(arguments, "xdl", standalone_mode=False, obj=registry)
     except (click.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     except Exception as error:
@@ -68,6 +99,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: {explained}", file=sys.stderr)
         return explained.exit_status
     return status if isinstance(status, int) else 0
+
+
+def _plugin_requests(arguments: Sequence[str]) -> Iterator[str]:
+    """Read these flags ahead of the others, since a plugin may add commands and flags."""
+    words = itertools.takewhile(lambda word: word != "--", arguments)
+    for word in words:
+        flag, equals, attached = word.partition("=")
+        if flag in _PLUGIN_FLAGS and (value := attached if equals else next(words, None)):
+            yield _PLUGIN_FLAGS[flag] + value
 
 
 def _explain(error: Exception) -> XdlError:

@@ -44,6 +44,7 @@ def check(
 
     Nothing is calibrated or compiled. '--device all' compares the installed SoCs.
     """
+    given["plugins"] = registry.requests
     if device is None or device.lower() != "all":
         backend = _DEFAULT_BACKEND if backend is None and device is None else backend
         return {"model": str(model), **describe_plan(plan(model, backend, device, **given))}

@@ -27,7 +27,7 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
         @functools.wraps(command)
-        def report(*arguments: Any, as_json: bool, **flags: Any) -> None:
+        def report(*arguments: Any, as_json: bool, **flags: Any) -> int:
             # What a plugin prints must not spoil the document, and warnings belong inside it.
             with (
                 contextlib.redirect_stdout(sys.stderr),
@@ -38,10 +38,11 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
             document["warnings"] = list(dict.fromkeys(map(printable, messages)))
             if as_json:
                 print(json.dumps(_map_leaves(_to_json, document), indent=2, allow_nan=False))
-                return
-            show(_map_leaves(_to_text, document))
-            if document["warnings"]:
-                print("", *(f"Warning: {text}" for text in document["warnings"]), sep="\n")
+            else:
+                show(_map_leaves(_to_text, document))
+                if document["warnings"]:
+                    print("", *(f"Warning: {text}" for text in document["warnings"]), sep="\n")
+            return int(document.get("exit_status", 0))
 
         return report
 

@@ -86,10 +86,10 @@ class Files:
                 return reader
         if not self._is_claimed(suffix):
             return None
-        remedy = "It may be damaged or misnamed: save it again."
+        remedy = "It may be damaged or misnamed: save it again." + self._registry.failures()
         if not self._settings and (distribution := distribution_for("reader", suffix[1:])):
-            remedy = f"Install {distribution}, from xdl's source tree or wheels."
-        raise InputError(f"Cannot read '{path}' as {suffix}", remedy + self._registry.failures())
+            remedy = self._registry.advice_to_install(distribution)
+        raise InputError(f"Cannot read '{path}' as {suffix}", remedy)
 
     @staticmethod
     def _is_claimed(suffix: str) -> bool:

@@ -40,7 +40,12 @@ class Job:
     ) -> None:
         # A mistyped name should not have to wait for a large model to load.
         self.threads = choose_target(registry, backend, device, options, threads).context.threads
-        self._choices: dict[str, Any] = {"backend": backend, "device": device, "options": options}
+        self._choices: dict[str, Any] = {
+            "backend": backend,
+            "device": device,
+            "options": options,
+            "plugins": registry.requests,
+        }
         self._model = model
         self._graph = open_model(model, registry, shapes)
         self._interface = _interface_of(self._graph, registry)

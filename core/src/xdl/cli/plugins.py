@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import click
 
 from xdl.cli.console import Document, reporting, show_table
 from xdl.plugin.registry import Registry
 
-_ROLES = ("frontends", "operators", "backends", "devices", "readers", "commands")
+_FIELDS = ("name", "distribution", "module", "error", "switched_off", "provides")
 _MOST_NAMES = 8
 
 
@@ -21,8 +19,9 @@ def _show(document: Document) -> None:
             for role, names in plugin["provides"].items()
         ]
         lines += [f"BROKEN: {plugin['error']}"] if plugin["error"] else []
-        rows.append((plugin["name"], plugin["module"], "\n".join(lines)))
-    show_table(rows or [("none", "", "")], ("Plugin", "Module", "Provides"))
+        lines += ["switched off"] if plugin["switched_off"] else []
+        rows.append((plugin["name"], plugin["distribution"] or plugin["module"], "\n".join(lines)))
+    show_table(rows or [("none", "", "")], ("Plugin", "From", "Provides"))
     for backend, options in document.get("options", {}).items():
         print()
         rows = [(option["name"], option["default"], option["help"]) for option in options]
@@ -41,10 +40,11 @@ def _as_typed(default: object) -> str:
 @click.pass_obj
 def plugins(registry: Registry, options: bool) -> Document:
     """List the installed plugins, and whether they work."""
-    for role in _ROLES:
-        # Each hook is called when first needed, and only then shows what it provides.
-        getattr(registry, role)
-    found = [dataclasses.asdict(plugin) for _, plugin in sorted(registry.plugins.items())]
+    registry.call_every_hook()
+    found = [
+        {field: getattr(plugin, field) for field in _FIELDS}
+        for _, plugin in sorted(registry.plugins.items())
+    ]
     document: Document = {"plugins": found, "warnings": list(map(str, registry.clashes.values()))}
     if options:
         document["options"] = {

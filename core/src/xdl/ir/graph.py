@@ -21,6 +21,9 @@ Shape = tuple[int | str | None, ...]
 Layout = Literal["NCHW", "NHWC"]
 """Channels first or last, whatever the number of spatial axes."""
 
+CUSTOM_DOMAIN = "custom"
+"""For custom operators of a format without domains. A plugin's operator in any domain serves it."""
+
 _DEFAULT_ARITHMETIC = Arithmetic()
 # Every pass asks this of every dimension, and a generator expression takes twice as long.
 _is_integer = int.__instancecheck__
@@ -111,6 +114,7 @@ class Node:
         "clamp",
         "domain",
         "op",
+        "rewrite",
         "sources",
     )
 
@@ -125,6 +129,7 @@ class Node:
         sources: Iterable[Source] = (),
         clamp: tuple[float, float] | None = None,
         arithmetic: Arithmetic = _DEFAULT_ARITHMETIC,
+        rewrite: str | None = None,
     ) -> None:
         self.op = op
         self.domain = domain
@@ -132,6 +137,8 @@ class Node:
         self.clamp = clamp
         """A fused activation: the real bounds that the first output is clipped to."""
         self.arithmetic = arithmetic
+        self.rewrite = rewrite
+        """The rewrite that made this node, which is then not what its source node is."""
         self._inputs: tuple[Value | None, ...] = ()
         self._outputs: tuple[Value, ...] = ()
         self.inputs = tuple(inputs)
@@ -227,6 +234,7 @@ class Node:
             sources=self.sources,
             clamp=self.clamp,
             arithmetic=self.arithmetic,
+            rewrite=self.rewrite,
         )
 
     def __str__(self) -> str:

@@ -3,12 +3,14 @@
 from xdl.errors import nearest, printable
 from xdl.plugin.backend import Backend, Context, Executable, Frames, Layer, Limits, Refusal
 from xdl.plugin.device import ArmCores, Device
+from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.evaluation import evaluate, integer_bounds, keeps_integers
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.hooks import hookimpl
 from xdl.plugin.operators import Array, Operator, Operators, TensorType, operator
 from xdl.plugin.options import Option
 from xdl.plugin.reader import Reader
+from xdl.plugin.rewrites import Rewrite, rewrite
 
 __all__ = [
     "ArmCores",
@@ -16,7 +18,9 @@ __all__ = [
     "Backend",
     "Context",
     "Device",
+    "Diagnostic",
     "Executable",
+    "Finding",
     "Frames",
     "Frontend",
     "Layer",
@@ -26,6 +30,7 @@ __all__ = [
     "Option",
     "Reader",
     "Refusal",
+    "Rewrite",
     "TensorType",
     "evaluate",
     "hookimpl",
@@ -34,4 +39,5 @@ __all__ = [
     "nearest",
     "operator",
     "printable",
+    "rewrite",
 ]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from xdl.ir import Graph, Node
 from xdl.plugin.device import Device
-from xdl.plugin.operators import Array, Operators
+from xdl.plugin.operators import Array, Operator, Operators
 from xdl.plugin.options import Option
 
 Item = TypeVar("Item")
@@ -132,6 +132,14 @@ class Backend(ABC):
     aliases: Sequence[str] = ()
     options: Sequence[Option] = ()
     default_device: str | None = None
+    overrides: bool = False
+    """Replaces another plugin's backend of the same name."""
+    operators: Collection[str] | None = None
+    """The kinds of node that it takes, where a list can say. The core refuses all others."""
+
+    def accelerates(self, operator: Operator, context: Context) -> bool | None:
+        """Tell `xdl ops` whether some uses of an operator gain by this backend. None is unknown."""
+        return None if self.operators is None else operator.kind in self.operators
 
     def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
         """Return the reasons against each node; a node with none is taken.
@@ -139,7 +147,9 @@ class Backend(ABC):
         The graph is not yet fused: a Conv, its BatchNormalization and its Relu are three nodes.
         Override this to see patterns, and `check` to see one node at a time.
         """
-        return {node: list(self.check(node, context)) for node in graph.nodes if node.is_static}
+        listed = self.operators
+        offered = (node for node in graph.nodes if listed is None or node.kind in listed)
+        return {node: list(self.check(node, context)) for node in offered if node.is_static}
 
     def check(self, node: Node, context: Context) -> Iterable[Refusal]:
         """Yield the reasons against one static node."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,15 @@ class Device:
     """Backends that another one stands in for on this device."""
     preset: Mapping[str, Any] = field(default_factory=dict)
     """Option values that replace the backend's defaults. The user's own replace these."""
+    overrides: bool = False
+    """Replaces another plugin's device of the same name."""
+
+    def variant(self, name: str, **changes: Any) -> Self:
+        """Return a SoC like this one, with other fields. A `preset` adds to this one's."""
+        preset = {**self.preset, **changes.pop("preset", {})}
+        return replace(
+            self, name=name, preset=preset, **{"aliases": (), "overrides": False, **changes}
+        )
 
     def facts(self) -> dict[str, Any]:
         """Return what `xdl devices` shows beside the names, as JSON values."""

@@ -1,43 +1,77 @@
-"""Finds and imports the installed plugins, with stevedore."""
+"""Finds and imports plugins: the installed ones with stevedore, and single files."""
 
 from __future__ import annotations
 
 import functools
+import hashlib
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import stevedore
 
+from xdl.errors import UsageError, summarise
+
 ENTRY_POINT_GROUP = "xdl"
 
 
-def installed_plugins() -> list[tuple[EntryPoint, object]]:
-    """Return each entry point with its module, or with the exception that importing it raised."""
-    found: list[tuple[EntryPoint, object]] = []
-    extensions = _Extensions(
-        ENTRY_POINT_GROUP,
-        on_load_failure_callback=lambda _, entry_point, error: found.append((entry_point, error)),
-    )
-    found += [(extension.entry_point, extension.plugin) for extension in extensions]
-    return sorted(found, key=lambda pair: (pair[0].name, pair[0].value))
+def installed_entry_points() -> list[EntryPoint]:
+    """Return the installed plugins' entry points, without importing any."""
+    # stevedore's own cache on disk keys on times that are rounded to two minutes, so it misses a
+    # plugin that is installed again with other entry points.
+    return _scan(tuple(_folder_times()))
 
 
-class _Extensions(stevedore.ExtensionManager):  # type: ignore[type-arg]
-    def list_entry_points(self) -> list[EntryPoint]:
-        # stevedore's own cache on disk keys on times that are rounded to two minutes, so it
-        # misses a plugin that is installed again with other entry points.
-        return _scan(tuple(_folder_times()))
+def import_plugins(wanted: Collection[EntryPoint]) -> dict[EntryPoint, object]:
+    """Return each entry point's module, or the exception that importing it raised."""
+    found: dict[EntryPoint, object] = {}
 
-    def _load_one_plugin(self, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return super()._load_one_plugin(*arguments, **keywords)
-        except (AssertionError, SystemExit) as error:
-            # stevedore lets these two through, which would take every other plugin down.
-            raise ImportError(repr(error)) from error
+    class Extensions(stevedore.ExtensionManager):  # type: ignore[type-arg]
+        def list_entry_points(self) -> list[EntryPoint]:
+            return list(wanted)
+
+        def _load_one_plugin(self, *arguments: Any, **keywords: Any) -> Any:
+            try:
+                return super()._load_one_plugin(*arguments, **keywords)
+            except (AssertionError, SystemExit) as error:
+                # stevedore lets these two through, which would take every other plugin down.
+                raise ImportError(repr(error)) from error
+
+    def record(_: object, entry_point: EntryPoint, error: BaseException) -> None:
+        found[entry_point] = error
+
+    for extension in Extensions(ENTRY_POINT_GROUP, on_load_failure_callback=record):
+        found[extension.entry_point] = extension.plugin
+    return found
+
+
+def import_file(path: Path) -> ModuleType:
+    """Run a plugin's file as a module, once for each version of it."""
+    try:
+        source = path.read_bytes()
+    except (OSError, ValueError) as error:
+        cause = f"Cannot read the plugin '{path}': {getattr(error, 'strerror', None) or error}"
+        raise UsageError(cause, "Give the path of a .py file.") from error
+    # The file's own name could shadow a real module.
+    name = f"xdl_plugin_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f" at line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        cause = f"The plugin '{path}' failed{''.join(lines[-1:])}: {summarise(error)}"
+        raise UsageError(cause, "Mend that file, or leave it out.") from error
+    return module
 
 
 def _folder_times() -> Iterator[tuple[str, int]]:
@@ -48,4 +82,5 @@ def _folder_times() -> Iterator[tuple[str, int]]:
 
 @functools.lru_cache(maxsize=1)
 def _scan(folder_times: tuple[tuple[str, int], ...]) -> list[EntryPoint]:
-    return list(entry_points(group=ENTRY_POINT_GROUP))
+    found = entry_points(group=ENTRY_POINT_GROUP)
+    return sorted(found, key=lambda entry_point: (entry_point.name, entry_point.value))

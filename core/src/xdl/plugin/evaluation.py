@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xdl.errors import BackendError, ModelError, XdlError
+from xdl.errors import BackendError, ModelError, XdlError, summarise
 from xdl.ir import Method, Node, Value, format_shape
 from xdl.plugin.operators import Array, Operator, TensorType
 
@@ -61,9 +61,12 @@ def failure(node: Node, operator: Operator, error: Exception) -> XdlError:
         return ModelError(f"There is not enough memory for {node}", remedy)
     is_refusal = isinstance(error, ValueError | TypeError | IndexError | ArithmeticError)
     if is_refusal and "read-only" not in str(error):
+        if operator.domain != "":
+            cause = f"Plugin '{operator.provider}' cannot compute {node}: {error}"
+            return ModelError(cause, "Check the node's inputs and attributes against the plugin's.")
         remedy = "Check the input shapes, or export the model again."
         return ModelError(f"Cannot compute {node}: {error}", remedy)
-    cause = f"Plugin '{operator.provider}' failed on {node}: {type(error).__name__}: {error}"
+    cause = f"Plugin '{operator.provider}' failed on {node}: {summarise(error)}"
     return BackendError(cause, "Report this to the plugin's authors.")
 
 
@@ -96,7 +99,31 @@ def apply_rules(
     except (TypeError, AttributeError):
         _check_signature(operator, types, attributes)
         raise
-    return resolved, [results] if isinstance(results, TensorType) else results
+    return resolved, None if results is None else _as_types(operator, results, types)
+
+
+def _as_types(
+    operator: Operator, returned: Any, inputs: Sequence[TensorType | None]
+) -> list[TensorType]:
+    """Read what a shape rule returned. A bare shape has the first input's type."""
+
+    def is_shape(item: Any) -> bool:
+        is_list = isinstance(item, tuple | list)
+        return is_list and all(isinstance(size, int | np.integer) for size in item)
+
+    is_several = isinstance(returned, tuple | list) and not is_shape(returned)
+    types = []
+    for item in returned if is_several else [returned]:
+        if isinstance(item, TensorType):
+            # `lambda x: x` means the same type, not the same contents.
+            is_input = item.data is not None and any(item is operand for operand in inputs)
+            types.append(item.with_shape(item.shape) if is_input else item)
+        elif is_shape(item) and inputs and inputs[0] is not None:
+            types.append(inputs[0].with_shape(item))
+        else:
+            rule = f"The shape rule of plugin '{operator.provider}' for {operator.name}"
+            raise BackendError(f"{rule} returned {item!r}", "Return a shape or a TensorType.")
+    return types
 
 
 def _check_signature(
@@ -125,6 +152,11 @@ def _with_resolved_attributes(
 def _call(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
     operands = [None if array is None else read_only(array) for array in inputs]
     returned = operator.function(*operands, **node.attributes)
+    return as_results(returned)
+
+
+def as_results(returned: Any) -> list[Array]:
+    """Return what an operator's function returned as a list of arrays."""
     results = returned if isinstance(returned, list | tuple) else [returned]
     return [np.asarray(result) for result in results]
 
@@ -171,17 +203,25 @@ def _evaluate_through_reals(
 
 
 def _check_results(node: Node, operator: Operator, results: Sequence[Array]) -> None:
-    problem = None
     if len(results) != len(node.outputs):
         problem = f"{len(results)} results where {len(node.outputs)} are due"
-    for result, output in zip(results, node.outputs, strict=False):
-        if output.is_static and (result.shape, result.dtype) != (output.shape, output.dtype):
-            problem = (
-                f"{result.dtype} {format_shape(result.shape)} for '{output.name}' "
-                f"where {output.dtype} {format_shape(output.shape)} is due"
-            )
-    if problem:
-        raise BackendError(
-            f"Plugin '{operator.provider}' returned {problem}, on {node}",
-            "Make the operator's function and its shape rule agree.",
-        )
+        raise wrong_result(node, operator, problem)
+    for result, output in zip(results, node.outputs, strict=True):
+        is_other = (result.shape, result.dtype) != (output.shape, output.dtype)
+        if result.dtype.kind == "O" or (output.is_static and is_other):
+            raise wrong_result(node, operator, mismatch(result, output))
+
+
+def mismatch(result: Array | TensorType, due: Value) -> str:
+    """Describe a result that is not what is due."""
+    seen = f"{result.dtype} {format_shape(result.shape)}"
+    shape = "" if due.shape is None else f" {format_shape(due.shape)}"
+    return f"{seen} for '{due.name}' where {due.dtype or 'a tensor'}{shape} is due"
+
+
+def wrong_result(node: Node, operator: Operator, problem: str) -> BackendError:
+    """Blame the plugin for what its operator returned."""
+    remedy = "Make the operator's function and its shape rule agree."
+    if operator.shape is None:
+        remedy = "Mend the function, or give the operator a shape rule that says so."
+    return BackendError(f"Plugin '{operator.provider}' returned {problem}, on {node}", remedy)

@@ -13,6 +13,8 @@ class Frontend(ABC):
 
     name: str
     description: str = ""
+    overrides: bool = False
+    """Replaces another plugin's frontend of the same name."""
 
     @abstractmethod
     def recognises(self, path: Path, head: bytes) -> bool:

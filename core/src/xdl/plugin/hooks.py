@@ -12,9 +12,14 @@ if TYPE_CHECKING:
 
     from xdl.plugin.backend import Backend
     from xdl.plugin.device import Device
+    from xdl.plugin.diagnostics import Diagnostic
     from xdl.plugin.frontend import Frontend
     from xdl.plugin.operators import Operator
     from xdl.plugin.reader import Reader
+    from xdl.plugin.rewrites import Rewrite
+
+INTERFACE = 1
+"""The version of the plugin interface. A plugin may state the one it needs as `XDL_INTERFACE`."""
 
 hookspec = pluggy.HookspecMarker("xdl")
 hookimpl = pluggy.HookimplMarker("xdl")
@@ -29,6 +34,18 @@ def xdl_frontends() -> Iterable[Frontend]:
 @hookspec
 def xdl_operators() -> Iterable[Operator]:
     """Return operators. The standard ones arrive this way too, from the CPU plugin."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_rewrites() -> Iterable[Rewrite]:
+    """Return rewrites of operators into others, which a backend may take."""
+    raise NotImplementedError
+
+
+@hookspec
+def xdl_diagnostics() -> Iterable[Diagnostic]:
+    """Return checks for `xdl doctor`."""
     raise NotImplementedError
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
@@ -30,8 +30,12 @@ class TensorType:
         """The number of dimensions."""
         return len(self.shape)
 
+    def with_shape(self, shape: Iterable[int]) -> TensorType:
+        """Return the type of a tensor of the same elements and another shape."""
+        return TensorType(tuple(shape), self.dtype)
 
-ShapeRule = Callable[..., TensorType | Sequence[TensorType] | None]
+
+ShapeRule = Callable[..., TensorType | Sequence[int] | Sequence[TensorType | Sequence[int]] | None]
 IntegerFunction = Callable[[Node, Sequence[Array | None]], Array | None]
 
 
@@ -45,11 +49,12 @@ class Operator:
     name: str
     function: Callable[..., Array | Sequence[Array]]
     """The meaning, on real numbers. It must not write to its inputs."""
-    domain: str = ""
+    domain: str | None = None
+    """The ONNX domain that it serves, where "" is the standard one. None serves its name in any."""
     shape: ShapeRule | None = None
     """Validates, and returns the outputs' types, or None if they depend on the inputs' contents.
 
-    Without a rule, the core calls `function` on sample inputs to find out.
+    A bare shape has the first input's type. Without a rule, the core calls `function` on samples.
     """
     resolve: Callable[..., Mapping[str, Any]] | None = None
     """Called like `shape`, and before it: returns the attributes with defaults written out."""
@@ -88,7 +93,7 @@ Operators = Mapping[str, Operator]
 
 
 class _Traits(TypedDict, total=False):
-    domain: str
+    domain: str | None
     shape: ShapeRule | None
     resolve: Callable[..., Mapping[str, Any]] | None
     integer: IntegerFunction | None
@@ -101,6 +106,8 @@ class _Traits(TypedDict, total=False):
 
 def operator(name: str, **traits: Unpack[_Traits]) -> Callable[[Callable[..., Any]], Operator]:
     """Turn a NumPy function into an `Operator`. The keywords are that class's fields."""
+    if not isinstance(name, str):
+        raise TypeError("the decorator needs the operator's name: write @operator('Name')")
 
     def decorate(function: Callable[..., Any]) -> Operator:
         return Operator(name, function, **traits)

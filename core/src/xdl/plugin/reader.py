@@ -19,6 +19,8 @@ class Reader(ABC):
 
     name: str
     description: str = ""
+    overrides: bool = False
+    """Replaces another plugin's reader of the same name."""
 
     def flags(self) -> Sequence[click.Option]:
         """Return the flags that every command which reads inputs gains."""

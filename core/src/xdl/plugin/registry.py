@@ -1,115 +1,95 @@
-"""Calls the plugins' hooks, with pluggy, and looks up what they provide."""
+"""Calls the plugins' hooks, settles rival claims, and looks up what the plugins provide."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import pluggy
-
-from xdl.errors import BackendError, UsageError, nearest
-from xdl.plugin import hooks
+from xdl.errors import BackendError, UsageError, nearest, summarise
+from xdl.ir import CUSTOM_DOMAIN, Node
 from xdl.plugin.backend import Backend
 from xdl.plugin.catalog import distribution_for
 from xdl.plugin.device import Device
-from xdl.plugin.discovery import ENTRY_POINT_GROUP, installed_plugins
+from xdl.plugin.diagnostics import Diagnostic
 from xdl.plugin.frontend import Frontend
+from xdl.plugin.manager import ROLES, Manager
 from xdl.plugin.operators import Operator
 from xdl.plugin.reader import Reader
+from xdl.plugin.rewrites import Rewrite
 
 if TYPE_CHECKING:
     import click
 
 Named = TypeVar("Named", Backend, Device)
 
-_TYPES = {"frontends": Frontend, "backends": Backend, "devices": Device, "operators": Operator}
-
-
-@dataclass
-class Plugin:
-    """One plugin, working or not."""
-
-    name: str
-    module: str
-    error: str | None = None
-    requested: bool = False
-    """Whether the caller brought it, so that its failure is an error."""
-    provides: dict[str, list[str]] = field(default_factory=dict)
-    """Names by role, for the hooks that have been called."""
-
 
 class Registry:
     """The plugins of one session or command. Each hook is called when first needed."""
 
     def __init__(self) -> None:
-        self.plugins: dict[str, Plugin] = {}
+        self._manager = Manager()
+        self.plugins = self._manager.plugins
+        self.requests: Sequence[object] = ()
+        """The `plugins=` that give a session these same plugins."""
         self.clashes: dict[tuple[str, str], BackendError] = {}
         """By role and name, what several plugins provide. Only using it is an error."""
-        self._manager = pluggy.PluginManager(ENTRY_POINT_GROUP)
-        self._manager.add_hookspecs(hooks)
 
     @classmethod
-    def discover(cls, extra: Iterable[object] | None = None) -> Registry:
-        """Load every installed plugin, then the caller's own.
-
-        An installed one that fails is recorded, and the others still work. The caller's own were
-        asked for, so there a failure is an error.
-        """
+    def discover(cls, requests: Sequence[object] | None = None) -> Registry:
+        """Load the installed plugins, and those that the caller brings."""
+        if requests is not None and not isinstance(requests, list | tuple):
+            raise UsageError(f"The plugins are a {type(requests).__name__}", "Give a list of them.")
         registry = cls()
-        for entry_point, module in installed_plugins():
-            if isinstance(module, BaseException):
-                registry._enrol(entry_point.name, entry_point.value).error = _summarise(module)
-            else:
-                registry.add(entry_point.name, module)
-        if extra is not None and not isinstance(extra, list | tuple):
-            raise UsageError(f"The plugins are a {type(extra).__name__}", "Give a list of them.")
-        for module in extra or ():
-            registry._add_requested(module)
+        registry.requests = requests or ()
+        registry._manager.load(registry.requests)
         return registry
-
-    def add(self, name: str, module: object) -> Plugin:
-        """Register a module, or any object with hook implementations."""
-        plugin = self._enrol(name, getattr(module, "__name__", name))
-        try:
-            self._manager.register(module, plugin.name)
-            self._manager.check_pending()
-        except Exception as error:
-            plugin.error = _summarise(error)
-            self._manager.unregister(name=plugin.name)
-        return plugin
 
     @cached_property
     def frontends(self) -> dict[str, Frontend]:
         """The frontends, by name."""
-        return self._collect("frontends", lambda frontend: frontend.name)
+        return self._collect("frontends")
+
+    @cached_property
+    def operators(self) -> dict[str, Operator]:
+        """The operators, by `Node.kind`. `serves` adds the kinds that it finds by name."""
+        return self._collect("operators")
+
+    @cached_property
+    def rewrites(self) -> dict[str, Rewrite]:
+        """The rewrites, by name."""
+        return self._collect("rewrites")
 
     @cached_property
     def backends(self) -> dict[str, Backend]:
         """The backends, by name."""
-        return self._collect("backends", lambda backend: backend.name)
+        return self._collect("backends")
 
     @cached_property
     def devices(self) -> dict[str, Device]:
         """The devices, by name."""
-        return self._collect("devices", lambda device: device.name)
+        return self._collect("devices")
 
     @cached_property
     def readers(self) -> dict[str, Reader]:
         """The readers of input files, by name."""
-        return self._collect("readers", lambda reader: reader.name)
+        return self._collect("readers")
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Diagnostic]:
+        """The checks of `xdl doctor`, by name."""
+        return self._collect("diagnostics")
 
     @cached_property
     def commands(self) -> dict[str, click.Command]:
         """The plugins' subcommands, by name."""
-        return self._collect("commands", lambda command: command.name)
+        return self._collect("commands")
 
-    @cached_property
-    def operators(self) -> dict[str, Operator]:
-        """The operators, by `Node.kind`."""
-        return self._collect("operators", lambda operator: operator.kind)
+    def call_every_hook(self) -> None:
+        """Make each plugin show what it provides, and whether it works."""
+        for role in ROLES:
+            getattr(self, role)
 
     def backend(self, name: str) -> Backend:
         """Find a backend by its name or an alias, in any case."""
@@ -119,82 +99,116 @@ class Registry:
         """Find a device by its name or an alias, in any case."""
         return self._find("device", name, self.devices)
 
-    def failures(self) -> str:
-        """Return sentences on the broken plugins, to append to an error about a missing thing."""
-        broken = (plugin for plugin in self.plugins.values() if plugin.error)
-        sentences = [f" Plugin '{each.name}' failed to load: {each.error}." for each in broken]
-        return "".join(sentences + [f" {clash.cause}." for clash in self.clashes.values()])
+    def serves(self, node: Node) -> bool:
+        """Tell whether a node has an operator: of its domain, or else one that suits by name."""
+        if node.kind in self.operators:
+            return True
+        self._check_unambiguous("operators", node.kind)
+        self._check_unambiguous("operators", node.op)
+        namesakes = {
+            operator
+            for operator in self.operators.values()
+            if operator.name == node.op
+            and (operator.domain is None or (operator.domain and node.domain == CUSTOM_DOMAIN))
+        }
+        if len(namesakes) > 1:
+            raise _clash("operators", node.op, sorted(operator.provider for operator in namesakes))
+        for operator in namesakes:
+            self.operators[node.kind] = operator
+        return bool(namesakes)
 
-    def check_unambiguous(self, role: str, name: str) -> None:
-        """Raise if a name is missing only because several plugins provide it."""
+    def failures(self) -> str:
+        """Return sentences on the unusable plugins, to append to an error about a missing thing."""
+        sentences = [f"{clash.cause}." for clash in self.clashes.values()]
+        for plugin in self.plugins.values():
+            if plugin.error:
+                sentences.append(
+                    f"Plugin '{plugin.name}' failed to load: {plugin.error.rstrip('.')}."
+                )
+            elif plugin.switched_off:
+                sentences.append(f"Plugin '{plugin.name}' is switched off.")
+        return "".join(f" {sentence}" for sentence in sentences)
+
+    def advice_to_install(self, distribution: str) -> str:
+        """Say how to get one of the project's own distributions to work."""
+        if any(plugin.distribution == distribution for plugin in self.plugins.values()):
+            return f"It comes from {distribution}.{self.failures()}"
+        return f"Install {distribution}, from xdl's source tree or wheels.{self.failures()}"
+
+    def _check_unambiguous(self, role: str, name: str) -> None:
         if (role, name.lower()) in self.clashes:
             raise self.clashes[role, name.lower()]
 
-    def _enrol(self, name: str, module: str) -> Plugin:
-        while name in self.plugins:
-            name += "+"
-        self.plugins[name] = Plugin(name, module)
-        return self.plugins[name]
-
-    def _add_requested(self, module: object) -> None:
-        if self._manager.is_registered(module):
-            return
-        plugin = self.add(getattr(module, "__name__", type(module).__name__), module)
-        plugin.requested = True
-        if plugin.error or not self._manager.get_hookcallers(module):
-            raise UsageError(
-                f"Cannot use '{plugin.name}' as a plugin: {plugin.error or 'it has no hooks'}",
-                "Give a module or an object with hooks that xdl.plugin.hookimpl marks.",
-            )
-
     def _find(self, role: str, name: str, installed: Mapping[str, Named]) -> Named:
-        by_alias = {alias: item for item in installed.values() for alias in item.aliases}
-        by_alias.update(installed)
-        for alias, item in reversed(by_alias.items()):
-            if alias.lower() == str(name).strip().lower():
-                return item
-        self.check_unambiguous(f"{role}s", str(name).strip())
-        if distribution := distribution_for(role, str(name)):
-            remedy = f"Install {distribution}, from xdl's source tree or wheels."
-            raise UsageError(f"The {role} '{name}' is not installed", remedy + self.failures())
-        remedy = f"{nearest(str(name), by_alias)}Installed: {', '.join(installed) or 'none'}."
+        wanted = str(name).strip()
+        self._check_unambiguous(f"{role}s", wanted)
+        by_alias = {alias: item for item in installed.values() for alias in _names(item)}
+        rivals = [item for alias, item in by_alias.items() if alias.lower() == wanted.lower()]
+        if rivals:
+            return max(rivals, key=_precedence)
+        if distribution := distribution_for(role, wanted):
+            raise UsageError(
+                f"The {role} '{name}' is not available", self.advice_to_install(distribution)
+            )
+        remedy = f"{nearest(wanted, by_alias)}Installed: {', '.join(installed) or 'none'}."
         raise UsageError(f"Unknown {role} '{name}'", remedy + self.failures())
 
-    def _collect(self, role: str, name_of: Callable[[Any], str]) -> dict[str, Any]:
-        claims: dict[str, list[tuple[str, Any]]] = {}
-        # Each implementation is called alone, so that one which raises spoils only its own plugin.
-        for implementation in getattr(self._manager.hook, f"xdl_{role}").get_hookimpls():
-            plugin = self.plugins[implementation.plugin_name]
+    def _provided(self, role: str) -> Iterator[tuple[str, Any]]:
+        """Yield each item of a role, with its plugin's name."""
+        for plugin, hook in self._manager.implementations(role):
             try:
-                provided = implementation.function() or ()
-                items = [(name_of(_checked(role, item)), item) for item in provided]
+                items = [_checked(role, item) for item in hook()]
+                plugin.provides[role] = [_names(item)[0] for item in items]
             except (Exception, SystemExit) as error:
-                plugin.error = f"xdl_{role}: {_summarise(error)}"
+                plugin.error = f"xdl_{role}: {summarise(error)}"
                 if plugin.requested:
                     cause = f"Plugin '{plugin.name}' failed in {plugin.error}"
                     raise BackendError(cause, "Mend that hook, or leave it out.") from error
                 continue
-            plugin.provides[role] = [name for name, _ in items]
-            for name, item in items:
-                claims.setdefault(name, []).append((plugin.name, item))
-        settled = {name: self._settle(role, name, rivals) for name, rivals in claims.items()}
-        return {name: item for name, item in settled.items() if item is not None}
+            for item in items:
+                if isinstance(item, Operator | Rewrite):
+                    item = dataclasses.replace(item, provider=plugin.name)
+                yield plugin.name, item
 
-    def _settle(self, role: str, name: str, rivals: list[tuple[str, Any]]) -> Any:
-        best = max(_precedence(item) for _, item in rivals)
-        (plugin, item), *others = (rival for rival in rivals if _precedence(rival[1]) == best)
-        if others:
-            self.clashes[role, name.lower()] = BackendError(
-                f"Plugins '{plugin}' and '{others[0][0]}' both provide '{name}' among their {role}",
-                "Uninstall one, or have one declare that it overrides.",
-            )
-            return None
-        return dataclasses.replace(item, provider=plugin) if isinstance(item, Operator) else item
+    def _collect(self, role: str) -> dict[str, Any]:
+        provided = list(self._provided(role))
+        claims: dict[str, list[tuple[str, Any]]] = {}
+        for plugin, item in provided:
+            for name in dict.fromkeys(_fold_case(role, name) for name in _names(item)):
+                claims.setdefault(name, []).append((plugin, item))
+        owners = {}
+        for name, rivals in claims.items():
+            best = max(_precedence(item) for _, item in rivals)
+            winners = [(plugin, item) for plugin, item in rivals if _precedence(item) == best]
+            if len(winners) == 1:
+                owners[name] = winners[0][1]
+            else:
+                spelled = next(
+                    each for each in _names(winners[0][1]) if _fold_case(role, each) == name
+                )
+                self.clashes[role, name.lower()] = _clash(
+                    role, spelled, [plugin for plugin, _ in winners]
+                )
+        named = ((_names(item)[0], item) for _, item in provided)
+        return {name: item for name, item in named if owners.get(_fold_case(role, name)) is item}
+
+
+def _names(item: Any) -> list[str]:
+    """Return an item's name, then its aliases."""
+    return [item.kind] if isinstance(item, Operator) else [item.name, *getattr(item, "aliases", ())]
+
+
+def _fold_case(role: str, name: str) -> str:
+    return name.lower() if role in ("backends", "devices") else name
 
 
 def _checked(role: str, item: Any) -> Any:
-    if not isinstance(item, _TYPES.get(role, object)):
-        raise TypeError(f"{item!r} is not an instance of {_TYPES[role].__name__}")
+    if not isinstance(item, ROLES[role]):
+        raise TypeError(f"{item!r} is not an instance of {ROLES[role].__name__}")
+    if isinstance(getattr(item, "aliases", ()), str) or not all(
+        isinstance(name, str) for name in _names(item)
+    ):
+        raise TypeError(f"{item!r} needs a string as its name, and a tuple of them as its aliases")
     return item
 
 
@@ -202,5 +216,8 @@ def _precedence(item: object) -> int:
     return getattr(item, "overrides", False) - getattr(item, "fallback", False)
 
 
-def _summarise(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+def _clash(role: str, name: str, plugins: Sequence[str]) -> BackendError:
+    return BackendError(
+        f"Plugins '{plugins[0]}' and '{plugins[1]}' both provide '{name}' among their {role}",
+        "Switch one off with --no-plugin NAME, or have one declare that it overrides.",
+    )

@@ -7,14 +7,15 @@ shapes that the operators' own rules have derived from the inputs.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from xdl.errors import ModelError, XdlError
 from xdl.ir import Graph, Node, Value, format_shape
-from xdl.plugin import Array, Operator, Operators, TensorType, evaluate
+from xdl.plugin import Array, Operator, Operators, evaluate
 from xdl.plugin.evaluation import REAL, apply_rules, describe, failure
+from xdl.simplify.probing import probe
 
 # Far above any edge model's tensors, and low enough for 32-bit element counts.
 MAXIMUM_ELEMENTS = 2**31 - 1
@@ -68,6 +69,7 @@ def _bytes(values: Iterable[Value]) -> int:
 
 def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     """Type the node's outputs. Return their contents too, if the shape rule knows them."""
+    declared = [output.copy() for output in node.outputs] if operator.shape is None else []
     for output in node.outputs:
         output.shape = None
     if not all(value is None or value.is_static for value in node.inputs):
@@ -75,7 +77,7 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     types = [describe(value, value.data if value else None) for value in node.inputs]
     node.attributes, results = apply_rules(operator, types, node.attributes)
     if operator.shape is None:
-        results = _probe(node, operator, types)
+        results = probe(node, operator, types, declared)
     if results is None:
         return None
     if len(results) != len(node.outputs):
@@ -92,35 +94,6 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
             contents.append(result.data)
     is_known = len(contents) == len(results) and operator.pure and node.clamp is None
     return contents if is_known else None
-
-
-def _probe(
-    node: Node, operator: Operator, types: Sequence[TensorType | None]
-) -> Sequence[TensorType] | None:
-    """Find an operator's output types by calling it. If two samples disagree, they are dynamic."""
-    if not operator.pure:
-        return None
-    generator = np.random.default_rng(0)
-
-    def sample(operand: TensorType | None, spread: float) -> Array | None:
-        if operand is None or operand.data is not None:
-            return operand.data if operand else None
-        if operand.dtype.kind == "f":
-            return np.asarray(spread * generator.standard_normal(operand.shape), operand.dtype)
-        return np.asarray(generator.random(operand.shape) < spread / 2, operand.dtype)
-
-    seen = []
-    for spread in (0.0, 1.0):
-        samples = [sample(operand, spread) for operand in types]
-        try:
-            with np.errstate(all="ignore"):
-                returned = operator.function(*samples, **node.attributes)
-        except (ValueError, IndexError, ArithmeticError):
-            # The samples may lie outside the function's domain. The real inputs will tell.
-            return None
-        results = returned if isinstance(returned, list | tuple) else [returned]
-        seen.append([TensorType(np.shape(result), np.asarray(result).dtype) for result in results])
-    return seen[0] if seen[0] == seen[1] else None
 
 
 def _check_value(value: Value) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from xdl.plugin import Backend, Operator, hookimpl
+from xdl.plugin import Backend, Diagnostic, Operator, hookimpl
 
 __all__: list[str] = []
 
@@ -21,3 +21,10 @@ def xdl_backends() -> Iterable[Backend]:
     from xdl_cpu.backend import CpuBackend
 
     return [CpuBackend()]
+
+
+@hookimpl
+def xdl_diagnostics() -> Iterable[Diagnostic]:
+    from xdl_cpu.diagnostics import DIAGNOSTICS
+
+    return DIAGNOSTICS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdl import UsageError
 from xdl.ir import Graph
-from xdl.plugin import Backend, Context, Executable, Frames, Option
+from xdl.plugin import Backend, Context, Executable, Frames, Operator, Option
 
 
 class CpuBackend(Backend):
@@ -24,6 +24,11 @@ class CpuBackend(Backend):
             ("best", "avx512", "avx2", "sse2", "neon", "portable"),
         ),
     )
+
+    def accelerates(self, operator: Operator, context: Context) -> bool:
+        from xdl_cpu.lowering import has_kernel
+
+        return has_kernel(operator)
 
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         if context.options["cpu:kernels"] == "reference":

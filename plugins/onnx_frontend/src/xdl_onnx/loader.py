@@ -81,6 +81,9 @@ def _translate_node(
         raise node.invalid("has no outputs")
     translator = TRANSLATORS.get((domain, source.op))
     if translator is None:
+        # A plugin's operator without a shape rule is held to these.
+        for value in node.outputs:
+            scope.declare(value)
         operands, results, attributes = node.inputs, node.outputs, node.attributes
         return [Node(source.op, operands, results, attributes, domain=domain, sources=[source])]
     if not domain:

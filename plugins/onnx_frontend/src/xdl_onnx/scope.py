@@ -49,6 +49,12 @@ class Scope:
         shape = None if declaration is None else declared_shape(declaration)
         return None if shape is None else len(shape)
 
+    def declare(self, value: Value) -> None:
+        """Give a value the type and shape that the file states for it, if it does."""
+        if (declaration := self._declarations.get(value.name)) is not None:
+            value.dtype = DTYPES.get(declaration.tensor_type.elem_type)
+            value.shape = declared_shape(declaration)
+
     def inputs(self) -> list[Value]:
         """Return the inputs, less the weights that older exporters list among them."""
         values = []
@@ -71,8 +77,7 @@ class Scope:
         for info in self._graph.output:
             value = self.value(text(info.name))
             if value.producer is not None and value.data is None:
-                value.dtype = DTYPES.get(info.type.tensor_type.elem_type)
-                value.shape = declared_shape(info.type)
+                self.declare(value)
             values.append(value)
         return values
 

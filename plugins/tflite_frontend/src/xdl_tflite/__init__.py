@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from xdl.plugin import Frontend, Operator, hookimpl
+from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl
 from xdl_tflite.detection import detection_post_process
 from xdl_tflite.frontend import TfliteFrontend
 
@@ -19,3 +19,14 @@ def xdl_frontends() -> Iterable[Frontend]:
 @hookimpl
 def xdl_operators() -> Iterable[Operator]:
     return [detection_post_process]
+
+
+@hookimpl
+def xdl_diagnostics() -> Iterable[Diagnostic]:
+    return [Diagnostic("tflite", _check_parser)]
+
+
+def _check_parser() -> Finding:
+    import tflite
+
+    return Finding("ok", f"tflite {tflite.__version__} reads the files")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xdl import ModelError
-from xdl.ir import Graph, Node, Source
+from xdl.ir import CUSTOM_DOMAIN, Graph, Node, Source
 from xdl_tflite.model_file import COPY_AGAIN, CUSTOM, ModelFile, integers, text
 from xdl_tflite.tensors import Tensors
 from xdl_tflite.tflite_node import TfliteNode
@@ -59,7 +59,8 @@ def _translate(node: TfliteNode) -> list[Node]:
     translator = (CUSTOMS if source.code == CUSTOM else BUILTINS).get(source.op)
     if translator is None:
         operands, results, options = node.inputs, node.outputs, node.options
-        return [Node(source.op, operands, results, options, domain="tflite", sources=[source])]
+        domain = CUSTOM_DOMAIN if source.code == CUSTOM else "tflite"
+        return [Node(source.op, operands, results, options, domain=domain, sources=[source])]
     if not node.outputs:
         raise node.invalid("has no outputs")
     for value in (*node.inputs, *node.outputs):

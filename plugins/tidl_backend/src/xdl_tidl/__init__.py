@@ -2,15 +2,15 @@
 
     rules -> lowering to TIDL's layers -> calibration -> quantized graph -> emulator
 
-A SoC's package needs only the two classes that this module exports.
+A SoC's package needs only what this module exports.
 """
 
 from __future__ import annotations
 
 from xdl.plugin import Backend, hookimpl
-from xdl_tidl.device import Accelerator, TidlDevice
+from xdl_tidl.device import Accelerator, DeviceRule, TidlDevice, device_rule
 
-__all__ = ["Accelerator", "TidlDevice"]
+__all__ = ["Accelerator", "DeviceRule", "TidlDevice", "device_rule"]
 
 
 @hookimpl

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from xdl.ir import Graph, Node
-from xdl.plugin import Backend, Context, Executable, Frames, Layer, Limits, Refusal
+from xdl.plugin import Backend, Context, Executable, Frames, Layer, Limits, Operator, Refusal
 from xdl_tidl import options as keys
 
 
@@ -20,6 +20,12 @@ class TidlBackend(Backend):
 
         keys.review(context)
         return judge(graph, context)
+
+    def accelerates(self, operator: Operator, context: Context) -> bool:
+        from xdl_tidl.rules import release_for
+
+        is_listed = operator.kind in release_for(context).operators["onnx"]
+        return is_listed and keys.device_of(context).tidl_offload
 
     def limits(self, context: Context) -> Limits:
         return Limits(context.options[keys.MAXIMUM_PARTITIONS], context.options[keys.MAXIMUM_NODES])

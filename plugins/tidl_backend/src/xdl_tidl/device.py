@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
+from xdl.ir import Node
 from xdl.plugin import Device
 
 
@@ -19,6 +21,11 @@ class Accelerator:
     """The side of the 8-bit matrix that one MMA holds: 32 or 64."""
     tops: float
     """Trillions of 8-bit operations a second, over all cores at 1 GHz."""
+    megahertz: int = 1000
+    l2_kib: int | None = None
+    """The on-chip memories that TIDL may use, where they are known."""
+    l3_kib: int | None = None
+    ddr_megatransfers: int | None = None
 
     @property
     def scale_types(self) -> tuple[int, ...]:
@@ -27,26 +34,79 @@ class Accelerator:
 
     def __str__(self) -> str:
         mma = f"MMA v{self.mma_version} {self.mma_size}x{self.mma_size}"
-        return f"{self.cores} x C7x with {mma}, {self.tops:g} TOPS"
+        speed = f"{self.megahertz} MHz ({self.tops:g} TOPS at 1 GHz)"
+        return f"{self.cores} x C7x with {mma}, {speed}"
+
+    def memories(self) -> str:
+        """Describe the memories that are known."""
+        sizes = (
+            ("L2", self.l2_kib, "KiB"),
+            ("L3", self.l3_kib, "KiB"),
+            ("DDR", self.ddr_megatransfers, "MT/s"),
+        )
+        return ", ".join(f"{name} {size} {unit}" for name, size, unit in sizes if size) or "unknown"
+
+
+@dataclass(frozen=True)
+class DeviceRule:
+    """A limit of one SoC, beyond TI's own."""
+
+    name: str
+    check: Callable[[Node], str | None]
+    """Returns what it observed in a node that breaks the rule, or None."""
+    allowed: str
+    fix: str
+    on: tuple[str, ...] = ()
+    """The kinds of node that it is about. Empty is all."""
+
+
+def device_rule(
+    name: str, *, allowed: str, fix: str, on: str | tuple[str, ...] = ()
+) -> Callable[[Callable[[Node], str | None]], DeviceRule]:
+    """Turn a check into a `DeviceRule`."""
+    return lambda check: DeviceRule(name, check, allowed, fix, (on,) if isinstance(on, str) else on)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TidlDevice(Device):
-    """A SoC of the `tidl` backend. Derive a variant with `dataclasses.replace`."""
+    """A SoC of the `tidl` backend. Derive another from it with `variant`."""
 
     backend: str = "tidl"
     accelerator: Accelerator | None = None
     tidl_offload: bool = True
     """False plans every node for the Arm cores."""
+    extra_rules: tuple[DeviceRule, ...] = ()
+    waived_rules: tuple[str, ...] = ()
+    """The names of TI's rules that do not hold on this SoC."""
 
     def __post_init__(self) -> None:
         if self.tidl_offload and self.accelerator is None:
             raise ValueError(f"{self.name} needs an accelerator, or tidl_offload=False")
+        if isinstance(self.waived_rules, str):
+            raise TypeError(f"the waived_rules of {self.name} must be a list of names")
+
+    def variant(self, name: str, **changes: Any) -> Self:
+        """Also takes the accelerator's fields, such as `megahertz`. Rules add to this SoC's."""
+        own = {
+            each.name: changes.pop(each.name)
+            for each in fields(Accelerator)
+            if each.name in changes
+        }
+        if own:
+            base = changes.get("accelerator", self.accelerator)
+            changes["accelerator"] = replace(base, **own) if base else Accelerator(**own)
+        for key in ("extra_rules", "waived_rules"):
+            added = changes.get(key, ())
+            changes[key] = (*getattr(self, key), *([added] if isinstance(added, str) else added))
+        return super().variant(name, **changes)
 
     def facts(self) -> dict[str, Any]:
         """Return what `xdl devices` shows beside the names."""
-        return {
-            **super().facts(),
-            "accelerator": str(self.accelerator or "none: CPU only"),
-            "tidl_offload": self.tidl_offload,
-        }
+        facts = {**super().facts(), "accelerator": str(self.accelerator or "none: CPU only")}
+        if self.accelerator:
+            facts["memory"] = self.accelerator.memories()
+        if self.extra_rules:
+            facts["extra rules"] = [rule.name for rule in self.extra_rules]
+        if self.waived_rules:
+            facts["waived rules"] = list(self.waived_rules)
+        return {**facts, "tidl_offload": self.tidl_offload}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xdl.ir import Graph, Node
-from xdl.plugin import Operators
+from xdl.plugin import Operator, Operators
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.lowering import convolution, elementwise, movement, pooling, resize, rows
 from xdl_cpu.lowering.schedule import Lower, Schedule, is_planned
@@ -40,11 +40,14 @@ def lower(graph: Graph, operators: Operators, target: Target, threads: int) -> S
     return schedule
 
 
-def _is_eligible(node: Node, operators: Operators) -> bool:
+def has_kernel(operator: Operator) -> bool:
     # A plugin that overrides a standard operator means its own function to run.
-    is_ours = operators[node.kind].function is _DEFINITIONS.get(node.kind)
+    return operator.kind in LOWERINGS and operator.function is _DEFINITIONS[operator.kind]
+
+
+def _is_eligible(node: Node, operators: Operators) -> bool:
     values = (*node.operands, *node.outputs)
     has_elements = all(
         is_planned(value) and (value.size or value.data is not None) for value in values
     )
-    return is_ours and node.kind in LOWERINGS and has_elements
+    return has_kernel(operators[node.kind]) and has_elements

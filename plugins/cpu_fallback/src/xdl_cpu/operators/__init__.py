@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xdl.plugin import Operator
 from xdl_cpu.operators import (
     activations,
@@ -37,4 +39,5 @@ _FAMILIES = (
 def standard_operators() -> list[Operator]:
     """Return every operator that the family modules define."""
     members = (member for family in _FAMILIES for member in vars(family).values())
-    return [member for member in members if isinstance(member, Operator)]
+    # Without a domain they would also serve custom operators that happen to share their names.
+    return [replace(member, domain="") for member in members if isinstance(member, Operator)]

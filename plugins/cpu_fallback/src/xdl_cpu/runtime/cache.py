@@ -27,22 +27,29 @@ class KernelCache:
     """The files are code that will run, so they must be the user's own, and whole."""
 
     def __init__(self, note: Callable[[str], None]) -> None:
-        self._folder = cache_folder()
+        self.folder = cache_folder()
         self._note = note
         self._is_usable = True
         self._has_grown = False
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = self._folder.stat()
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            status = self.folder.stat()
         except OSError as error:
             self._give_up(error.strerror or str(error))
             return
         if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & stat.S_IWOTH):
             self._give_up("other users can write to it")
 
+    def probe(self) -> None:
+        """Write and remove a file, so that a read-only or full disk is noted."""
+        if self._is_usable:
+            path = self.folder / f"probe-{os.getpid()}"
+            self._store(path, b"probe")
+            path.unlink(missing_ok=True)
+
     def fetch(self, key: str, generate: Callable[[], bytes]) -> bytes:
         """Return the code for a key, from disk if it is there and undamaged."""
-        path = self._folder / f"{key}{_SUFFIX}"
+        path = self.folder / f"{key}{_SUFFIX}"
         if self._is_usable:
             with contextlib.suppress(OSError):
                 stored = path.read_bytes()
@@ -53,12 +60,15 @@ class KernelCache:
             self._store(path, _digest(key, code) + code)
         return code
 
+    def entries(self) -> list[os.DirEntry[str]]:
+        return [entry for entry in os.scandir(self.folder) if entry.name.endswith(_SUFFIX)]
+
     def trim(self) -> None:
         """Drop the older half once there are too many kernels."""
         if not self._has_grown:
             return
         with contextlib.suppress(OSError):
-            entries = [entry for entry in os.scandir(self._folder) if entry.name.endswith(_SUFFIX)]
+            entries = self.entries()
             if len(entries) > MAXIMUM_KERNELS:
                 entries.sort(key=lambda entry: entry.stat().st_mtime)
                 for entry in entries[: len(entries) // 2]:
@@ -67,7 +77,7 @@ class KernelCache:
     def _store(self, path: Path, contents: bytes) -> None:
         temporary = None
         try:
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as file:
                 temporary = Path(file.name)
                 file.write(contents)
             temporary.replace(path)
@@ -83,7 +93,7 @@ class KernelCache:
 
     def _advice(self, reason: str) -> str:
         return (
-            f"Kernels are not cached in '{self._folder}' ({reason}), so each start generates them. "
+            f"Kernels are not cached in '{self.folder}' ({reason}), so each start generates them. "
             "Set XDL_CACHE_DIR to a folder of your own."
         )
 

@@ -9,7 +9,9 @@ AM67A = TidlDevice(
     name="AM67A",
     aliases=("J722S", "TDA4AEN"),
     arm=ArmCores("Cortex-A53", 4, 1400),
-    accelerator=Accelerator(cores=2, mma_version=2, mma_size=32, tops=4),
+    accelerator=Accelerator(
+        cores=2, mma_version=2, mma_size=32, tops=4, l2_kib=224, ddr_megatransfers=3200
+    ),
     preset={"advanced_options:quantization_scale_type": 4},
 )
 

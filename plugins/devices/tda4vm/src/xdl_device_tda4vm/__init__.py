@@ -9,7 +9,9 @@ TDA4VM = TidlDevice(
     name="TDA4VM",
     aliases=("J721E", "AM68PA"),
     arm=ArmCores("Cortex-A72", 2, 2000),
-    accelerator=Accelerator(cores=1, mma_version=1, mma_size=64, tops=8),
+    accelerator=Accelerator(
+        cores=1, mma_version=1, mma_size=64, tops=8, l2_kib=448, l3_kib=7968, ddr_megatransfers=4266
+    ),
     preset={"advanced_options:quantization_scale_type": 0},
 )
 

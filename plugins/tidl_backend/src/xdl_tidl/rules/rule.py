@@ -79,7 +79,10 @@ class Release:
         return list(dict.fromkeys((*self.general, *own)))
 
     def support(self, node: Node) -> Support | None:
-        """Look a node up. TI reads no other formats, so those count as their ONNX equivalent."""
-        if node.source.format in self.operators:
+        """Look a node up. Rewritten nodes and other formats count as their ONNX equivalent."""
+        if node.domain:
+            # A custom operator may share its name with a listed one.
+            return None
+        if node.source.format in self.operators and node.rewrite is None:
             return self.operators[node.source.format].get(node.source.op)
         return self.operators["onnx"].get(node.kind)

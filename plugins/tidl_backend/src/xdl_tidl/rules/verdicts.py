@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from xdl import BackendError
 from xdl.ir import Graph, Node
-from xdl.plugin import Context, Refusal
+from xdl.plugin import Context, Refusal, nearest
 from xdl_tidl import options
+from xdl_tidl.device import TidlDevice
 from xdl_tidl.patterns import find_patterns
 from xdl_tidl.rules.catalog import release_for
 from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
@@ -52,6 +54,7 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
         context.note(f"{cause}, so the whole model runs on the CPU.")
         return {node: [NO_OFFLOAD.refuse(node, cause)] for node in graph.nodes}
     release, site = release_for(context), Site(device.accelerator, frozenset(graph.outputs))
+    _check_waivers(device, release)
     in_pattern = {node for match in find_patterns(graph) for node in match.nodes}
     verdicts: dict[Node, list[Refusal]] = {node: [] for node in graph.nodes}
     for node, refusal in refusals_by_lists(graph.nodes, context):
@@ -62,7 +65,9 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
         if release.support(node) is None:
             verdicts[node].append(_refuse_unlisted(node, release))
             continue
-        broken = list(_broken_rules(node, release, site, node in in_pattern))
+        found = _broken_rules(node, release, site, node in in_pattern)
+        broken = [(rule, seen) for rule, seen in found if rule.name not in device.waived_rules]
+        verdicts[node] += _refusals_by_device(node, device)
         verdicts[node] += [rule.refuse(node, seen) for rule, seen in broken if not rule.advisory]
         for rule, seen in () if verdicts[node] else broken:
             context.note(
@@ -80,6 +85,21 @@ def veto(nodes: Sequence[Node]) -> list[Refusal]:
     return [NEVER_ALONE.refuse(node, "nothing beside it computes") for node in by_source.values()]
 
 
+def _check_waivers(device: TidlDevice, release: Release) -> None:
+    # The general rules state what the emulator itself can compute.
+    waivable = [rule.name for rule in release.rules if rule not in release.general]
+    for name in device.waived_rules:
+        if name not in waivable:
+            cause = f"{device.name} waives '{name}', which is no operator's rule in TIDL"
+            raise BackendError(cause, f"{nearest(name, waivable)}docs/tidl.md lists the rules.")
+
+
+def _refusals_by_device(node: Node, device: TidlDevice) -> Iterator[Refusal]:
+    for rule in device.extra_rules:
+        if (not rule.on or node.kind in rule.on) and (observed := rule.check(node)):
+            yield Refusal.of(node, rule.name, str(observed), rule.allowed, rule.fix)
+
+
 def _broken_rules(
     node: Node, release: Release, site: Site, in_pattern: bool
 ) -> Iterator[tuple[Rule, str]]:
@@ -92,5 +112,11 @@ def _broken_rules(
 
 def _refuse_unlisted(node: Node, release: Release) -> Refusal:
     observed = f"TIDL {release.name} has no {node.source.op}"
+    if node.rewrite is not None:
+        observed = (
+            f"TIDL {release.name} has no {node.kind}, which the rewrite '{node.rewrite}' uses"
+        )
+    elif node.domain:
+        observed += f" of the domain '{node.domain}'"
     fix = _BETTER_ADVICE.get(node.source.op.rpartition(":")[2], UNLISTED.fix)
     return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)

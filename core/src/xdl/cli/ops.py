@@ -1,0 +1,90 @@
+"""`xdl ops`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import click
+
+from xdl.cli.console import Document, reporting, show_table
+from xdl.errors import UsageError, XdlError, blame_backend, nearest
+from xdl.partitioner import CPU
+from xdl.plugin import Backend, Context, Operator
+from xdl.plugin.registry import Registry
+from xdl.target import choose_target
+
+
+def _show(document: Document) -> None:
+    rows = []
+    for entry in document["operators"]:
+        places = [
+            f"{backend} ({', '.join(devices)})" if devices else backend
+            for backend, devices in entry["offloads"].items()
+        ]
+        places += [f"through the rewrite '{name}'" for name in entry["rewrites"]]
+        kernel = "generated" if entry["generated_kernel"] else "NumPy"
+        rows.append((entry["name"], entry["provider"], kernel, "; ".join(places)))
+    show_table(rows, ("Operator", "Provider", "CPU kernel", "Offloads to"))
+    print("\nBoth depend on a node's shapes and attributes too: see 'xdl check' and 'xdl run'.")
+
+
+def _settings(registry: Registry, problems: list[str]) -> Iterator[tuple[Backend, Context]]:
+    """Yield each device with its backend, and each backend that serves no device."""
+    served = {device.backend for device in registry.devices.values()}
+    choices: list[tuple[str | None, str | None]] = [
+        (None, name) for name in sorted(registry.devices)
+    ]
+    choices += [(name, None) for name in registry.backends if name not in served]
+    for backend, device in choices:
+        try:
+            target = choose_target(registry, backend, device, None)
+        except XdlError as error:
+            problems.append(f"'{backend or device}' is left out: {error}")
+            continue
+        for accelerator in target.accelerators:
+            yield accelerator, target.context
+
+
+def _accelerates(backend: Backend, operator: Operator, context: Context) -> bool:
+    with blame_backend(backend.name, "list its operators"):
+        return bool(backend.accelerates(operator, context))
+
+
+@click.command()
+@click.argument("pattern", default="")
+@reporting(_show)
+@click.pass_obj
+def ops(registry: Registry, pattern: str) -> Document:
+    """List the operators: who provides each, and where it runs.
+
+    PATTERN keeps those whose name or provider contains it.
+    """
+    cpu = choose_target(registry, CPU, None, None)
+    problems: list[str] = []
+    settings = list(_settings(registry, problems))
+    entries = []
+    for kind, operator in sorted(registry.operators.items()):
+        if pattern.lower() not in f"{kind}\n{operator.provider}".lower():
+            continue
+        offloads: dict[str, list[str]] = {}
+        for backend, context in settings:
+            if _accelerates(backend, operator, context):
+                offloads.setdefault(backend.name, []).extend(
+                    [context.device.name] if context.device else []
+                )
+        entries.append(
+            {
+                "name": kind,
+                "provider": operator.provider,
+                "generated_kernel": _accelerates(cpu.backends[CPU], operator, cpu.context),
+                "offloads": offloads,
+                "rewrites": [each.name for each in registry.rewrites.values() if each.kind == kind],
+            }
+        )
+    if not entries:
+        remedy = f"{nearest(pattern, registry.operators)}'xdl ops' lists them all."
+        raise UsageError(f"No operator matches '{pattern}'", remedy + registry.failures())
+    return {
+        "operators": entries,
+        "warnings": [*problems, *filter(None, [registry.failures().strip()])],
+    }

@@ -1,0 +1,218 @@
+"""Which plugins a session has: registers each with pluggy, or records why it cannot be used."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import pluggy
+
+from xdl.errors import UsageError, nearest, summarise
+from xdl.plugin import discovery, hooks
+from xdl.plugin.backend import Backend
+from xdl.plugin.device import Device
+from xdl.plugin.diagnostics import Diagnostic
+from xdl.plugin.frontend import Frontend
+from xdl.plugin.operators import Operator
+from xdl.plugin.reader import Reader
+from xdl.plugin.rewrites import Rewrite
+
+SWITCH_OFF = "no:"
+SWITCH_OFF_VARIABLE = "XDL_NO_PLUGINS"
+ROLES: dict[str, type] = {
+    "frontends": Frontend,
+    "operators": Operator,
+    "rewrites": Rewrite,
+    "backends": Backend,
+    "devices": Device,
+    "readers": Reader,
+    "diagnostics": Diagnostic,
+    "commands": object,
+}
+"""What the hook `xdl_ROLE` returns a list of."""
+_HOOKS = [f"xdl_{role}" for role in ROLES]
+
+
+@dataclass
+class Plugin:
+    """One plugin, working or not."""
+
+    name: str
+    module: str
+    entry_point: EntryPoint | None = None
+    error: str | None = None
+    switched_off: bool = False
+    requested: bool = False
+    """Whether the caller brought it, so that its failure is an error."""
+    provides: dict[str, list[str]] = field(default_factory=dict)
+    """Names by role, for the hooks that have been called."""
+
+    @property
+    def distribution(self) -> str | None:
+        """The name that pip knows it by, if it is installed."""
+        return self.entry_point.dist.name if self.entry_point and self.entry_point.dist else None
+
+
+class Manager:
+    """Loads the installed plugins, then the caller's own.
+
+    An installed one that fails is recorded, and the others still work. The caller's own were asked
+    for, so there a failure is an error.
+    """
+
+    def __init__(self) -> None:
+        self.plugins: dict[str, Plugin] = {}
+        self._modules: set[int] = set()
+        self._pluggy = pluggy.PluginManager(discovery.ENTRY_POINT_GROUP)
+        self._pluggy.add_hookspecs(hooks)
+
+    def load(self, requests: Sequence[object]) -> None:
+        """Each request is a module, an object, the path of a file, or "no:NAME"."""
+        switches = [
+            item for item in requests if isinstance(item, str) and item.startswith(SWITCH_OFF)
+        ]
+        self._load_installed([switch.removeprefix(SWITCH_OFF) for switch in switches])
+        for request in requests:
+            if not any(request is switch for switch in switches):
+                self._load_requested(request)
+
+    def implementations(self, role: str) -> Iterator[tuple[Plugin, Callable[[], Any]]]:
+        """Yield a hook's implementations one by one, so that one which raises spoils no other."""
+        for implementation in getattr(self._pluggy.hook, f"xdl_{role}").get_hookimpls():
+            yield self.plugins[implementation.plugin_name], implementation.function
+
+    def _load_installed(self, switched_off: list[str]) -> None:
+        entry_points = discovery.installed_entry_points()
+        # Reading a distribution's name parses its metadata, which most sessions can do without.
+        unwanted = {*switched_off, *switched_off_by_environment()}
+        names = {each: _names_of(each) if unwanted else set() for each in entry_points}
+        known = set[str]().union(*names.values())
+        for name in switched_off:
+            if name not in known:
+                remedy = f"{nearest(name, known)}'xdl plugins' lists them."
+                raise UsageError(f"No plugin '{name}' is installed to switch off", remedy)
+        modules = discovery.import_plugins(
+            [each for each in entry_points if not names[each] & unwanted]
+        )
+        for entry_point in entry_points:
+            plugin = self._enrol(entry_point.name, entry_point.value)
+            plugin.entry_point = entry_point
+            module = modules.get(entry_point)
+            if entry_point not in modules:
+                plugin.switched_off = True
+            elif isinstance(module, BaseException):
+                plugin.error = summarise(module)
+            else:
+                self._register(plugin, module)
+
+    def _load_requested(self, request: object) -> None:
+        if isinstance(request, str | os.PathLike):
+            name = Path(request).name
+            module: object = discovery.import_file(Path(request))
+        else:
+            name = getattr(request, "__name__", getattr(request, "name", type(request).__name__))
+            module = request
+        if id(module) in self._modules:
+            return
+        plugin = self._enrol(name, getattr(module, "__file__", None) or name)
+        plugin.requested = True
+        self._register(plugin, module)
+        if plugin.error:
+            remedy = "Mend it, or leave it out: docs/plugins.md says what a plugin is."
+            raise UsageError(f"Cannot use '{name}' as a plugin: {plugin.error}", remedy)
+
+    def _enrol(self, name: str, module: str) -> Plugin:
+        while name in self.plugins:
+            name += "+"
+        self.plugins[name] = Plugin(name, module)
+        return self.plugins[name]
+
+    def _register(self, plugin: Plugin, module: object) -> None:
+        self._modules.add(id(module))
+        try:
+            _check_interface(module)
+            self._pluggy.register(_hooks_of(module), plugin.name)
+        except Exception as error:
+            plugin.error = str(error) if isinstance(error, _Unusable) else summarise(error)
+            self._pluggy.unregister(name=plugin.name)
+
+
+class _Unusable(Exception):  # noqa: N818
+    """Says why a module is no plugin."""
+
+
+def switched_off_by_environment() -> list[str]:
+    """Return the names in the environment variable, which commas or spaces separate."""
+    return os.environ.get(SWITCH_OFF_VARIABLE, "").replace(",", " ").split()
+
+
+def _names_of(entry_point: EntryPoint) -> set[str]:
+    return {entry_point.name, *([entry_point.dist.name] if entry_point.dist else [])}
+
+
+def _check_interface(module: object) -> None:
+    needed = getattr(module, "XDL_INTERFACE", hooks.INTERFACE)
+    if needed != hooks.INTERFACE:
+        raise _Unusable(
+            f"it needs version {needed!r} of the plugin interface, but xdl has {hooks.INTERFACE}"
+        )
+
+
+def _hooks_of(module: object) -> object:
+    """Return a plugin's hooks, marked for pluggy: those it names, and those that it implies."""
+    found: dict[str, Any] = {}
+    for name in dir(module):
+        is_marked = hasattr(inspect.getattr_static(module, name, None), "xdl_impl")
+        if is_marked or (name.startswith("xdl_") and callable(getattr(module, name))):
+            member = getattr(module, name)
+            if name not in _HOOKS:
+                raise _Unusable(f"'{name}' is not a hook. {nearest(name, _HOOKS)}".strip())
+            try:
+                inspect.signature(member).bind()
+            except TypeError as error:
+                raise _Unusable(f"'{name}' is called without arguments: {error}") from error
+            found[name] = member
+    implied = {f"xdl_{role}": items for role, items in _implied_items(module)}
+    if not found and not implied:
+        raise _Unusable("it has no hooks, operators or rewrites")
+    names = {*found, *implied}
+    return SimpleNamespace(
+        **{name: _hook(found.get(name, list), implied.get(name, [])) for name in names}
+    )
+
+
+def _hook(function: Callable[[], Any], implied: list[Any]) -> Callable[[], list[Any]]:
+    @hooks.hookimpl
+    def provide() -> list[Any]:
+        returned = list(function() or ())
+        return returned + [item for item in implied if item not in returned]
+
+    return provide
+
+
+def _implied_items(module: object) -> Iterable[tuple[str, list[Any]]]:
+    """A decorated function needs no hook, and an operator, device or backend is a plugin itself."""
+    for role, kind in ROLES.items():
+        if kind is not object and isinstance(module, kind):
+            yield role, [module]
+        elif kind in (Operator, Rewrite) and isinstance(module, ModuleType):
+            members = (member for member in vars(module).values() if isinstance(member, kind))
+            if own := [
+                member for member in dict.fromkeys(members) if _is_defined_in(module, member)
+            ]:
+                yield role, own
+
+
+def _is_defined_in(module: ModuleType, item: Any) -> bool:
+    """What a plugin imports from another plugin stays that one's."""
+    home = (getattr(item.function, "__module__", None) or "").partition(".")[0]
+    is_foreign = any(
+        each.module.partition(".")[0] == home for each in discovery.installed_entry_points()
+    )
+    return home == module.__name__.partition(".")[0] or not is_foreign

@@ -1,0 +1,171 @@
+"""Replaces nodes by their plugins' rewrites, each checked against the operator's own function."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from xdl.errors import BackendError, XdlError, summarise
+from xdl.ir import Builder, Graph, Node, Value
+from xdl.plugin import Array, Context, Operators, Rewrite, evaluate
+from xdl.plugin.evaluation import REAL, describe, mismatch
+from xdl.simplify.inference import infer
+from xdl.simplify.probing import sample
+
+# Small and large values, so that both the bend and the tails of an activation are seen.
+_SPREADS = (1.0, 0.1, 10.0)
+
+
+def apply_rewrites(
+    graph: Graph, nodes: Sequence[Node], rewrites: Sequence[Rewrite], context: Context
+) -> bool:
+    """Rewrite those of `nodes` that have a rewrite. Return whether any did."""
+    replacements: dict[Node, list[Node]] = {}
+    applied: Counter[tuple[str, str]] = Counter()
+    for node in nodes if rewrites else ():
+        kind = context.operators[node.kind].kind
+        for rewrite in rewrites:
+            if (
+                rewrite.kind == kind
+                and node.is_static
+                and (body := checked_body(node, rewrite, context.operators))
+            ):
+                replacements[node] = _splice(node, body, rewrite.name)
+                applied[node.op, rewrite.name] += 1
+                break
+    graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
+    for (op, name), count in applied.items():
+        context.note(
+            f"Rewrote {count} {op} by '{name}', which agrees with its function on samples."
+        )
+    return bool(replacements)
+
+
+def checked_body(node: Node, rewrite: Rewrite, operators: Operators) -> Graph | None:
+    """Return what a rewrite makes of a node, on real numbers, or None if it declines."""
+    original = _on_reals(node)
+    try:
+        body = _build(original, rewrite)
+        problem = body and _disagreement(original, body, operators)
+    except Exception as error:
+        problem = f"failed: {error.cause if isinstance(error, XdlError) else summarise(error)}"
+    if problem:
+        cause = f"The rewrite '{rewrite.name}' of plugin '{rewrite.provider}', on {node}, {problem}"
+        raise BackendError(cause, "Mend the rewrite, or do without it by the option rewrites=0.")
+    return body
+
+
+def _real(value: Value) -> Value:
+    if value.quantization is None:
+        return value.copy()
+    data = None if value.data is None else value.quantization.dequantize(value.data)
+    return Value(value.name, REAL, value.shape, layout=value.layout, data=data)
+
+
+def _on_reals(node: Node) -> Node:
+    real = node.copy(
+        [_real(value) if value else None for value in node.inputs], map(_real, node.outputs)
+    )
+    real.clamp = None
+    return real
+
+
+def _build(node: Node, rewrite: Rewrite) -> Graph | None:
+    builder = Builder(prefix=f"{node.name}/")
+    operands = [value and value.copy() for value in node.inputs]
+    builder.inputs += [value for value in operands if value and value.data is None]
+    returned = rewrite.function(builder, *operands, **node.attributes)
+    if returned is None:
+        return None
+    results = list(returned) if isinstance(returned, Sequence) else [returned]
+    if not all(isinstance(result, Value) for result in results):
+        raise TypeError(f"it returned {returned!r}, not what the builder made")
+    # Each output needs a node of its own to write it.
+    for position, value in enumerate(results):
+        if value.producer is None or value in results[:position]:
+            results[position] = builder.add("Identity", value)
+    return builder.graph(*results)
+
+
+def _disagreement(node: Node, body: Graph, operators: Operators) -> str | None:
+    if len(body.outputs) != len(node.outputs):
+        return f"gives {len(body.outputs)} results where {len(node.outputs)} are due"
+    if unknown := {each.kind for each in body.nodes} - set(operators):
+        return f"uses operators that no plugin provides: {', '.join(sorted(unknown))}"
+    body = body.copy()
+    infer(body, operators)
+    generator, compared = np.random.default_rng(0), 0
+    types = [describe(value, value.data if value else None) for value in node.inputs]
+    for spread, signed in [(spread, signed) for signed in (True, False) for spread in _SPREADS]:
+        arrays = [sample(operand, spread, generator) for operand in types]
+        variables = [
+            index for index, value in enumerate(node.inputs) if value and value.data is None
+        ]
+        for index in () if signed else variables:
+            arrays[index] = np.abs(np.asarray(arrays[index]))
+        try:
+            expected = evaluate(node, operators[node.kind], arrays)
+        except XdlError:
+            continue  # The sample lies outside the function's domain.
+        actual = _run(body, [np.asarray(arrays[index]) for index in variables], operators)
+        for due, wanted, result in zip(node.outputs, expected, actual, strict=True):
+            if (result.shape, result.dtype) != (wanted.shape, wanted.dtype):
+                return f"gives {mismatch(result, due)}"
+            if error := _excess_error(result, wanted):
+                return f"differs from the operator's function by up to {error:.3g} in '{due.name}'"
+            compared += int(np.isfinite(wanted).any())
+    return None if compared else "cannot be checked: the operator takes none of the sample inputs"
+
+
+def _run(graph: Graph, inputs: Sequence[Array], operators: Operators) -> list[Array]:
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        operands = [values.get(value, value.data) if value else None for value in node.inputs]
+        values.update(
+            zip(node.outputs, evaluate(node, operators[node.kind], operands), strict=True)
+        )
+    return [np.asarray(values.get(value, value.data)) for value in graph.outputs]
+
+
+def _excess_error(result: Array, wanted: Array) -> float:
+    """Return the largest error, if it is beyond 1e-4 of the range plus 1e-6, and else 0."""
+    finite = np.isfinite(wanted)
+    due = wanted[finite].astype(np.float64)
+    error = np.nan_to_num(np.abs(result[finite] - due), nan=np.inf, posinf=np.inf).max(initial=0)
+    # A single number has no range, but float32 still rounds it.
+    extent = max(np.ptp(due), np.abs(due).max() / 100) if due.size else 0
+    tolerance = 1e-4 * extent + 1e-6 if wanted.dtype.kind == "f" else 0
+    return float(error) if error > tolerance else 0.0
+
+
+def _splice(node: Node, body: Graph, name: str) -> list[Node]:
+    """Wire a body in place of its node, with conversions where the node's tensors are quantized."""
+    nodes = list(body.nodes)
+    variables = [value for value in node.operands if value.data is None]
+    outputs = node.outputs
+    node.detach()
+    for inner, outer in zip(body.inputs, variables, strict=True):
+        if outer.quantization is None:
+            _replace_reads(inner, outer)
+        else:
+            nodes.insert(0, Node("DequantizeLinear", [outer], [inner]))
+    for position, (inner, outer) in enumerate(zip(body.outputs, outputs, strict=True)):
+        if node.clamp is not None and position == 0:
+            bounds = (Value.constant(name, np.float32(bound)) for bound in node.clamp)
+            nodes.append(Node("Clip", [inner, *bounds], [inner.copy()]))
+            (inner,) = nodes[-1].outputs
+        if outer.quantization is not None:
+            nodes.append(Node("QuantizeLinear", [inner], [outer], arithmetic=node.arithmetic))
+        elif (producer := inner.producer) is not None:
+            producer.outputs = [outer if value is inner else value for value in producer.outputs]
+            _replace_reads(inner, outer)
+    for new in nodes:
+        new.sources, new.rewrite = node.sources, name
+    return nodes
+
+
+def _replace_reads(old: Value, new: Value) -> None:
+    for reader in list(old.consumers):
+        reader.inputs = [new if value is old else value for value in reader.inputs]
