@@ -4,7 +4,7 @@ from xdl.errors import nearest, printable
 from xdl.plugin.backend import Backend, Context, Executable, Frames, Layer, Limits, Refusal
 from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
-from xdl.plugin.evaluation import evaluate, integer_bounds, keeps_integers
+from xdl.plugin.evaluation import evaluate, evaluate_graph, integer_bounds, keeps_integers
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.hooks import hookimpl
 from xdl.plugin.operators import Array, Operator, Operators, TensorType, operator
@@ -33,6 +33,7 @@ __all__ = [
     "Rewrite",
     "TensorType",
     "evaluate",
+    "evaluate_graph",
     "hookimpl",
     "integer_bounds",
     "keeps_integers",

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from xdl.errors import BackendError, ModelError, XdlError, summarise
-from xdl.ir import Method, Node, Value, format_shape
-from xdl.plugin.operators import Array, Operator, TensorType
+from xdl.ir import Graph, Method, Node, Value, format_shape
+from xdl.plugin.operators import Array, Operator, Operators, TensorType
 
 REAL = np.dtype(np.float32)
 
@@ -28,6 +28,24 @@ def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> 
         raise failure(node, operator, error) from error
     _check_results(node, operator, results)
     return results
+
+
+def evaluate_graph(graph: Graph, operators: Operators, inputs: Sequence[Array]) -> list[Array]:
+    """Compute a graph's outputs node by node, as new arrays."""
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    last_reader: dict[Value, Node | None] = {
+        value: node for node in graph.nodes for value in node.operands
+    }
+    last_reader.update(dict.fromkeys(graph.outputs))
+    for node in graph.nodes:
+        operands = [values.get(value, value.data) if value else None for value in node.inputs]
+        values.update(
+            zip(node.outputs, evaluate(node, operators[node.kind], operands), strict=True)
+        )
+        for value in node.operands:
+            if last_reader[value] is node:
+                values.pop(value, None)
+    return [np.array(values.get(value, value.data), order="C") for value in graph.outputs]
 
 
 def integer_bounds(node: Node) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xdl.errors import BackendError, XdlError, summarise
 from xdl.ir import Builder, Graph, Node, Value
-from xdl.plugin import Array, Context, Operators, Rewrite, evaluate
+from xdl.plugin import Array, Context, Operators, Rewrite, evaluate, evaluate_graph
 from xdl.plugin.evaluation import REAL, describe, mismatch
 from xdl.simplify.inference import infer
 from xdl.simplify.probing import sample
@@ -109,27 +109,17 @@ def _disagreement(node: Node, body: Graph, operators: Operators) -> str | None:
             expected = evaluate(node, operators[node.kind], arrays)
         except XdlError:
             continue  # The sample lies outside the function's domain.
-        actual = _run(body, [np.asarray(arrays[index]) for index in variables], operators)
+        actual = evaluate_graph(body, operators, [np.asarray(arrays[index]) for index in variables])
         for due, wanted, result in zip(node.outputs, expected, actual, strict=True):
             if (result.shape, result.dtype) != (wanted.shape, wanted.dtype):
                 return f"gives {mismatch(result, due)}"
-            if error := _excess_error(result, wanted):
+            if error := excess_error(result, wanted):
                 return f"differs from the operator's function by up to {error:.3g} in '{due.name}'"
             compared += int(np.isfinite(wanted).any())
     return None if compared else "cannot be checked: the operator takes none of the sample inputs"
 
 
-def _run(graph: Graph, inputs: Sequence[Array], operators: Operators) -> list[Array]:
-    values = dict(zip(graph.inputs, inputs, strict=True))
-    for node in graph.nodes:
-        operands = [values.get(value, value.data) if value else None for value in node.inputs]
-        values.update(
-            zip(node.outputs, evaluate(node, operators[node.kind], operands), strict=True)
-        )
-    return [np.asarray(values.get(value, value.data)) for value in graph.outputs]
-
-
-def _excess_error(result: Array, wanted: Array) -> float:
+def excess_error(result: Array, wanted: Array) -> float:
     """Return the largest error, if it is beyond 1e-4 of the range plus 1e-6, and else 0."""
     finite = np.isfinite(wanted)
     due = wanted[finite].astype(np.float64)
