@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import tflite
-from flatbuffers import flexbuffers, number_types
+from flatbuffers import number_types
 
 from xdl import ModelError
+from xdl_tflite.flexbuffer import read_map
 
 COPY_AGAIN = "The file is truncated or damaged: copy or convert it again."
 CUSTOM = tflite.BuiltinOperator.CUSTOM
@@ -94,11 +95,8 @@ class ModelFile:
                 operator.LargeCustomOptionsSize(),
             )
         )
-        try:
-            options = flexbuffers.Loads(stored) if stored else {}
-        except Exception:  # The decoder has no error type of its own.
-            options = None
-        return options if isinstance(options, dict) else {"custom_options": stored}
+        options = read_map(stored) if stored else {}
+        return {"custom_options": stored} if options is None else options
 
     def _bytes(self, inline: Any, offset: int, size: int) -> memoryview:
         """Large models keep their data after the FlatBuffer, which an offset above 1 marks."""
