@@ -1,0 +1,21 @@
+"""QuickGelu, which ONNX Runtime's optimizer writes in its own domain for `x * sigmoid(a * x)`."""
+
+import numpy as np
+
+import xdl
+
+XDL_INTERFACE = 1
+
+DEFAULT_ALPHA = 1.702
+
+
+@xdl.operator("QuickGelu", domain="com.microsoft")
+def quick_gelu(x, *, alpha=DEFAULT_ALPHA):
+    # The sigmoid by way of tanh, which cannot overflow as exp does.
+    return x * (0.5 + 0.5 * np.tanh(0.5 * alpha * x))
+
+
+@xdl.rewrite(quick_gelu)
+def as_sigmoid(builder, x, *, alpha=DEFAULT_ALPHA):
+    scaled = builder.add("Mul", x, np.asarray(alpha, x.dtype))
+    return builder.add("Mul", x, builder.add("Sigmoid", scaled))
