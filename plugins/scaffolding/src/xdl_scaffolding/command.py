@@ -1,0 +1,98 @@
+"""The command `xdl new-plugin`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from xdl.plugin import printable
+from xdl_scaffolding.kinds import KINDS
+
+if TYPE_CHECKING:
+    from xdl_scaffolding.names import Installed
+
+
+@click.command("new-plugin")
+@click.argument("kind", metavar="KIND", type=click.Choice(list(KINDS), case_sensitive=False))
+@click.argument("name")
+@click.option(
+    "--output",
+    metavar="FOLDER",
+    type=click.Path(path_type=Path, readable=False),
+    help="The new folder. Default: xdl-NAME.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.pass_obj
+def new_plugin(
+    installed: Installed, kind: str, name: str, output: Path | None, as_json: bool
+) -> None:
+    """Write a package that is the start of a plugin.
+
+    KIND is operator, device, backend or frontend. NAME is like my-op, my_op or MyOp.
+    """
+    # `xdl --help` imports this module, and should not wait for these.
+    from xdl_scaffolding import package
+    from xdl_scaffolding.names import Names
+
+    names = Names.parse(kind, name)
+    names.check_free(installed)
+    folder = output or Path(names.distribution)
+    files = package.render(kind, names)
+    package.write(files, folder)
+    document = {
+        "kind": kind,
+        "name": names.name,
+        "distribution": names.distribution,
+        "package": names.package,
+        "folder": str(folder.absolute()),
+        "files": list(files),
+        "next_steps": _next_steps(folder, package.placeholders(kind, names)["try_it"]),
+        "warnings": _warnings(kind, installed),
+    }
+    if as_json:
+        print(json.dumps(document, indent=2))
+    else:
+        _show(document)
+
+
+def _next_steps(folder: Path, try_it: str) -> list[str]:
+    """The commands name this interpreter in full, unless its environment is the active one."""
+    is_active = shutil.which("python") == str(Path(sys.executable).with_name("python"))
+    python = "python" if is_active else shlex.quote(sys.executable)
+    xdl = "xdl" if is_active else f"{python} -m xdl"
+    return [
+        f"cd {shlex.quote(str(folder.absolute()))}",
+        f"{python} -m pip install pytest",
+        # Without --no-deps, pip would ask a public index for any part of xdl that is missing.
+        f"{python} -m pip install --no-deps -e .",
+        f"{python} -m pytest",
+        f"{xdl} {try_it}",
+    ]
+
+
+def _warnings(kind: str, installed: Installed) -> list[str]:
+    present = {plugin.distribution for plugin in installed.plugins.values()}
+    return [
+        f"It needs {name}. Install that first, from xdl's source tree or wheels."
+        for name in KINDS[kind].requirements
+        if name.startswith("xdl-") and name not in present
+    ]
+
+
+def _show(document: dict[str, Any]) -> None:
+    lines = [
+        f"Wrote the {document['kind']} {document['name']} to {document['folder']}:",
+        *(f"  {path}" for path in document["files"]),
+        "",
+        "Next, install it, test it and try it:",
+        *(f"  {step}" for step in document["next_steps"]),
+    ]
+    if document["warnings"]:
+        lines += ["", *(f"Warning: {text}" for text in document["warnings"])]
+    print(*map(printable, lines), sep="\n")
