@@ -1,93 +1,15 @@
-"""Installs into new environments, with no index: so no name of ours can be resolved on one.
+"""Each way to install xdl."""
 
-To stay quick and offline, each environment links to this one's third-party packages.
-"""
-
-import json
-import os
 import shutil
 import subprocess
-import sys
-import sysconfig
-import venv
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from tests.support.resources import ROOT, program
+from tests.distribution.environments import DIGITS, copy_source
+from tests.support.resources import program
 
 pytestmark = pytest.mark.slow
-
-DIGITS = ROOT / "examples" / "digits"
-OFFLINE = ["--no-index", "--no-build-isolation", "--no-cache-dir", "--quiet"]
-
-
-class Environment:
-    def __init__(self, folder):
-        self.folder = folder
-        venv.create(folder, symlinks=True)
-        packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
-        for entry in Path(sysconfig.get_path("purelib")).iterdir():
-            if "xdl" not in entry.name and entry.name != "__pycache__":
-                (packages / entry.name).symlink_to(entry)
-        assert self.call("python", "-c", "import xdl").returncode == 1
-
-    def call(self, name, *arguments):
-        variables = {key: text for key, text in os.environ.items() if key != "PYTHONPATH"}
-        command = [self.folder / "bin" / name, *arguments]
-        return subprocess.run(
-            command, cwd=self.folder, env=variables, capture_output=True, text=True
-        )
-
-    def install(self, *requirements):
-        result = self.call("python", "-m", "pip", "--isolated", "install", *OFFLINE, *requirements)
-        assert result.returncode == 0, result.stderr
-
-    def report(self, *arguments):
-        result = self.call("xdl", *arguments, "--json")
-        assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)
-
-    def error(self, *arguments):
-        result = self.call("xdl", *arguments)
-        assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr
-        return result.stderr
-
-    def assert_complete(self):
-        flags = ["--device", "AM68A", "--input", DIGITS / "seven.png"]
-        report = self.report("run", DIGITS / "model.onnx", *flags)
-        assert [partition["backend"] for partition in report["partitions"]] == ["tidl", "cpu"]
-        assert report["outputs"][0]["top"][0]["index"] == 7
-        plugins = self.report("plugins")["plugins"]
-        count = len(list(ROOT.glob("plugins/**/pyproject.toml")))
-        assert [plugin["error"] for plugin in plugins] == [None] * count
-
-
-def copy_source(destination):
-    """A copy can be deleted after the install, which shows that nothing is left pointing at it."""
-    for folder in ("core", "plugins", "scripts"):
-        ignore = shutil.ignore_patterns("__pycache__", ".*")
-        shutil.copytree(ROOT / folder, destination / folder, ignore=ignore)
-    for name in ("pyproject.toml", "hatch_build.py", "README.md"):
-        shutil.copy(ROOT / name, destination)
-    return destination
-
-
-@pytest.fixture
-def environment(tmp_path):
-    return Environment(tmp_path / "environment")
-
-
-@pytest.fixture(scope="module")
-def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    source = copy_source(tmp_path_factory.mktemp("source"))
-    subprocess.run(
-        [sys.executable, source / "scripts/build_wheels.py", folder, *OFFLINE], check=True
-    )
-    shutil.rmtree(source)
-    return folder
 
 
 def test_from_a_source_tree(environment, tmp_path):
