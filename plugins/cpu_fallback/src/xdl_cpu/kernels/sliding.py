@@ -7,6 +7,7 @@ generating the tiles at the edges separately.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -136,8 +137,11 @@ class Sliding(Kernel):
         narrow, wider = divmod(self.columns.outputs, count)
         widths = [narrow + 1] * wider + [narrow] * (count - wider)
         starts = itertools.accumulate(widths, initial=0)
+        # A row of audio has very many tiles, and all but those at its ends see the same.
+        uses_of = functools.cache(self._uses)
         shapes = (
-            (width, self._uses(start, width)) for start, width in zip(starts, widths, strict=False)
+            (width, uses_of(width, self._visible(start, width)))
+            for start, width in zip(starts, widths, strict=False)
         )
         start = 0
         for (width, uses), tiles in itertools.groupby(shapes):
@@ -145,12 +149,18 @@ class Sliding(Kernel):
             yield start, stop, width, uses
             start = stop
 
-    def _uses(self, column: int, pixels: int) -> _Uses:
+    def _visible(self, column: int, pixels: int) -> range:
+        """Return the columns under a tile that lie in the image, counted from its first window."""
+        columns = self.columns
+        left = column * columns.stride - columns.before
+        return range(max(-left, 0), min(columns.size - left, columns.span(pixels)))
+
+    def _uses(self, pixels: int, visible: range) -> _Uses:
         columns = self.columns
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel, tap in itertools.product(range(pixels), range(columns.taps)):
             offset = pixel * columns.stride + tap * columns.dilation
-            if 0 <= column * columns.stride - columns.before + offset < columns.size:
+            if offset in visible:
                 uses.setdefault(offset, []).append((pixel, tap))
         return tuple((offset, tuple(uses[offset])) for offset in sorted(uses))
 
