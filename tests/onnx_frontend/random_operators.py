@@ -199,6 +199,21 @@ def arithmetic(c, op):
     c.add(op, c.operand(a, dtype), c.operand(b, dtype, positive=op == "Div"))
 
 
+@case("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where", opsets=(12, NEWEST))
+def selection(c, op):
+    a, b = (c.add("Sign", c.operand(shape)) for shape in c.broadcastable())
+    operands = (c.add("Equal", a, b), c.operand([1]), b) if op == "Where" else (a, b)
+    c.add(op, *operands)
+
+
+@case("Range", opsets=(11, NEWEST))
+def number_range(c, op):
+    dtype, direction = c.choice([np.float32, np.int32, np.int64]), c.choice([1, -1])
+    numbers = np.multiply([c.between(-5, 5), c.between(6, 20), c.choice([1, 2.5, 3])], direction)
+    steps = c.add(op, *(np.array(number, dtype) for number in numbers))
+    c.add("Add", c.operand([1], np.dtype(dtype).name), steps)
+
+
 @case("Pow")
 def power(c, op):
     a, b = c.broadcastable()

@@ -107,6 +107,32 @@ def minimum(*operands: Array) -> Array:
     return functools.reduce(np.minimum, operands)
 
 
+def _comparison_shape(a: TensorType, b: TensorType) -> TensorType:
+    common_dtype(a, b)
+    return TensorType(broadcast(a.shape, b.shape), np.dtype(bool))
+
+
+def _comparison(name: str, compare: Any) -> Operator:
+    return Operator(name, lambda a, b: compare(a, b), shape=_comparison_shape)
+
+
+equal = _comparison("Equal", np.equal)
+greater = _comparison("Greater", np.greater)
+greater_or_equal = _comparison("GreaterOrEqual", np.greater_equal)
+less = _comparison("Less", np.less)
+less_or_equal = _comparison("LessOrEqual", np.less_equal)
+
+
+def _where_shape(condition: TensorType, a: TensorType, b: TensorType) -> TensorType:
+    require(condition.dtype == bool, "its condition is not boolean")
+    return TensorType(broadcast(condition.shape, a.shape, b.shape), common_dtype(a, b))
+
+
+@operator("Where", shape=_where_shape)
+def where(condition: Array, a: Array, b: Array) -> Array:
+    return np.where(condition, a, b)
+
+
 def _cast_shape(x: TensorType, *, to: DTypeLike) -> TensorType:
     require(np.dtype(to).kind in "biuf", f"it cannot cast to {to}")
     return TensorType(x.shape, np.dtype(to))

@@ -12,10 +12,12 @@ from xdl.ir import format_shape
 from xdl.plugin import Array, TensorType, operator
 from xdl_cpu.operators.checks import (
     broadcast,
+    common_dtype,
     integers,
     like_input,
     positive_axes,
     require,
+    require_numbers,
     stand_in,
 )
 from xdl_cpu.operators.integer import requantize
@@ -142,3 +144,25 @@ def _filled_shape(shape: TensorType, *, value: Array | None = None) -> TensorTyp
 @operator("ConstantOfShape", shape=_filled_shape)
 def constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
     return np.full(integers(shape), np.float32(0) if value is None else value.reshape(()))
+
+
+def _range_length(start: Array, limit: Array, delta: Array) -> int:
+    span, step = limit.item() - start.item(), delta.item()
+    require(step != 0, "its delta is zero")
+    return max(math.ceil(span / step) if isinstance(step, float) else -(-span // step), 0)
+
+
+def _range_shape(start: TensorType, limit: TensorType, delta: TensorType) -> TensorType | None:
+    require_numbers(start)
+    dtype = common_dtype(start, limit, delta)
+    sizes = {math.prod(operand.shape) for operand in (start, limit, delta)}
+    require(sizes == {1}, "its start, limit and delta must be one number each")
+    if start.data is None or limit.data is None or delta.data is None:
+        return None
+    return TensorType((_range_length(start.data, limit.data, delta.data),), dtype)
+
+
+@operator("Range", shape=_range_shape)
+def number_range(start: Array, limit: Array, delta: Array) -> Array:
+    steps = np.arange(_range_length(start, limit, delta))
+    return np.asarray(start.item() + steps * delta.item()).astype(start.dtype)

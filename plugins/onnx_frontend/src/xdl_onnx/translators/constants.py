@@ -26,4 +26,8 @@ def _constant(node: OnnxNode) -> None:
         output.dtype, output.shape = data.dtype, data.shape
 
 
-STANDARD: dict[str, Translator] = {"Constant": _constant, "ConstantOfShape": direct("value")}
+STANDARD: dict[str, Translator] = {
+    "Constant": _constant,
+    "ConstantOfShape": direct("value"),
+    "Range": direct(),
+}

@@ -31,6 +31,7 @@ def _dropout(node: OnnxNode) -> None:
 
 _WITHOUT_ATTRIBUTES = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mean", "Max", "Min"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where"),
     *("Abs", "Neg", "Ceil", "Floor", "Round", "Sign"),
     *("Exp", "Log", "Reciprocal", "Sqrt", "Sin", "Cos"),
     *("Identity", "Relu", "PRelu", "Sigmoid", "Tanh", "HardSwish", "Mish", "Softplus", "Softsign"),
