@@ -99,7 +99,7 @@ def test_an_overriding_operator_is_not_bypassed():
     assert session.run({"x": np.float32([1, 2])})["y"].tolist() == [2, 3]
 
 
-@pytest.mark.parametrize("op", ["Exp", "Sigmoid", "Tanh", "Relu", "Sqrt"])
+@pytest.mark.parametrize("op", ["Exp", "Sigmoid", "Tanh", "Relu", "Sqrt", "Softplus", "Mish"])
 def test_special_values_and_the_whole_range(op):
     special = [np.nan, np.inf, -np.inf, 0, 1e-30, -1e-6, 88.7, 89, -87, -200, 3e38]
     x = np.float32([*special, *np.linspace(-80, 80, 1001), *np.linspace(-1, 1, 1001)])
@@ -115,6 +115,20 @@ def test_empty_tensors():
     case.add("Concat", case.add("Relu", empty), case.add("Neg", full), axis=0)
     (result,) = xdl.Session(case.graph()).run(case.feed).values()
     np.testing.assert_array_equal(result, -case.feed["x1"])
+
+
+def test_a_slice_of_a_scalar():
+    case = Case(0, "float32")
+    case.add("Slice", case.input(()), *np.zeros((2, 0), int))
+    (result,) = xdl.Session(case.graph()).run(case.feed).values()
+    assert result == case.feed["x0"]
+
+
+def test_a_sum_of_very_many_operands():
+    case = Case(0, "float32")
+    case.add("Sum", *[case.input((3,))] * 2000)
+    (result,) = xdl.Session(case.graph()).run(case.feed).values()
+    np.testing.assert_allclose(result, 2000 * case.feed["x0"], 1e-3)
 
 
 def test_instructions_that_this_machine_lacks_are_refused():

@@ -158,6 +158,52 @@ def depthwise_convolution(case):
     _random_convolution(case, case.pick(*CHANNELS[1:]), 1, 1)
 
 
+def transposed_convolution(case):
+    rank, groups = case.pick(1, 2, 2), case.pick(1, 1, 3)
+    depth, width = case.pick(1, 3, 8), case.pick(1, 3, 8, 19)
+    kernel = case.numbers(1, 5, rank)
+    strides = [case.number(1, min(2 * taps, 3)) for taps in kernel]
+    x = case.input(case.image_shape(groups * depth, case.numbers(5, 12, rank), case.pick(1, 2)))
+    weights, bias, arithmetic = case.weighted(
+        (groups * depth, width, *kernel), groups * width, depth * math.prod(kernel)
+    )
+    window = {
+        "layout": case.layout,
+        "group": groups,
+        "strides": strides,
+        "pads": case.numbers(0, 2, 2 * rank),
+        "output_padding": [case.number(0, stride - 1) for stride in strides],
+    }
+    bias = case.pick(bias, None)
+    case.add("ConvTranspose", x, weights, bias, arithmetic=arithmetic, clamp=case.clamp(), **window)
+    # QDQ models compute it in floats. Whole weights keep the sums exact in any order.
+    x.quantization = x.quantization and Quantization(2.0**-5, x.quantization.zero_point)
+    whole = case.random.integers(-1, 2, (groups * depth, width, *kernel)).astype(np.float32)
+    case.add("ConvTranspose", x, whole, clamp=case.clamp(), **window)
+
+
+def normalization(case):
+    shape = [case.pick(1, 2), case.pick(*CHANNELS), *case.numbers(2, 20, case.pick(1, 2))]
+    x, axis = case.input(shape), case.number(1, len(shape) - 1)
+    case.steps_allowed = 1
+    scale, bias = (Value.constant("p", case.data(shape[1]), case.quantization()) for _ in range(2))
+    case.add("InstanceNormalization", x, scale, bias, clamp=case.clamp())
+    case.add("BatchNormalization", x, scale, bias, *np.ones((2, shape[1]), np.float32))
+    scale, bias = case.random.standard_normal((2, *shape[axis:]), np.float32)
+    case.add("LayerNormalization", x, scale, case.pick(None, bias), axis=axis, epsilon=0.1)
+
+
+def blocks_and_borders(case):
+    side, sizes = case.number(1, 3), case.numbers(3, 9, 2)
+    x = case.input(case.image_shape(side * side * case.pick(1, 3, 8), sizes, case.pick(1, 2)))
+    for mode, other in (("DCR", "CRD"), ("CRD", "DCR")):
+        wide = case.add("DepthToSpace", x, like=x, blocksize=side, mode=mode, layout=case.layout)
+        case.add("SpaceToDepth", wide, like=x, blocksize=side, mode=other, layout=case.layout)
+    for mode in ("reflect", "symmetric", "edge", "wrap"):
+        pads = [case.number(0, min(size - 1, 3)) for size in x.shape * 2]
+        case.add("Pad", case.add("Neg", x, like=x), np.array(pads), like=x, mode=mode)
+
+
 def matrix_product(case):
     rows, depth, columns = (
         case.pick(1, 1, 2, 7, 50),
@@ -225,6 +271,9 @@ def activation(case):
     x = case.input((case.number(1, 9), case.pick(*CHANNELS), 11))
     for op in ("Relu", "Sigmoid", "Tanh", "Exp", "HardSwish", "HardSigmoid", "Elu", "Abs", "Neg"):
         case.add(op, x)
+    for op in ("Selu", "Softplus", "Softsign", "Mish", "Swish"):
+        case.add(op, x)
+    case.add("Pow", x, np.float32(case.number(2, 4)))
     case.steps_allowed = int(case.storage.itemsize == 2)
     case.add("LeakyRelu", x, alpha=0.2)
     case.add("Clip", x, case.pick(None, np.float32(-0.5)), np.float32(0.75))
@@ -343,6 +392,34 @@ def _gather(case, x, shape):
 _MOVES = (_transpose, _reshape, _slice, _concatenate, _pad, _split, _gather)
 
 
+def _disguised(case, shape):
+    """A tensor whose strides are zero, negative, doubled or out of order."""
+    axis = case.number(0, 3)
+    longer = [size * (1 + (other == axis)) for other, size in enumerate(shape)]
+    order = case.random.permutation(4)
+    stored, op, operands, attributes = case.pick(
+        ([case.pick(1, size) for size in shape], "Expand", [np.array(shape)], {}),
+        (shape, "Slice", np.array([[-1], [-99], [axis], [-1]]), {}),
+        (longer, "Slice", np.array([[1], [99], [axis], [2]]), {}),
+        (np.take(shape, np.argsort(order)).tolist(), "Transpose", [], {"perm": order.tolist()}),
+    )
+    x = case.input(stored)
+    return case.add(op, x, *operands, like=x, **attributes)
+
+
+def strided_operands(case):
+    channels = case.pick(2, 3, 8)
+    shape = case.image_shape(channels, [4, 5], case.pick(1, 2))
+    window = case.pick({"kernel_shape": [3, 3], "pads": [1] * 4}, {"kernel_shape": [1, 1]})
+    _convolve(case, _disguised(case, shape), channels, 1, 1, window)
+    case.add("MaxPool", _disguised(case, shape), layout=case.layout, **window)
+    plane = case.input(case.image_shape(1, [4, 5], shape[0]))
+    for other in (_disguised(case, shape), case.add("Expand", plane, np.array(shape), like=plane)):
+        branch = _convolve(case, _disguised(case, shape), 1, channels, channels, window)
+        case.nodes[-1].clamp = None
+        case.add("Add", branch, other)
+
+
 def network(case):
     """Convolutions that write into a concatenation, read from a split and add a residual."""
     channels, sizes = case.pick(3, 8, 12, 32), case.numbers(5, 40, 2)
@@ -367,6 +444,10 @@ FAMILIES = {
     dense_convolution: _EIGHT_BIT,
     grouped_convolution: _EIGHT_BIT,
     depthwise_convolution: _EIGHT_BIT,
+    transposed_convolution: _EIGHT_BIT,
+    normalization: _EIGHT_BIT,
+    blocks_and_borders: _EIGHT_BIT,
+    strided_operands: _EIGHT_BIT,
     matrix_product: _EIGHT_BIT,
     pooling: _EIGHT_BIT,
     reduction: _EIGHT_BIT,

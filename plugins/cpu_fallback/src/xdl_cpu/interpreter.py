@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from xdl.ir import Graph
 from xdl.plugin import Array, Executable, Operators, evaluate_graph
+from xdl_cpu.memory import require_room_for_values
 
 
 class Interpreter(Executable):
     executor = "this machine's CPU, on NumPy kernels"
 
     def __init__(self, graph: Graph, operators: Operators) -> None:
+        require_room_for_values(graph)
         self._graph = graph
         self._operators = operators
 

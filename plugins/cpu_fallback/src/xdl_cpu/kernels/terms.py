@@ -104,5 +104,6 @@ _PURE: dict[str, Callable[..., Vector]] = {
     "square_root": lambda x: x.intrinsic("sqrt"),
     "exp": transcendental.exp,
     "sigmoid": transcendental.sigmoid,
+    "softplus": transcendental.softplus,
     "tanh": transcendental.tanh,
 }

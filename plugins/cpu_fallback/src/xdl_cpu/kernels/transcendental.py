@@ -37,6 +37,16 @@ def sigmoid(x: Vector) -> Vector:
     return 1.0 / (exp(-x) + 1.0)
 
 
+def softplus(x: Vector) -> Vector:
+    """max(x, 0) + log(1 + u), with u = exp(-|x|). That logarithm is 2 atanh(u / (2 + u))."""
+    small = exp(-x.intrinsic("fabs"))
+    ratio = small / (small + 2.0)
+    square, series = ratio * ratio, ratio.like(2 / 15)
+    for power in range(13, 0, -2):
+        series = series.multiply_add(square, 2 / power)
+    return ratio.multiply_add(series, x.at_least(0.0))
+
+
 def tanh(x: Vector) -> Vector:
     # Near zero the subtraction below would cancel most of the digits.
     square = x * x

@@ -5,8 +5,18 @@ from __future__ import annotations
 from xdl.ir import Graph, Node
 from xdl.plugin import Operator, Operators
 from xdl_cpu.codegen.targets import Target
-from xdl_cpu.lowering import convolution, elementwise, movement, pooling, resize, rows
+from xdl_cpu.lowering import (
+    convolution,
+    elementwise,
+    movement,
+    normalization,
+    pooling,
+    resize,
+    rows,
+    transposed_convolution,
+)
 from xdl_cpu.lowering.schedule import Lower, Schedule, is_planned
+from xdl_cpu.memory import require_room_for_values
 from xdl_cpu.operators import standard_operators
 
 _DEFINITIONS = {operator.kind: operator.function for operator in standard_operators()}
@@ -16,13 +26,17 @@ LOWERINGS: dict[str, Lower] = {
     **convolution.LOWERINGS,
     **elementwise.LOWERINGS,
     **movement.LOWERINGS,
+    **normalization.LOWERINGS,
     **pooling.LOWERINGS,
     **resize.LOWERINGS,
     **rows.LOWERINGS,
+    **transposed_convolution.LOWERINGS,
 }
 
 
 def lower(graph: Graph, operators: Operators, target: Target, threads: int) -> Schedule:
+    # Lowering itself makes tables that are as long as an axis.
+    require_room_for_values(graph)
     schedule = Schedule(graph, operators, target, threads)
     eligible = dict.fromkeys(node for node in graph.nodes if _is_eligible(node, operators))
     movement.reserve_places(schedule, list(eligible))

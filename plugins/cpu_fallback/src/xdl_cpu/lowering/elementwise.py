@@ -16,6 +16,7 @@ from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.activations import SELU_ALPHA, SELU_GAMMA
 from xdl_cpu.operators.integer import quantization_of
 from xdl_cpu.operators.windows import channel_axis
 
@@ -30,6 +31,10 @@ def _unary(op: str) -> Callable[[Term], Term]:
 
 def _hard_sigmoid(x: Term, alpha: float = 0.2, beta: float = 0.5) -> Term:
     return (x * alpha + beta).apply("clip", 0.0, 1.0)
+
+
+def _elu(x: Term, alpha: float = 1.0) -> Term:
+    return x.apply("by_sign", (x.apply("exp") - 1.0) * alpha, x)
 
 
 def _clip(x: Term, low: Term | None = None, high: Term | None = None) -> Term:
@@ -57,13 +62,20 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "Clip": _clip,
     "LeakyRelu": lambda x, alpha=0.01: x.apply("by_sign", x * alpha, x),
     "PRelu": lambda x, slope: x.apply("by_sign", x * slope, x),
-    "Elu": lambda x, alpha=1.0: x.apply("by_sign", (x.apply("exp") - 1.0) * alpha, x),
+    "Elu": _elu,
+    "Selu": lambda x, alpha=SELU_ALPHA, gamma=SELU_GAMMA: _elu(x, alpha) * gamma,
+    "Softplus": _unary("softplus"),
+    "Softsign": lambda x: x / (x.apply("absolute") + 1.0),
+    "Mish": lambda x: x * x.apply("softplus").apply("tanh"),
+    "Swish": lambda x, alpha=1.0: x * (x * alpha).apply("sigmoid"),
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
 }
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 # These have no formula, but on eight bits they are a table like any other.
-_TABLE_ONLY = ("Log", "Floor", "Ceil", "Pow")
+_TABLE_ONLY = ("Log", "Floor", "Ceil")
+# Each operand of a formula is a level of recursion while its code is generated.
+_MOST_OPERANDS = 64
 _ACCUMULATORS: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "Sub": operator.sub,
@@ -85,6 +97,8 @@ def _add(
 
 
 def _lower_formula(schedule: Schedule, node: Node) -> bool:
+    if len(node.operands) > _MOST_OPERANDS:
+        return False
     if _lower_table(schedule, node):
         return True
     if node.arithmetic.output is not None:
@@ -104,12 +118,26 @@ def _lower_formula(schedule: Schedule, node: Node) -> bool:
     return _add(schedule, node, formulas.stored_result(node, real), operands)
 
 
+def _lower_power(schedule: Schedule, node: Node) -> bool:
+    if _lower_table(schedule, node):
+        return True
+    base, exponent = node.operands
+    if exponent.data is None or exponent.size != 1 or exponent.quantization is not None:
+        return False
+    count = exponent.data.item()
+    if count not in (2, 3, 4) or not all(map(formulas.is_real_or_quantized, (base, *node.outputs))):
+        return False
+    factors = [formulas.dequantized(base, Term.operand(0))] * int(count)
+    product = formulas.stored_result(node, _folding("multiply")(*factors))
+    return _add(schedule, node, product, [schedule.view(base)])
+
+
 def _real_operand(schedule: Schedule, value: Value, operands: list[View]) -> Term:
     stored = Term.operand(len(operands))
     if value.data is None:
         operands.append(schedule.view(value))
         return formulas.dequantized(value, stored)
-    real = value.quantization.dequantize(value.data) if value.quantization else value.data
+    real = formulas.real_data(value)
     if real.size == 1:
         return Term.number(float(real.item()))
     operands.append(View.constant(real))
@@ -191,11 +219,14 @@ def _lower_batch_normalization(schedule: Schedule, node: Node) -> bool:
     source, *parameters = node.operands
     if not all(map(formulas.is_real_or_quantized, (source, *node.outputs))):
         return False
-    if any(value.data is None or value.dtype != np.float32 for value in parameters):
+    if any(value.data is None for value in parameters):
+        return False
+    reals = [formulas.real_data(value) for value in parameters]
+    if any(real.dtype != np.float32 for real in reals):
         return False
     rank = len(source.static_shape)
     along = [-1] + [1] * (rank - 1 - channel_axis(node.attributes["layout"], rank))
-    scale, bias, mean, variance = (np.asarray(value.data).reshape(along) for value in parameters)
+    scale, bias, mean, variance = (real.reshape(along) for real in reals)
     with np.errstate(all="ignore"):
         factor = scale / np.sqrt(variance + node.attributes["epsilon"])
     x = formulas.dequantized(source, Term.operand(0))
@@ -216,5 +247,6 @@ def make_outputs_contiguous(schedule: Schedule) -> None:
 
 LOWERINGS: dict[str, Lower] = {
     **dict.fromkeys((*_FORMULAS, *_CONVERSIONS, *_TABLE_ONLY), _lower_formula),
+    "Pow": _lower_power,
     "BatchNormalization": _lower_batch_normalization,
 }

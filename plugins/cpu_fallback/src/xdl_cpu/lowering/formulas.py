@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xdl.ir import Method, Node, Rescale, Value
-from xdl.plugin import integer_bounds
+from xdl.plugin import Array, integer_bounds
 from xdl_cpu.kernels.base import fitting_lanes, pieces
 from xdl_cpu.kernels.elementwise import Elementwise
 from xdl_cpu.kernels.rescaling import Narrowing, Rescaler
@@ -108,6 +108,12 @@ def dequantized(value: Value, stored: Term) -> Term:
     if value.quantization is None:
         return stored
     return centred(value, stored).apply("convert", "float32") * float(value.quantization.scale[0])
+
+
+def real_data(value: Value) -> Array:
+    """Return the real numbers of a constant."""
+    data = np.asarray(value.data)
+    return data if value.quantization is None else value.quantization.dequantize(data)
 
 
 def narrowing(node: Node) -> Narrowing:

@@ -15,6 +15,7 @@ from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.indexing import pad_widths
 from xdl_cpu.operators.integer import quantization_of
+from xdl_cpu.operators.windows import channel_axis
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
@@ -47,6 +48,9 @@ def _lower_view(schedule: Schedule, node: Node) -> bool:
     if not _only_moves(schedule, node):
         return False
     source = schedule.view(node.input(0))
+    if source.size == 1 == node.outputs[0].size:
+        # NumPy returns a number, which is no view, when it slices a scalar.
+        return _lower_reshape(schedule, node)
     # Nothing reads this array: only its address and strides matter.
     stand_in = np.lib.stride_tricks.as_strided(np.zeros(1, np.uint8), source.shape, source.strides)
     constants = [value and value.data for value in node.inputs[1:]]
@@ -70,9 +74,7 @@ def _lower_gather(schedule: Schedule, node: Node) -> bool:
     if len(steps) > 1:
         return False
     picked = source.sliced(axis, int(indices[0]), len(indices), steps.pop())
-    view = picked.reshaped(node.outputs[0].static_shape)
-    assert view is not None
-    schedule.views[node.outputs[0]] = view
+    schedule.views[node.outputs[0]] = picked.regrouped(node.outputs[0].static_shape)
     return True
 
 
@@ -115,9 +117,10 @@ def _lower_concat(schedule: Schedule, node: Node) -> bool:
     return True
 
 
-def _constant_padding(node: Node) -> list[tuple[int, int]] | None:
+def _padding(node: Node) -> list[tuple[int, int]] | None:
+    """Return the widths, if each border is one copy."""
     source, result = node.input(0), node.outputs[0]
-    if node.attributes.get("mode", "constant") != "constant" or node.clamp:
+    if node.clamp:
         return None
     if any(value.data is None for value in node.operands[1:]) or not _is_stored_alike(
         source, result
@@ -129,7 +132,11 @@ def _constant_padding(node: Node) -> list[tuple[int, int]] | None:
     widths = pad_widths(
         len(source.static_shape), np.asarray(node.input(1).data), axes.data if axes else None
     )
-    return widths if np.min(widths, initial=0) >= 0 else None
+    mode = node.attributes.get("mode", "constant")
+    repeats = mode not in ("constant", "edge") and any(
+        max(pair) >= size for pair, size in zip(widths, source.static_shape, strict=True)
+    )
+    return None if repeats or np.min(widths, initial=0) < 0 else widths
 
 
 def _interior(whole: View, widths: Sequence[tuple[int, int]]) -> View:
@@ -138,23 +145,61 @@ def _interior(whole: View, widths: Sequence[tuple[int, int]]) -> View:
     return whole
 
 
-def _lower_pad(schedule: Schedule, node: Node) -> bool:
-    if (widths := _constant_padding(node)) is None:
-        return False
+def _filler(node: Node) -> View:
     result, given = node.outputs[0], node.optional_input(2)
     fill = np.zeros(()) if given is None else np.asarray(given.data).reshape(())
     if given is not None and given.quantization is not None:
         fill = given.quantization.dequantize(fill)
     if result.quantization is not None:
         fill = result.quantization.quantize(fill, result.static_dtype, node.arithmetic.rounding)
-    filler = View.constant(fill.astype(result.static_dtype))
-    rest = schedule.destination(result)
+    return View.constant(fill.astype(result.static_dtype))
+
+
+def _borders(node: Node, inner: View, axis: int, before: int, after: int) -> tuple[View, View]:
+    """Return what goes before and after `inner` along an axis."""
+    mode, last = node.attributes.get("mode", "constant"), inner.shape[axis] - 1
+    if mode == "constant":
+        return (_filler(node),) * 2
+    front, back, step = {
+        "reflect": (before, last - 1, -1),
+        "symmetric": (before - 1, last, -1),
+        "edge": (0, last, 0),
+        "wrap": (last + 1 - before, 0, 1),
+    }[mode]
+    return inner.sliced(axis, front, before, step), inner.sliced(axis, back, after, step)
+
+
+def _lower_pad(schedule: Schedule, node: Node) -> bool:
+    if (widths := _padding(node)) is None:
+        return False
+    whole = schedule.destination(node.outputs[0])
+    inner = _interior(whole, widths)
+    formulas.add_copy(schedule, inner, schedule.view(node.input(0)))
     for axis, (before, after) in enumerate(widths):
-        length = rest.shape[axis]
-        formulas.add_copy(schedule, rest.sliced(axis, 0, before), filler)
-        formulas.add_copy(schedule, rest.sliced(axis, length - after, after), filler)
-        rest = rest.sliced(axis, before, length - before - after)
-    formulas.add_copy(schedule, rest, schedule.view(node.input(0)))
+        outer = _interior(whole, [(0, 0)] * (axis + 1) + widths[axis + 1 :])
+        front, back = _borders(node, inner, axis, before, after)
+        formulas.add_copy(schedule, outer.sliced(axis, 0, before), front)
+        formulas.add_copy(schedule, outer.sliced(axis, outer.shape[axis] - after, after), back)
+        inner = outer
+    return True
+
+
+def _lower_blocks(schedule: Schedule, node: Node) -> bool:
+    """Copy between a deep image and a wide one, both seen as blocks of pixels."""
+    if not _only_moves(schedule, node):
+        return False
+    side, axis = node.attributes["blocksize"], channel_axis(node.attributes["layout"], 4)
+    order = [*(other for other in range(4) if other != axis), axis]
+    ends = schedule.view(node.input(0)), schedule.destination(node.outputs[0], order)
+    widens = node.kind == "DepthToSpace"
+    deep, wide = (view.transposed(order) for view in (ends if widens else ends[::-1]))
+    (count, rows, columns, _), depth = deep.shape, wide.shape[3]
+    if node.attributes["mode"] == "CRD":
+        deep = deep.regrouped([count, rows, columns, depth, side, side]).with_axis_last(3)
+    else:
+        deep = deep.regrouped([count, rows, columns, side, side, depth])
+    wide = wide.regrouped([count, rows, side, columns, side, depth]).transposed([0, 1, 3, 2, 4, 5])
+    formulas.add_copy(schedule, *((wide, deep) if widens else (deep, wide)))
     return True
 
 
@@ -167,7 +212,7 @@ def _places_in_concat(schedule: Schedule, node: Node) -> Iterator[tuple[Value, V
 
 
 def _place_in_pad(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
-    if (widths := _constant_padding(node)) is not None:
+    if (widths := _padding(node)) is not None:
         whole = schedule.places.setdefault(node.outputs[0], schedule.allocate(node.outputs[0]))
         yield node.input(0), _interior(whole, widths)
 
@@ -201,6 +246,7 @@ def reserve_places(schedule: Schedule, nodes: Sequence[Node]) -> None:
 LOWERINGS: dict[str, Lower] = {
     **dict.fromkeys(_RESHAPES, _lower_reshape),
     **dict.fromkeys(("Transpose", "Slice", "Split", "Expand"), _lower_view),
+    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _lower_blocks),
     "Gather": _lower_gather,
     "Concat": _lower_concat,
     "Pad": _lower_pad,

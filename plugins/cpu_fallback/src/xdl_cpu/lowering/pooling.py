@@ -23,6 +23,7 @@ from xdl_cpu.operators.windows import Window, channel_axis, split_shape
 _TOTAL, _COUNT = Term.operand(0), Term.operand(1)
 # Longer float32 sums drift by more than a rounding or two.
 _LONGEST_FLOAT32_SUM = 256
+_LONGEST_INT32_SUM = 2**31 // 256
 
 
 def _maximum(schedule: Schedule, node: Node) -> dict[str, Any]:
@@ -57,30 +58,31 @@ def _average(node: Node, rescale: Rescale | None, taps: int) -> dict[str, Any]:
     return {"takes_maximum": False, "total_dtype": dtype, "element": element, "result": result}
 
 
-def _has_kernel(node: Node) -> bool:
+def _has_kernel(node: Node, taps: int) -> bool:
     rescale, ends = node.arithmetic.output, (node.input(0), node.outputs[0])
     is_integer = rescale is not None or node.arithmetic.method in (Method.RAW, Method.FIXED_POINT)
-    if is_integer and not all(map(formulas.is_eight_bit, ends)):
+    if is_integer and (taps > _LONGEST_INT32_SUM or not all(map(formulas.is_eight_bit, ends))):
         return False
     return all(map(formulas.is_real_or_quantized, ends)) and (
         rescale is None or rescale.multiplier.size == 1
     )
 
 
+def _reduction(schedule: Schedule, node: Node, taps: int) -> dict[str, Any]:
+    if "Max" in node.kind:
+        return _maximum(schedule, node)
+    rescale = mean_rescale(node, taps) if node.kind == "ReduceMean" else node.arithmetic.output
+    return _average(node, rescale, taps)
+
+
 def _add_pool(
     schedule: Schedule,
-    node: Node,
+    reduction: dict[str, Any],
     images: View,
     window: tuple[Axis, Axis],
     output: View,
     counts: Array,
 ) -> None:
-    taps = window[0].taps * window[1].taps
-    if "Max" in node.kind:
-        reduction = _maximum(schedule, node)
-    else:
-        rescale = mean_rescale(node, taps) if node.kind == "ReduceMean" else node.arithmetic.output
-        reduction = _average(node, rescale, taps)
     # A lone total would wait on each addition, so it takes several registers instead.
     registers = 4 if window[1].outputs == 1 else 1
     widest = registers * schedule.target.lanes * 4 // np.dtype(reduction["total_dtype"]).itemsize
@@ -101,13 +103,15 @@ def _lower_window(schedule: Schedule, node: Node) -> bool:
         and max(window.dilations) == 1
     ):
         return _lower_plane(schedule, node)
-    if len(sizes) > 2 or window.kernel[-1] > WIDEST_WINDOW or not _has_kernel(node):
+    taps = math.prod(window.kernel)
+    if len(sizes) > 2 or window.kernel[-1] > WIDEST_WINDOW or not _has_kernel(node, taps):
         return False
     axis = channel_axis(layout, len(source.static_shape))
     images = images_of(schedule, source, axis)
     counts = window.counts(bool(node.attributes.get("count_include_pad")))
     output = schedule.pixel_destination(node.outputs[0], axis)
-    _add_pool(schedule, node, images, window_axes(sizes, node.attributes), output, counts)
+    reduction = _reduction(schedule, node, taps)
+    _add_pool(schedule, reduction, images, window_axes(sizes, node.attributes), output, counts)
     return True
 
 
@@ -130,21 +134,41 @@ def _lower_reduction(schedule: Schedule, node: Node) -> bool:
 
 
 def _lower_axes(schedule: Schedule, node: Node, axes: list[int], result_axis: int) -> bool:
-    """Pool over `axes` as over one tall column, with the last of the other axes as channels."""
-    if not _has_kernel(node):
+    taps = math.prod(node.input(0).static_shape[axis] for axis in axes)
+    if not _has_kernel(node, taps):
         return False
+    output = schedule.pixel_destination(node.outputs[0], result_axis)
     source = schedule.view(node.input(0))
+    _add_column_pool(schedule, _reduction(schedule, node, taps), source, axes, output)
+    return True
+
+
+def _add_column_pool(
+    schedule: Schedule, reduction: dict[str, Any], source: View, axes: list[int], output: View
+) -> None:
+    """Pool over `axes` as over one tall column, with the last of the other axes as channels."""
     *outer, inner = (axis for axis in range(len(source.shape)) if axis not in axes)
     source = source.transposed([*outer, *axes, inner])
     count = math.prod(source.shape[len(outer) : -1])
     shape = [math.prod(source.shape[: len(outer)]), count, 1, source.shape[-1]]
-    images = source.reshaped(shape) or formulas.copied(schedule, source).reshaped(shape)
-    assert images is not None
-    output = schedule.pixel_destination(node.outputs[0], result_axis)
-    _add_pool(
-        schedule, node, images, (Axis(count, 1, count), Axis(1, 1)), output, np.array([count])
-    )
-    return True
+    images = source.reshaped(shape) or formulas.copied(schedule, source).regrouped(shape)
+    window = Axis(count, 1, count), Axis(1, 1)
+    _add_pool(schedule, reduction, images, window, output, np.array([count]))
+
+
+def mean_of(schedule: Schedule, element: Term, source: View, axes: list[int]) -> View:
+    """Average a float32 formula over some axes, though not all. They stay, with one element."""
+    kept = [size for axis, size in enumerate(source.shape) if axis not in axes]
+    pixels = View.allocate([math.prod(kept[:-1]), kept[-1]], np.float32)
+    mean = (_TOTAL / _COUNT.apply("convert", "float64")).apply("convert", "float32")
+    reduction = {
+        "takes_maximum": False,
+        "total_dtype": "float64",
+        "element": element,
+        "result": mean,
+    }
+    _add_column_pool(schedule, reduction, source, axes, pixels)
+    return pixels.regrouped([1 if axis in axes else size for axis, size in enumerate(source.shape)])
 
 
 LOWERINGS: dict[str, Lower] = {

@@ -15,6 +15,8 @@ from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.resize import FIXED_POINT_ONE, Samples, sample_axes
 
 _INTEGER_BLENDS: dict[Method, Blend] = {Method.RAW: "raw", Method.FIXED_POINT: "fixed_point"}
+# The tables of samples hold 32-bit offsets.
+_LARGEST_SOURCE = 2**31 - 1
 
 
 def _sample_table(samples: Samples | None, size: int, stride: int, blend: Blend) -> View:
@@ -35,6 +37,8 @@ def _lower_resize(schedule: Schedule, node: Node) -> bool:
     if len(source.static_shape) != 4 or not all(
         map(formulas.is_real_or_quantized, (source, result))
     ):
+        return False
+    if schedule.view(source).buffer.size > _LARGEST_SOURCE:
         return False
     method = node.arithmetic.method
     on_integers = method in _INTEGER_BLENDS

@@ -49,7 +49,9 @@ def _lower_softmax(schedule: Schedule, node: Node) -> bool:
     source, result = node.input(0), node.outputs[0]
     if node.arithmetic.method is Method.FIXED_POINT:
         return _lower_fixed_point_softmax(schedule, node)
-    if not all(map(formulas.is_real_or_quantized, (source, result))):
+    # The kernel subtracts the largest input, which is the largest term only if beta is positive.
+    beta = node.attributes.get("beta", 1.0)
+    if beta < 0 or not all(map(formulas.is_real_or_quantized, (source, result))):
         return False
     rows, output = _rows(schedule, node), _new_result(schedule, node)
     if source.quantization is not None:
@@ -58,9 +60,7 @@ def _lower_softmax(schedule: Schedule, node: Node) -> bool:
             schedule, rows, formulas.dequantized(source, Term.operand(0)), [stored]
         )
     reals = View.allocate(rows.shape, np.float32) if result.quantization or node.clamp else output
-    schedule.add(
-        Softmax(**_fields(schedule, rows, 3), beta=node.attributes.get("beta", 1.0)), rows, reals
-    )
+    schedule.add(Softmax(**_fields(schedule, rows, 3), beta=beta), rows, reals)
     if reals is not output:
         formulas.add_formula(
             schedule, output, formulas.stored_result(node, Term.operand(0)), [reals]

@@ -126,6 +126,12 @@ class View:
                 runs.append([length // size, stride * size])
         return replace(self, shape=tuple(shape), strides=tuple(reversed(strides)))
 
+    def regrouped(self, shape: Sequence[int]) -> View:
+        """Reshape where strides can always express it: a new buffer, or axes that only divide."""
+        view = self.reshaped(shape)
+        assert view is not None
+        return view
+
     def array(self, memory: Array) -> Array:
         """Return the view as a NumPy array, given its buffer's bytes."""
         size = self.dtype.itemsize

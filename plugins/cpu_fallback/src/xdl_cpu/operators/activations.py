@@ -21,6 +21,8 @@ from xdl_cpu.operators.checks import (
 from xdl_cpu.operators.integer import centred, quantization_of, requantize
 
 _LEAK = 0.01
+SELU_ALPHA = 1.6732632423543772
+SELU_GAMMA = 1.0507009873554805
 
 
 def _with_parameters(x: TensorType, **parameters: float) -> TensorType:
@@ -135,9 +137,7 @@ def hard_swish(x: Array) -> Array:
 
 
 @operator("Selu", shape=_with_parameters)
-def selu(
-    x: Array, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
-) -> Array:
+def selu(x: Array, *, alpha: float = SELU_ALPHA, gamma: float = SELU_GAMMA) -> Array:
     return np.asarray(gamma * elu(x, alpha=alpha))
 
 

@@ -21,12 +21,12 @@ from xdl_cpu.operators.checks import (
 from xdl_cpu.operators.integer import quantization_of
 from xdl_cpu.operators.windows import channel_axis, channels_last, from_channels_last
 
-_EPSILON = 1e-5
+EPSILON = 1e-5
 
 
 def _resolve_batch(
     *_: TensorType,
-    epsilon: float = _EPSILON,
+    epsilon: float = EPSILON,
     layout: str = "NCHW",
     training_mode: int = 0,
     momentum: float = 0.9,
@@ -68,7 +68,7 @@ def _standardise(x: Array, axes: range, epsilon: float) -> Array:
 
 
 def _instance_shape(
-    x: TensorType, scale: TensorType, bias: TensorType, *, epsilon: float = _EPSILON
+    x: TensorType, scale: TensorType, bias: TensorType, *, epsilon: float = EPSILON
 ) -> TensorType:
     require(x.ndim >= 3, "it needs a batch, channels and a plane")
     require(scale.shape == bias.shape == x.shape[1:2], "its scale and bias do not fit its channels")
@@ -78,14 +78,14 @@ def _instance_shape(
 
 @operator("InstanceNormalization", shape=_instance_shape)
 def instance_normalization(
-    x: Array, scale: Array, bias: Array, *, epsilon: float = _EPSILON
+    x: Array, scale: Array, bias: Array, *, epsilon: float = EPSILON
 ) -> Array:
     standard = channels_last(_standardise(x, range(2, x.ndim), epsilon), "NCHW")
     return from_channels_last(standard * scale + bias, "NCHW").astype(x.dtype)
 
 
 def _resolve_layer(
-    x: TensorType, *_: TensorType | None, axis: int = -1, epsilon: float = _EPSILON
+    x: TensorType, *_: TensorType | None, axis: int = -1, epsilon: float = EPSILON
 ) -> dict[str, Any]:
     return {"axis": positive_axis(axis, x.ndim), "epsilon": float(epsilon)}
 

@@ -14,6 +14,7 @@ from xdl_cpu.kernels.base import pieces
 from xdl_cpu.kernels.dispatch import LINE, Header
 from xdl_cpu.lowering.schedule import KernelStep, NumpyStep, Schedule
 from xdl_cpu.lowering.views import View, aligned_zeros
+from xdl_cpu.memory import require_room, size_of
 from xdl_cpu.runtime.arena import plan_arena
 from xdl_cpu.runtime.library import Library
 from xdl_cpu.runtime.threads import Dispatcher, yield_address
@@ -29,13 +30,15 @@ class NativeExecutable(Executable):
     def __init__(self, schedule: Schedule, context: Context) -> None:
         self._schedule = schedule
         self._offsets, size = plan_arena(schedule)
-        self._arena = aligned_zeros(size)
         kernels = [step.kernel for step in schedule.steps if isinstance(step, KernelStep)]
-        self._library = Library(kernels, schedule.target, context)
-        self._dispatcher = Dispatcher.shared(context)
         largest = max((kernel.scratch_bytes for kernel in kernels), default=0)
         self._scratch_stride = pieces(largest, _PAGE) * _PAGE
-        self._scratch = aligned_zeros(self._scratch_stride * schedule.threads)
+        scratch = self._scratch_stride * schedule.threads
+        ends = (*schedule.graph.inputs, *schedule.graph.outputs)
+        require_room(size + scratch + sum(map(size_of, ends)))
+        self._arena, self._scratch = aligned_zeros(size), aligned_zeros(scratch)
+        self._library = Library(kernels, schedule.target, context)
+        self._dispatcher = Dispatcher.shared(context)
         self._tables: list[Array] = []
         self._stages: list[Callable[[_Loose], None]] = []
         for is_native, steps in itertools.groupby(
