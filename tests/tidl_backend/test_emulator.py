@@ -232,6 +232,30 @@ def test_float_tensors_between_quantized_ones_take_their_ranges_from_them(model,
     assert_emulates(model, device, calibrate=False)
 
 
+LEFT_IN_FLOAT = {
+    "HardSwish": lambda model, x: model.add("HardSwish", x),
+    "PRelu": lambda model, x: model.add("PRelu", x, np.float32([-2, 0.1, 3, 0]).reshape(4, 1, 1)),
+    "Div": lambda model, x: model.add("Div", x, np.float32([-4, -0.5, 0.4, 8]).reshape(4, 1, 1)),
+    "Sum": lambda model, x: model.add("Sum", x, model.add("Abs", x), model.add("Elu", x)),
+}
+
+
+@in_both_modes
+@pytest.mark.parametrize("name", LEFT_IN_FLOAT)
+def test_elementwise_nodes_that_a_quantizer_left_in_float_need_no_data(model, name, device):
+    x = model.quantized(model.input("x", (1, 4, 6, 6)), 1 / 127, np.int8(0))
+    LEFT_IN_FLOAT[name](model, x)
+    assert_emulates(model, device, calibrate=False)
+    assert model.session(device, model.feeds()).calibration_frames == 10
+
+
+@in_both_modes
+def test_a_float_node_without_a_bound_needs_data(model, device):
+    model.add("Div", 1.0, model.quantized(model.input("x", (1, 8)), 1 / 127, np.int8(0)))
+    with pytest.raises(xdl.XdlError, match="needs calibration data"):
+        model.session(device)
+
+
 @in_both_modes
 def test_a_model_that_is_quantized_in_part(model, device):
     x = model.quantized(model.conv(model.input("x", IMAGE), 4, 4), 0.02, np.int8(0))

@@ -1,16 +1,17 @@
 """Quantization never ruins a result in silence, and each remedy that it names works."""
 
-import re
+import shlex
 
 import numpy as np
 import pytest
 
 import xdl
-from tests.tidl_backend.models import BOTH_MODES, decibels
+from tests.tidl_backend.models import BOTH_MODES, decibels, placement
 
 
 def remedy(warning):
-    key, value = re.search(r"-O (\S+)=(\S+)$", str(warning.message)).groups()
+    (flag,) = shlex.split(str(warning.message).rpartition(" -O ")[2])
+    key, _, value = flag.partition("=")
     return {key: value}
 
 
@@ -81,3 +82,64 @@ def test_an_offset_that_all_scores_share_does_not_hide_their_error(model):
     with pytest.warns(xdl.XdlWarning, match="first bad layer is 'scores'"):
         session = model.session("AM68A", feeds)
     assert decibels(model.oracle()(feed)[y], session.run(feed)[y]) > 40
+
+
+def test_a_remedy_can_be_pasted_into_a_shell(model):
+    name = "block/Relu6;block/add $1"
+    model.add("Log", model.input("x", (1, 8)), name=name)
+    with pytest.warns(xdl.XdlWarning) as caught:
+        model.session("AM68A", model.feeds())
+    assert remedy(caught[0]) == {"deny_list:layer_name": name}
+
+
+def lossy_stages(model, count):
+    """Each stage is a partition, in which one large constant leaves the signal about 17 dB."""
+    x, offset = model.input("x", (1, 256)), np.float32([70] + [0] * 255)
+    for _ in range(count):
+        rotation, _ = np.linalg.qr(model.weights(256, 256))
+        x = model.add("Sub", model.add("Add", x, offset), offset)
+        x = model.add("Tile", model.add("MatMul", x, rotation), [1, 1])
+    return x
+
+
+@pytest.mark.parametrize("ending", ["Softsign", "Softmax", "ArgMax"])
+def test_error_that_builds_up_over_partitions(model, ending):
+    model.add(ending, model.add("Neg", lossy_stages(model, 14)))
+    with pytest.warns(xdl.XdlWarning, match="far from.*Each partition passes alone") as caught:
+        session = model.session("AM68A", model.feeds())
+    assert len(caught) == 1
+    assert [backend for backend, _ in placement(session.plan)].count("tidl") >= 14
+    assert not model.session("AM68A", model.feeds(), {"max_num_subgraphs": 2}).plan.warnings
+
+
+def test_error_that_the_cpu_amplifies(model):
+    x = model.input("x", (1, 64))
+    model.add("Reciprocal", model.add("Add", model.add("Abs", x), 1e-4))
+    with pytest.warns(xdl.XdlWarning, match="Each partition passes alone"):
+        model.session("AM68A", model.feeds())
+
+
+def test_elements_that_are_selected_by_a_near_tie_are_not_compared(model):
+    scores = model.add("Tanh", model.add("Mul", model.input("x", (8, 512)), 3.0))
+    best = model.add("ArgMax", scores, axis=1, keepdims=0)
+    y = model.add("Gather", model.weights(512, 4), best)
+    feeds = model.feeds()
+    session = model.session("AM68A", feeds)
+    assert decibels(model.oracle()(feeds[0])[y], session.run(feeds[0])[y]) < 10
+    assert not session.plan.warnings
+
+
+@pytest.mark.parametrize("position", [0, 9])
+def test_one_huge_frame_does_not_hide_the_ruin_of_the_others(model, position):
+    model.conv(model.input("x", (1, 3, 8, 8)), 3, 4, name="first")
+    feeds = model.feeds()
+    feeds[position]["x"] *= 255
+    with pytest.warns(xdl.XdlWarning, match="first bad layer is 'first'"):
+        model.session("AM68A", feeds)
+
+
+def test_one_blank_frame_is_no_alarm(model):
+    model.conv(model.input("x", (1, 3, 8, 8)), 3, 4)
+    feeds = model.feeds()
+    feeds[0]["x"] *= 1e-6
+    assert not model.session("AM68A", feeds).plan.warnings

@@ -35,6 +35,11 @@ class Program:
                 executable = backend.compile(graph, target.context, frames)
                 self._steps.append(_Step(partition, executable, spent))
             partition._executable = executable
+        if calibration and feeds and feeds.frames_read and len(plan.partitions) > 1:
+            frames = PartitionFrames(calibration, plan.graph.inputs)
+            for name in dict.fromkeys(partition.backend for partition in offloaded):
+                with blame_backend(name, "verify the model"):
+                    target.backends[name].verify(plan.graph, frames, self._trace, target.context)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """Run on inputs that have been checked."""
@@ -42,11 +47,20 @@ class Program:
         values = dict(zip(graph.inputs, inputs, strict=True))
         for step in self._steps:
             step.run(values)
+            for value in step.spent:
+                del values[value]
         return {
             # An output that no node writes is an input or a constant, so it is copied.
             value.name: values[value] if value.producer else np.array(values.get(value, value.data))
             for value in graph.outputs
         }
+
+    def _trace(self, inputs: Sequence[Array]) -> dict[Value, Array]:
+        """Run, and keep every value that enters or leaves a partition."""
+        values = dict(zip(self.plan.graph.inputs, inputs, strict=True))
+        for step in self._steps:
+            step.run(values)
+        return values
 
 
 class _Step:
@@ -55,7 +69,7 @@ class _Step:
     def __init__(self, partition: Partition, executable: Executable, spent: list[Value]) -> None:
         self._partition = partition
         self._executable = executable
-        self._spent = spent
+        self.spent = spent
         self._turn = nullcontext() if executable.reentrant else threading.Lock()
 
     def run(self, values: dict[Value, Array]) -> None:
@@ -70,8 +84,6 @@ class _Step:
             raise
         except Exception as error:
             raise backend_failure(partition.backend, "run a partition", error) from error
-        for value in self._spent:
-            del values[value]
 
     def _run_guarded(self, inputs: list[Array]) -> list[Array]:
         # An accelerator's runtime often returns its own buffers, and the next run reuses them.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from xdl.ir import Graph, Node
+from xdl.ir import Graph, Node, Value
 from xdl.plugin.device import Device
 from xdl.plugin.operators import Array, Operator, Operators
 from xdl.plugin.options import Option
@@ -177,3 +177,16 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         """Compile one partition. The graph is the backend's own copy, to edit as it likes."""
+
+    def verify(  # noqa: B027 (optional)
+        self,
+        model: Graph,
+        calibration: Frames,
+        run: Callable[[Sequence[Array]], Mapping[Value, Array]],
+        context: Context,
+    ) -> None:
+        """Check a calibrated model of several partitions as a whole, once all are compiled.
+
+        The frames are the model's inputs. `run` takes one, and returns every value that enters or
+        leaves a partition, as the session computes it. The graph must not be edited.
+        """

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from xdl.ir import Graph, Node
-from xdl.plugin import Backend, Context, Executable, Frames, Layer, Limits, Operator, Refusal
+from xdl.ir import Graph, Node, Value
+from xdl.plugin import Array, Backend, Context, Executable, Frames, Layer, Limits, Operator, Refusal
 from xdl_tidl import options as keys
 
 
@@ -50,3 +50,14 @@ class TidlBackend(Backend):
         from xdl_tidl.lowering import lower
 
         return emulate(lower(graph, context), context, calibration)
+
+    def verify(
+        self,
+        model: Graph,
+        calibration: Frames,
+        run: Callable[[Sequence[Array]], Mapping[Value, Array]],
+        context: Context,
+    ) -> None:
+        from xdl_tidl.fidelity import compare_model
+
+        compare_model(model, calibration, run, context)

@@ -9,11 +9,16 @@ from xdl.ir import Graph
 from xdl.plugin import Array, Context, Executable, Frames
 from xdl_tidl import fidelity, options
 from xdl_tidl.lowering import Network
-from xdl_tidl.quantization import Scheme, implied_ranges, is_complete, measure_ranges, quantize
+from xdl_tidl.quantization import (
+    Scheme,
+    implied_ranges,
+    is_complete,
+    measure_ranges,
+    quantize,
+    stated_ranges,
+)
 
 ADVISED_FRAMES = 10
-# A collapse shows on any frame, and each compared frame costs two runs.
-COMPARED_FRAMES = 4
 
 
 class Emulator(Executable):
@@ -33,20 +38,22 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Emulat
     if device.accelerator is None:
         raise ValueError(f"{device.name} has no accelerator to emulate")
     scheme = Scheme.of(context.options[options.SCALE_TYPE], device.accelerator)
-    ranges = implied_ranges(graph, context.operators)
     is_quantized = any(node.is_quantized for node in graph.nodes)
     is_kept = scheme.keeps_parameters and is_quantized
+    is_unchanged = is_kept and is_complete(stated_ranges(graph, context.operators), graph)
     count, sample = 0, []
-    if frames is not None and not (is_kept and is_complete(ranges, graph)):
+    if frames is None or is_unchanged:
+        ranges = implied_ranges(graph, context.operators)
+    else:
         count = _frames_to_use(frames, context)
         steps = context.progress(itertools.islice(frames, count), "Calibrating", count)
         ranges = measure_ranges(graph, steps, context)
-        sample = list(itertools.islice(frames, min(count, COMPARED_FRAMES)))
+        sample = list(itertools.islice(frames, min(count, fidelity.COMPARED_FRAMES)))
     builder = quantize(graph, ranges, scheme, context.operators)
     quantized = builder.graph(graph.outputs)
     details = {"quantization": str(scheme), "ranges": _origin(count, is_quantized, is_kept)}
     fidelity.check_ranges(graph, ranges, context)
-    if count or not is_kept:
+    if not is_unchanged:
         data = "the calibration data" if count else "random inputs"
         sample = sample or [fidelity.random_frame(graph, ranges)]
         if summary := fidelity.compare(network, builder, sample, data, context):

@@ -9,6 +9,7 @@ from xdl_tidl.quantization.ranges import (
     is_complete,
     measure_ranges,
     range_of,
+    stated_ranges,
 )
 from xdl_tidl.quantization.scheme import Scheme
 
@@ -22,4 +23,5 @@ __all__ = [
     "measure_ranges",
     "quantize",
     "range_of",
+    "stated_ranges",
 ]

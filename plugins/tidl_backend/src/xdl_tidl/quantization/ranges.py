@@ -9,7 +9,7 @@ import numpy as np
 
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array, Context, Operators
-from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real
+from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real, variables
 
 # Operators whose results lie between their inputs' extremes, or are zero.
 _BOUNDED_BY_INPUTS = frozenset(
@@ -17,6 +17,12 @@ _BOUNDED_BY_INPUTS = frozenset(
     | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax", "ReduceMin"}
 )
 _SEVERAL_DATA_INPUTS = frozenset({"Concat", "Max", "Min"})
+# Operators whose extremes show when each input is swept over its range.
+_ELEMENTWISE = frozenset(
+    {"Add", "Sub", "Sum", "Mul", "Div", "Pow", "Neg", "Abs", "Floor", "Sqrt", "Exp", "Sin", "Cos"}
+    | {"LeakyRelu", "PRelu", "Elu", "HardSwish", "Mish"}
+)
+_MOST_SWEPT_INPUTS = 4
 
 
 class Range(NamedTuple):
@@ -86,8 +92,8 @@ def measure_ranges(graph: Graph, frames: Iterable[Sequence[Array]], context: Con
     return ranges
 
 
-def implied_ranges(graph: Graph, operators: Operators) -> Ranges:
-    """Return the ranges that a quantized model's scales imply. Other tensors are left out."""
+def stated_ranges(graph: Graph, operators: Operators) -> Ranges:
+    """Return the ranges that a model's scales give as well as data would. Others are left out."""
     ranges: Ranges = {}
     for value in graph.values():
         if value.quantization is not None and value.data is None:
@@ -99,16 +105,27 @@ def implied_ranges(graph: Graph, operators: Operators) -> Ranges:
     return ranges
 
 
+def implied_ranges(graph: Graph, operators: Operators) -> Ranges:
+    """Add looser bounds, for the elementwise nodes that quantizers leave in float."""
+    ranges = stated_ranges(graph, operators)
+    _imply_forwards(graph, ranges, operators, sweep=True)
+    return ranges
+
+
 def is_complete(ranges: Ranges, graph: Graph) -> bool:
     """Tell whether every real variable of a graph has a range."""
     return all(value in ranges for value in graph.values() if value.data is None and is_real(value))
 
 
-def _imply_forwards(graph: Graph, ranges: Ranges, operators: Operators) -> None:
+def _imply_forwards(
+    graph: Graph, ranges: Ranges, operators: Operators, sweep: bool = False
+) -> None:
     for node in graph.nodes:
         implied = _BOUNDED_ALWAYS.get(node.kind) or _implied_by_bytes(node)
         if implied is None and (operators[node.kind].moves_data or node.kind in _BOUNDED_BY_INPUTS):
             implied = _joined(_data_inputs(node), ranges)
+        if sweep and node.kind in _ELEMENTWISE and node.outputs[0] not in ranges:
+            implied = _swept(node, ranges, operators)
         for value in node.outputs:
             if implied is not None and is_real(value):
                 ranges.setdefault(value, implied.clip(*activation_bounds(node)))
@@ -128,6 +145,32 @@ def _imply_backwards(graph: Graph, ranges: Ranges, operators: Operators) -> None
         later = [result for node in value.consumers for result in node.outputs]
         if passes_on and (implied := _joined(later, ranges)) is not None:
             ranges[value] = implied
+
+
+def _swept(node: Node, ranges: Ranges, operators: Operators) -> Range | None:
+    """Return an elementwise node's range over all that its inputs can be, if that is bounded."""
+    inputs = variables(node)
+    if len(node.operands) > _MOST_SWEPT_INPUTS or not all(value in ranges for value in inputs):
+        return None
+    # A function of one variable may turn anywhere. Those of several have extremes at the corners.
+    steps = 256 if len(inputs) == 1 else 2
+    samples = [
+        np.append(np.linspace(*ranges[value], steps), 0)
+        if value.data is None
+        else _telling_numbers(as_real(value, value.data).ravel())
+        for value in node.operands
+    ]
+    with np.errstate(all="ignore"):
+        results = np.asarray(operators[node.kind](*np.meshgrid(*samples), **node.attributes))
+    if not np.isfinite(results).all():
+        return None
+    return Range(float(results.min(initial=0)), float(results.max(initial=0)))
+
+
+def _telling_numbers(numbers: Array) -> Array:
+    """Return the least and the greatest of each sign."""
+    sides = (side for side in (numbers[numbers < 0], numbers[numbers >= 0]) if side.size)
+    return np.array([end for side in sides for end in (side.min(), side.max())])
 
 
 def _data_inputs(node: Node) -> list[Value]:
