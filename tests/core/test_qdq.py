@@ -325,3 +325,14 @@ def test_a_quantized_input_says_how_to_quantize(tmp_path):
     assert len(layout_of(session.plan)) == 1
     with pytest.raises(xdl.InputError, match=r"scale 0\.0625 and zero point 3"):
         session.run({"x": normal(*SHAPE)})
+
+
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+def test_ranking_the_integers_leaves_them_quantized(tmp_path, op):
+    model = QdqBuilder()
+    y = model.add(op, model.add(Q, model.convolve(model.start()), *COARSE), axis=1)
+    path = model.save(tmp_path / "model.onnx")
+    session = xdl.Session(path)
+    assert kinds(session.plan) == [Q, "Conv", op]
+    feed = random_feed(session.inputs)
+    np.testing.assert_array_equal(session.run(feed)[y], run_literally(path, feed)[y])

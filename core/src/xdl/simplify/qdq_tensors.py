@@ -27,7 +27,9 @@ def attach_quantization(graph: Graph, operators: Operators) -> None:
             node.inputs = [Value.constant(integers.name, integers.data, stated)]
             node.attributes = {}
         elif integers not in visited:
-            family, conversions = _family(integers, operators)
+            family, boundary = _family(integers, operators)
+            # The greatest integer is the greatest real, so these readers mean the same on both.
+            conversions = {other for other in boundary if not _only_ranks(other, family)}
             visited |= family
             agree = all(
                 statements.get(other) == stated and _integer_side(other) in family
@@ -41,6 +43,12 @@ def attach_quantization(graph: Graph, operators: Operators) -> None:
                 for conversion in conversions:
                     conversion.inputs = conversion.inputs[:1]
                     conversion.attributes = {}
+
+
+def _only_ranks(node: Node, family: set[Value]) -> bool:
+    if node.kind not in ("ArgMax", "ArgMin") or node.outputs[0] in family:
+        return False
+    return node.input(0).static_dtype.itemsize <= 2
 
 
 def _integer_side(node: Node) -> Value:
