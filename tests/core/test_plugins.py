@@ -217,3 +217,48 @@ def test_backends_are_offered_each_node_in_order():
     assert refusals == [("first", "Exp", "Neg"), ("second", "Exp", "Abs, Neg")]
     plan = xdl.plan(graph, "second,first", plugins=[first, second])
     assert [backend for backend, _ in layout_of(plan)] == ["second", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("given", "line"),
+    [
+        ("mine/main.py", "from plugin_parts import twice"),
+        ("mine/main.py", "from .plugin_parts import twice"),
+        ("mine", "from .plugin_parts import twice"),
+        ("mine/__init__.py", "from .plugin_parts import twice"),
+    ],
+)
+def test_a_file_may_import_those_beside_it_and_a_folder_is_a_package(tmp_path, given, line):
+    (tmp_path / "mine").mkdir()
+    parts = "import xdl\ntwice = xdl.operator('Twice')(lambda x: 2 * x)"
+    for name, code in {"plugin_parts": parts, "main": line, "__init__": line}.items():
+        (tmp_path / "mine" / f"{name}.py").write_text(code)
+    search_path = list(sys.path)
+    assert result_of("Twice", plugins=[tmp_path / given]) == -6
+    assert sys.path == search_path
+
+
+def test_one_operator_through_two_plugins_is_no_clash_but_two_in_one_are():
+    twice = scaling("Twice", 2)
+    assert result_of("Twice", plugins=[twice, plugin(operators=twice)]) == -6
+    with pytest.raises(xdl.BackendError, match="provides 'Twice' twice"):
+        result_of("Twice", plugins=[plugin(operators=[twice, scaling("Twice", 2)])])
+
+
+def test_a_hook_that_is_no_function_or_is_misspelt():
+    with pytest.raises(xdl.UsageError, match="'xdl_devices' must be a function"):
+        Registry.discover([SimpleNamespace(xdl_operators=list, xdl_devices=[])])
+    with pytest.raises(xdl.UsageError, match=r"Did you mean 'xdl_backends'\? Mend"):
+        Registry.discover([SimpleNamespace(xdl_backend=list)])
+
+
+def test_a_faulty_preset_is_the_devices_fault():
+    def plan(preset, **arguments):
+        board = Device(name="Board", backend="cpu", preset=preset)
+        return xdl.plan(chain("Neg"), device="board", plugins=[board], **arguments)
+
+    (warning,) = plan({"cpu:kernel": "reference"}).warnings
+    assert "Did you mean 'cpu:kernels'?" in warning
+    with pytest.raises(xdl.BackendError, match="preset of Board: Option 'cpu:kernels'"):
+        plan({"cpu:kernels": "fast"})
+    assert not plan({"cpu:kernels": "fast"}, options={"cpu:kernels": "reference"}).warnings

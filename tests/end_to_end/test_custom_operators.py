@@ -1,5 +1,7 @@
 """A plugin's operator and its rewrite, in real ONNX and TFLite files, beside TIDL."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -237,3 +239,123 @@ def test_a_rule_that_returns_its_input_does_not_mean_its_contents():
     total = builder.add("Add", builder.input("x", (1,)), builder.add("Twice", [4.0]), name="y")
     twice = xdl.operator("Twice", shape=lambda x: x)(lambda x: 2 * x)
     assert xdl.Session(builder.graph(total), plugins=[twice]).run({"x": [1]})["y"].tolist() == [9]
+
+
+def single(*inputs, dtype="float32", shape=(1, 8), kind="Mine", declared=None):
+    """A graph of one node from 'x' to 'y'."""
+    builder = Builder()
+    y = builder.add(kind, builder.input("x", shape, dtype), *inputs, name="y")
+    y.dtype = declared
+    return builder.graph(y)
+
+
+def insists_on_positives(x):
+    assert (x > 0).all()
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "rule", "x"),
+    [
+        (lambda x: x[x > 1e4], None, np.float32([1, 2e4, 3e4])),
+        (lambda x: x[x == 7], None, np.int64([7, 1, 7])),
+        (lambda x: x[x < 1e4], lambda x: (None,), np.float32([1, 2e4, 3])),
+        (lambda x: np.int32([{2: 5, 3: 6}[key] for key in x]), None, np.int64([2, 3])),
+        (insists_on_positives, None, np.float32([1, 2])),
+    ],
+)
+def test_functions_of_which_samples_tell_little(function, rule, x):
+    operator = xdl.operator("Mine", shape=rule)(function)
+    session = xdl.Session(single(dtype=x.dtype, shape=x.shape), plugins=[operator])
+    np.testing.assert_array_equal(session.run({"x": x})["y"], function(x), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "rule", "problem"),
+    [
+        (lambda x: x[x < 1e4], None, "returns None, if the shape depends on the data"),
+        (lambda x: x[x > 0].astype(float), None, "returned float64"),
+        (lambda x: x[x > 0].astype(float), lambda x: None, "returned float64"),
+        (lambda x: "text", lambda x: None, "returned <U4"),
+        (lambda x: x, lambda x: (-1,), "with None for a size"),
+        (lambda x: sys.exit(0), None, "SystemExit"),
+        (lambda x: sys.exit(0), lambda x: x, "SystemExit"),
+    ],
+)
+def test_faults_that_depend_on_the_data_name_the_plugin(function, rule, problem):
+    graph = single(shape=(2,), declared=np.dtype("float32"))
+    plugins = [xdl.operator("Mine", shape=rule)(function)]
+    with pytest.raises(xdl.BackendError, match=f"lugin 'Mine'.*{problem}"):
+        xdl.Session(graph, plugins=plugins).run({"x": [1, 2e4]})
+
+
+def test_an_operator_without_inputs_may_have_a_bare_shape():
+    builder = Builder()
+    y = builder.add("Add", builder.input("x", (2,)), builder.add("Ramp", size=2), name="y")
+    ramp = xdl.operator("Ramp", shape=lambda size: (size,))(lambda size: np.arange(size, dtype="f"))
+    session = xdl.Session(builder.graph(y), plugins=[ramp])
+    assert session.run({"x": [1, 1]})["y"].tolist() == [1, 2]
+
+
+def test_a_failing_count_of_macs_names_the_plugin():
+    with pytest.raises(xdl.XdlError, match="Plugin 'Mine'"):
+        xdl.plan(single(), plugins=[xdl.operator("Mine", macs=lambda node: {}[0])(np.tanh)])
+
+
+def into(source, kind, name="expand"):
+    return xdl.rewrite(source, name=name)(lambda builder, x: builder.add(kind, x))
+
+
+TANHS = [xdl.operator(name)(np.tanh) for name in ("Mine", "Other")]
+
+
+def plan_with(*rewrites, kind="Mine", device="AM68A", operators=TANHS):
+    return xdl.plan(single(shape=SHAPE, kind=kind), "tidl", device, plugins=[*operators, *rewrites])
+
+
+def test_a_rewrite_may_use_what_another_of_its_name_rewrites():
+    plan = plan_with(into("Other", "Tanh"), into("Mine", "Other"))
+    assert [(node.kind, node.name) for node in plan.graph.nodes] == [("Tanh", "y")]
+    assert plan.offloads
+
+
+def test_rival_rewrites_are_an_error_for_those_who_use_the_operator():
+    rivals = [into("Mine", "Tanh"), into("Mine", "Tanh")]
+    assert plan_with(*rivals, kind="Tanh").offloads
+    with pytest.raises(xdl.BackendError, match="both provide 'expand'"):
+        plan_with(*rivals)
+
+
+@pytest.mark.parametrize(
+    ("rewrites", "device"),
+    [
+        ([into("Mine", "Other")], "AM68A"),
+        ([into("Mine", "Other"), into("Other", "Mine")], "AM68A"),
+        ([into("Mine", "Tanh")], "AM62"),
+    ],
+)
+def test_a_rewrite_that_offloads_nothing_leaves_the_operator_alone(rewrites, device):
+    plan = plan_with(*rewrites, device=device)
+    assert [node.kind for node in plan.graph.nodes] == ["Mine"]
+    assert not any("Rewrote" in note for note in plan.notes)
+
+
+def test_a_rewrite_finds_its_operator_by_the_models_name_or_says_which_to_write():
+    assert plan_with(into("acme:Mine", "Tanh"), kind="acme:Mine").offloads
+    operators = [xdl.operator("Mine", domain="acme")(np.tanh)]
+    (warning,) = plan_with(into("Mine", "Tanh"), kind="acme:Mine", operators=operators).warnings
+    assert "Write 'acme:Mine'" in warning
+
+
+def test_a_rewrite_that_is_right_on_part_of_the_domain():
+    assert not plan_with(into("Mine", "Tanh")).warnings
+    capped = xdl.operator("Mine")(lambda x: np.clip(x, 0, 255))
+    (warning,) = plan_with(into(capped, "Relu"), operators=[capped]).warnings
+    assert "inputs in the hundreds" in warning
+    for graph, function in (
+        (single(dtype="int32"), lambda x: np.minimum(x, 3)),
+        (single(shape=(1,)), lambda x: np.where(abs(x - 2) < 0.5, 0, x)),
+    ):
+        plugins = [xdl.operator("Mine")(function), into("Mine", "Identity")]
+        with pytest.raises(xdl.BackendError, match="differs from the operator's function"):
+            xdl.plan(graph, "tidl", plugins=plugins)

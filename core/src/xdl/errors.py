@@ -6,6 +6,9 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+FAULTS = (Exception, SystemExit)
+"""What is caught around a plugin's code, whose `sys.exit` must not end the program in silence."""
+
 
 class XdlError(Exception):
     """The base of every error that xdl raises on purpose."""
@@ -18,7 +21,7 @@ class XdlError(Exception):
         super().__init__(cause, remedy)
 
     def __str__(self) -> str:
-        text = f"{self.cause.rstrip('.')}. {self.remedy}" if self.remedy else self.cause
+        text = f"{sentence(self.cause)} {self.remedy}" if self.remedy else self.cause
         return printable(text)
 
 
@@ -51,21 +54,26 @@ def blame_backend(name: str, action: str) -> Iterator[None]:
         yield
     except XdlError:
         raise
-    except Exception as error:
+    except FAULTS as error:
         raise backend_failure(name, action, error) from error
 
 
-def backend_failure(name: str, action: str, error: Exception) -> BackendError:
+def backend_failure(name: str, action: str, error: BaseException) -> BackendError:
     """Describe an exception from a backend."""
-    cause = f"Backend '{name}' failed to {action}: {type(error).__name__}: {error}"
+    cause = f"Backend '{name}' failed to {action}: {summarise(error)}"
     if isinstance(error, MemoryError):
         return BackendError(cause, "Free some memory, or use smaller inputs.")
     return BackendError(cause, "Run with --debug, and report the traceback to its authors.")
 
 
+def sentence(text: str) -> str:
+    """End a text with one full stop, unless it is a question."""
+    return text if text.endswith("?") else f"{text.rstrip('.')}."
+
+
 def summarise(error: BaseException) -> str:
     """Write any exception on one line."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
 
 
 def printable(text: str) -> str:

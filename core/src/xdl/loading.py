@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
-from xdl.errors import ModelError, XdlError
+from xdl.errors import FAULTS, BackendError, ModelError, XdlError, summarise
 from xdl.ir import Graph
 from xdl.plugin.catalog import distribution_for
 from xdl.plugin.registry import Registry
@@ -36,24 +36,33 @@ def read_head(path: Path, what: str, error_type: type[XdlError]) -> bytes:
 def load(path: Path, registry: Registry) -> Graph:
     """Read a model file."""
     head = read_head(path, "model", ModelError)
+    faults = []
     for frontend in registry.frontends.values():
         try:
-            if frontend.recognises(path, head):
-                return frontend.load(path)
+            if not frontend.recognises(path, head):
+                continue
+        except FAULTS as error:
+            # The file may well be another frontend's.
+            faults.append(f" Frontend '{frontend.name}' failed to look at it: {summarise(error)}.")
+            continue
+        try:
+            return frontend.load(path)
         except XdlError:
             raise
-        except Exception as error:
+        except FAULTS as error:
             # Parsers meet damaged files with every kind of exception.
-            cause = f"Cannot read '{path}' as {frontend.name}: {type(error).__name__}: {error}"
+            cause = f"Cannot read '{path}' as {frontend.name}: {summarise(error)}"
             raise ModelError(cause, "It may be truncated or damaged: copy it again.") from error
     suffix = path.suffix.lstrip(".").lower()
+    registry.check_unambiguous("frontends", suffix)
     distribution = distribution_for("frontend", suffix)
     if distribution and suffix not in registry.frontends:
         remedy = registry.advice_to_install(distribution)
     else:
         formats = ", ".join(registry.frontends) or "none"
         remedy = f"Give a model in an installed format: {formats}.{registry.failures()}"
-    raise ModelError(f"No frontend recognises the contents of '{path}'", remedy)
+    error_type = BackendError if distribution and registry.is_broken(distribution) else ModelError
+    raise error_type(f"No frontend recognises the contents of '{path}'", remedy + "".join(faults))
 
 
 def validate(graph: Graph, registry: Registry) -> None:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from xdl import partitioner
-from xdl.errors import InputError, UsageError, blame_backend
+from xdl.errors import FAULTS, InputError, UsageError, blame_backend
 from xdl.feeds import Shapes, assume_batch_of_one, bind_shapes
-from xdl.ir import Graph, Node, format_shape
+from xdl.ir import Graph, Node, Source, format_shape
 from xdl.loading import load, validate
 from xdl.partitioner import CPU, Group, Unit
 from xdl.plans import Partition, Plan
 from xdl.plugin import Backend, Context, Refusal
+from xdl.plugin.evaluation import failure
 from xdl.plugin.registry import Registry
 from xdl.simplify import fuse, simplify
 from xdl.simplify.rewriting import apply_rewrites
@@ -73,10 +75,15 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     sources = dict.fromkeys(source for node in graph.nodes for source in node.sources)
     simplify(graph, context.operators)
     placement, refusals = _place(graph, target)
-    if target.accelerators and context.options[REWRITES.name]:
-        refused = [node for node in graph.nodes if placement[node] == CPU]
-        if apply_rewrites(graph, refused, target.rewrites, context):
-            simplify(graph, context.operators)
+    if target.accelerators and target.rewrites and context.options[REWRITES.name]:
+        # A rehearsal shows which nodes gain. The others keep their own function on the CPU.
+        rehearsal = graph.copy()
+        verdicts = dict(zip(rehearsal.nodes, placement.values(), strict=True))
+        _, after = _rewrite(rehearsal, verdicts, sources, target)
+        if gains := {node.source for node in after if node.rewrite and after[node] != CPU}:
+            for (op, name), count in _rewrite(graph, placement, gains, target)[0].items():
+                basis = "which agrees with its function on samples"
+                context.note(f"Rewrote {count} {op} by '{name}', {basis}.")
             placement, refusals = _place(graph, target)
     fuse(graph, placement)
     macs = {node: _count_macs(node, context) for node in graph.nodes}
@@ -95,6 +102,24 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     removed = [source.name for source in sources if source not in placed]
     device = context.device.name if context.device else None
     return Plan(device, partitions, refusals, context.notes, context.warnings, graph, removed)
+
+
+def _rewrite(
+    graph: Graph, placement: Mapping[Node, str], sources: Collection[Source], target: Target
+) -> tuple[Counter[tuple[str, str]], Mapping[Node, str]]:
+    """Rewrite the refused nodes of these sources. Return the counts, and the new placement."""
+    counts: Counter[tuple[str, str]] = Counter()
+    # One rewrite may use what another rewrites. A pass for each is enough, and ends any circle.
+    for _ in target.rewrites:
+        refused = [
+            node for node in graph.nodes if placement[node] == CPU and node.source in sources
+        ]
+        if not (applied := apply_rewrites(graph, refused, target.rewrites, target.context)):
+            break
+        counts += applied
+        simplify(graph, target.context.operators)
+        placement, _refusals = _place(graph, target)
+    return counts, placement
 
 
 def _place(graph: Graph, target: Target) -> tuple[dict[Node, str], list[Refusal]]:
@@ -126,7 +151,7 @@ def _refuse_outright(node: Node, backend: Backend) -> list[Refusal]:
         return []
     value = next(value for value in (*node.operands, *node.outputs) if not value.is_static)
     observed = f"the shape of '{value.name}' depends on the data"
-    fix = "Export the model with fixed shapes, or leave this part on the CPU."
+    fix = "Export the model with fixed shapes, give a custom operator a shape rule, or leave it."
     return [Refusal.of(node, "static-shapes", observed, "shapes known before the run", fix)]
 
 
@@ -163,5 +188,8 @@ def _enforce_limits(
 
 
 def _count_macs(node: Node, context: Context) -> int:
-    count = context.operators[node.kind].macs
-    return count(node) if count and node.is_static else 0
+    operator = context.operators[node.kind]
+    try:
+        return int(operator.macs(node)) if operator.macs and node.is_static else 0
+    except FAULTS as error:
+        raise failure(node, operator, error) from error

@@ -30,8 +30,8 @@ class Session:
 
     Args:
         model: A file in any format that a plugin reads, or an `xdl.ir.Graph`.
-        backend: The backend to offer nodes to; the CPU takes the rest. The default is the
-            device's backend, or "cpu" without a device.
+        backend: The backend to offer nodes to, or several in order: "a,b". The CPU takes the rest.
+            The default is the device's backend, or "cpu" without a device.
         device: A SoC's name or alias, in any case.
         calibration: Feeds that show typical inputs. A backend that quantizes needs them.
         shapes: Sizes for the inputs that the model leaves open.

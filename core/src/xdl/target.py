@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from xdl.errors import UsageError, blame_backend
+from xdl.errors import BackendError, UsageError, blame_backend, nearest
 from xdl.ir import Graph
 from xdl.partitioner import CPU
 from xdl.plugin import Backend, Context, Device, Executable, Option, Rewrite
@@ -67,6 +67,8 @@ def choose_target(
         progress=progress or no_progress,
         notes=notes,
     )
+    if chosen_device is not None:
+        _check_preset(registry, chosen_device, context)
     return Target(backends, context, list(registry.rewrites.values()))
 
 
@@ -113,9 +115,22 @@ def _choose_options(
             if option.name in (given or {}) and option.name not in declared:
                 cause = f"Option '{option.name}' is for the backend '{backend.name}'"
                 raise UsageError(cause, "Choose that backend, or leave the option out.")
-    preset = device.preset if device else {}
-    defaults = {name: value for name, value in preset.items() if name in declared}
-    return resolve_options(declared.values(), {**defaults, **(given or {})})
+    values = resolve_options(declared.values(), given or {})
+    for name in device.preset if device else ():
+        if device and name in declared and name not in (given or {}):
+            try:
+                values[name] = resolve_options([declared[name]], {name: device.preset[name]})[name]
+            except UsageError as error:
+                cause = f"In the preset of {device.name}: {error.cause}"
+                raise BackendError(cause, error.remedy) from error
+    return values
+
+
+def _check_preset(registry: Registry, device: Device, context: Context) -> None:
+    known = {option.name for backend in registry.backends.values() for option in backend.options}
+    for name in sorted(device.preset.keys() - known - {REWRITES.name}):
+        advice = nearest(name, known).strip() or "See 'xdl plugins --options'."
+        context.warn(f"{device.name} presets '{name}', which is no backend's option. {advice}")
 
 
 def _choose_threads(threads: int | None) -> int:

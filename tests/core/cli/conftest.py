@@ -1,11 +1,15 @@
 import json
 import shutil
+import sys
+from importlib.metadata import EntryPoint
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.resources import ROOT
 from xdl.cli import main
+from xdl.plugin import discovery
 
 
 class CommandLine:
@@ -59,3 +63,16 @@ def echo(tmp_path):
         model.save(tmp_path / "echo.onnx", *(f"{name}_out" for name in shapes))
 
     return write
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Adds a plugin with these hooks, as if it were installed."""
+    installed = discovery.installed_entry_points()
+
+    def add(**hooks):
+        monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(**hooks))
+        entry_points = [*installed, EntryPoint("mine", "mine", "xdl")]
+        monkeypatch.setattr(discovery, "installed_entry_points", lambda: entry_points)
+
+    return add

@@ -6,7 +6,6 @@ import json
 import os
 import subprocess
 import sys
-from importlib.metadata import EntryPoint
 from types import SimpleNamespace
 
 import click
@@ -15,22 +14,9 @@ import pytest
 
 from tests.support.onnx_models import OnnxBuilder
 from xdl.cli import bench
-from xdl.plugin import Backend, Device, Diagnostic, Reader, discovery
+from xdl.plugin import Backend, Device, Diagnostic, Reader
 
 SOCS = ["AM62", "AM62A", "AM67A", "AM68A", "AM69A", "TDA4VM"]
-
-
-@pytest.fixture
-def install(monkeypatch):
-    """Adds a plugin with these hooks, as if it were installed."""
-    installed = discovery.installed_entry_points()
-
-    def add(**hooks):
-        monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(**hooks))
-        entry_points = [*installed, EntryPoint("mine", "mine", "xdl")]
-        monkeypatch.setattr(discovery, "installed_entry_points", lambda: entry_points)
-
-    return add
 
 
 def test_check_means_tidl_and_has_the_promised_keys(cli):
@@ -94,7 +80,7 @@ def test_plugins_shows_a_broken_one_beside_the_rest(cli, install):
     assert "ZeroDivisionError" in plugins["mine"]["error"]
     assert plugins["onnx"]["provides"] == {"frontends": ["onnx"], "diagnostics": ["onnx"]}
     assert "BROKEN" in cli.text("plugins")
-    assert "deny_list:layer_name" in cli.text("plugins --options")
+    assert {"deny_list:layer_name", "rewrites"} <= set(cli.text("plugins --options").split())
 
 
 def test_a_plugin_adds_a_command(cli, install):

@@ -34,7 +34,7 @@ _EVERYWHERE = [
         metavar="FILE.py",
         multiple=True,
         expose_value=False,
-        help="Load a plugin from a file.",
+        help="Load a plugin from a file or a package folder.",
     ),
     click.Option(
         ["--no-plugin"],
@@ -50,21 +50,29 @@ _EVERYWHERE = [
 _INTERRUPTED = 130
 
 
+def _quiet() -> contextlib.AbstractContextManager[object]:
+    """What a plugin prints while it loads must not spoil a JSON document."""
+    return contextlib.redirect_stdout(sys.stderr)
+
+
 class _Commands(click.Group):
     """The built-in commands, then the plugins'. The context's `obj` is the registry."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(dict.fromkeys([*self.commands, *ctx.obj.commands]))
+        with _quiet():
+            return list(dict.fromkeys([*self.commands, *ctx.obj.commands]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        found = self.commands.get(cmd_name) or ctx.obj.commands.get(cmd_name)
+        with _quiet():
+            found = self.commands.get(cmd_name) or ctx.obj.commands.get(cmd_name)
+            readers = ctx.obj.readers.values() if found in (run.run, bench.bench) else ()
+            reader_flags = [flag for reader in readers for flag in reader.flags()]
         if found is None:
+            ctx.obj.check_unambiguous("commands", cmd_name)
             names = self.list_commands(ctx)
             remedy = f"{nearest(cmd_name, names)}The commands are: {', '.join(names)}."
             raise UsageError(f"Unknown command '{cmd_name}'", remedy + ctx.obj.failures())
         command = copy.copy(found)
-        readers = ctx.obj.readers.values() if found in (run.run, bench.bench) else ()
-        reader_flags = [flag for reader in readers for flag in reader.flags()]
         command.params = [*found.params, *reader_flags, *_EVERYWHERE]
         return command
 
@@ -86,8 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # What a plugin prints while it loads must not spoil a JSON document.
-        with contextlib.redirect_stdout(sys.stderr):
+        with _quiet():
             registry = Registry.discover(list(_plugin_requests(arguments)))
         status = _xdl.main(arguments, "xdl", standalone_mode=False, obj=registry)
     except (click.Abort, KeyboardInterrupt):

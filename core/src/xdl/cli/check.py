@@ -10,6 +10,7 @@ import click
 from xdl.cli import flags
 from xdl.cli.console import Document, reporting, show_table
 from xdl.cli.placement import describe_plan, share_offloaded, show_plan
+from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
 from xdl.partitioner import CPU
 from xdl.planner import open_model, plan
@@ -51,8 +52,12 @@ def check(
     if not registry.devices:
         raise UsageError("No device is installed", "Install an xdl-device-* distribution.")
     graph = open_model(model, registry)
-    reports = [
-        describe_plan(plan(graph, backend, name, **given)) for name in sorted(registry.devices)
-    ]
-    warnings = [warning for report in reports for warning in report["warnings"]]
+    choices = [(backend, name) for name in sorted(registry.devices)]
+    targets, errors = choose_targets(registry, choices, given["options"])
+    if not targets:
+        raise errors[0][1]
+    names = [target.context.device.name for target in targets if target.context.device]
+    reports = [describe_plan(plan(graph, backend, name, **given)) for name in names]
+    warnings = [f"Left out {stopped}: {error}" for stopped, error in errors]
+    warnings += [warning for report in reports for warning in report["warnings"]]
     return {"model": str(model), "devices": reports, "warnings": warnings}

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from xdl.cli.console import Document, reporting, show_table
+from xdl.errors import FAULTS, summarise
+from xdl.plugin import Device
 from xdl.plugin.registry import Registry
 
 
@@ -21,6 +25,13 @@ def _as_text(fact: object) -> str:
     return ", ".join(map(str, fact)) if isinstance(fact, list) else str(fact)
 
 
+def _facts(device: Device) -> dict[str, Any]:
+    try:
+        return dict(device.facts())
+    except FAULTS as error:
+        return {"BROKEN": f"its facts() failed: {summarise(error)}"}
+
+
 @click.command()
 @reporting(_show)
 @click.pass_obj
@@ -31,7 +42,7 @@ def devices(registry: Registry) -> Document:
             "name": name,
             "backend": device.backend,
             "aliases": device.aliases,
-            "facts": device.facts(),
+            "facts": _facts(device),
         }
         for name, device in sorted(registry.devices.items())
     ]

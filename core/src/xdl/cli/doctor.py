@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import click
 
 from xdl.cli.console import Document, reporting, show_table
-from xdl.errors import BackendError, XdlError, summarise
+from xdl.cli.targets import choose_targets
+from xdl.errors import FAULTS, BackendError, XdlError, nearest, summarise
 from xdl.partitioner import CPU
 from xdl.plugin import Diagnostic, Finding
 from xdl.plugin.manager import SWITCH_OFF_VARIABLE, switched_off_by_environment
 from xdl.plugin.registry import Registry
-from xdl.target import choose_target
 
 
 def _show(document: Document) -> None:
@@ -34,15 +34,16 @@ def _plugin_findings(registry: Registry) -> Iterator[Finding]:
     yield Finding("ok", f"{len(working)} loaded: {', '.join(working) or 'none'}")
     for plugin in plugins:
         if plugin.error:
-            remedy = (
-                f"Upgrade or uninstall {plugin.distribution or plugin.module}, or switch it off "
-                f"with {SWITCH_OFF_VARIABLE}={plugin.name}."
-            )
-            yield Finding("failure", f"'{plugin.name}' is broken: {plugin.error}", remedy)
+            yield Finding("failure", f"'{plugin.name}' is broken: {plugin.error}", plugin.remedy)
         elif plugin.switched_off:
             yield Finding("ok", f"'{plugin.name}' is switched off")
     for clash in registry.clashes.values():
         yield Finding("failure", clash.cause, clash.remedy)
+    built_in = getattr(click.get_current_context().find_root().command, "commands", {})
+    for name in sorted(registry.commands.keys() & built_in):
+        owners = [plugin.name for plugin in plugins if name in plugin.provides.get("commands", ())]
+        message = f"xdl and plugin '{owners[0]}' both have a command '{name}'"
+        yield Finding("failure", message, "Rename the plugin's, which cannot be reached.")
     known = {name for plugin in plugins for name in (plugin.name, plugin.distribution)}
     for name in switched_off_by_environment():
         if name not in known:
@@ -58,19 +59,22 @@ def _target_findings(registry: Registry) -> Iterator[Finding]:
             registry.advice_to_install("xdl-onnx-frontend"),
         )
     # Without the CPU every device would repeat its error.
-    for device in (None, *registry.devices) if CPU in registry.backends else (None,):
-        try:
-            choose_target(registry, None, device, None)
-        except XdlError as error:
-            yield Finding(
-                "failure", f"Cannot run on {device or 'the CPU'}: {error.cause}", error.remedy
-            )
+    devices = list(registry.devices) if CPU in registry.backends else []
+    targets, errors = choose_targets(registry, [(None, name) for name in (None, *devices)])
+    for names, error in errors:
+        yield Finding("failure", f"Cannot run on {names}: {error.cause}", error.remedy)
+    for target in targets:
+        for message in target.context.warnings:
+            yield Finding("warning", message, "Correct the device's preset.")
     for rewrite in registry.rewrites.values():
-        if rewrite.kind not in registry.operators:
+        if not {rewrite.kind, rewrite.kind.rpartition(":")[2]} & registry.operators.keys():
             message = (
                 f"The rewrite '{rewrite.name}' is for '{rewrite.kind}', which no plugin provides"
             )
-            yield Finding("warning", message, "Install that operator, or correct the name.")
+            advice = nearest(rewrite.kind, registry.operators)
+            yield Finding(
+                "warning", message, f"{advice}Install that operator, or correct the name."
+            )
 
 
 def _run(diagnostic: Diagnostic) -> Finding:
@@ -78,7 +82,7 @@ def _run(diagnostic: Diagnostic) -> Finding:
         finding = diagnostic.check()
     except XdlError as error:
         return Finding("failure", error.cause, error.remedy)
-    except Exception as error:
+    except FAULTS as error:
         return Finding("failure", summarise(error), "Install the plugin behind this check again.")
     if not isinstance(finding, Finding):
         return Finding("failure", f"The check returned {finding!r}", "Return a Finding from it.")

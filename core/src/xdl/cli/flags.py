@@ -41,7 +41,7 @@ def planning(command: Command) -> Command:
     """Add the model, and the flags that decide its plan. `--sdk` arrives among the `options`."""
 
     @click.argument("model", type=PATH)
-    @click.option("--backend", metavar="NAME", help="Offer nodes to this; the CPU takes the rest.")
+    @click.option("--backend", metavar="A[,B]", help="Offer nodes to these in order, then the CPU.")
     @click.option("--device", metavar="SOC", help="The SoC. It implies its backend.")
     @click.option("--sdk", metavar="VERSION", help="The version of the SoC's SDK.")
     @click.option(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import click
 
 from xdl.cli.console import Document, reporting, show_table
-from xdl.errors import UsageError, XdlError, blame_backend, nearest
+from xdl.cli.targets import choose_targets
+from xdl.errors import FAULTS, UsageError, backend_failure, nearest
 from xdl.partitioner import CPU
 from xdl.plugin import Backend, Context, Operator
 from xdl.plugin.registry import Registry
@@ -28,26 +27,21 @@ def _show(document: Document) -> None:
     print("\nBoth depend on a node's shapes and attributes too: see 'xdl check' and 'xdl run'.")
 
 
-def _settings(registry: Registry, problems: list[str]) -> Iterator[tuple[Backend, Context]]:
-    """Yield each device with its backend, and each backend that serves no device."""
+def _choices(registry: Registry) -> list[tuple[str | None, str | None]]:
+    """Return each device, and each backend that serves no device."""
     served = {device.backend for device in registry.devices.values()}
-    choices: list[tuple[str | None, str | None]] = [
-        (None, name) for name in sorted(registry.devices)
-    ]
-    choices += [(name, None) for name in registry.backends if name not in served]
-    for backend, device in choices:
-        try:
-            target = choose_target(registry, backend, device, None)
-        except XdlError as error:
-            problems.append(f"'{backend or device}' is left out: {error}")
-            continue
-        for accelerator in target.accelerators:
-            yield accelerator, target.context
+    unserved = [(name, None) for name in registry.backends if name not in served]
+    return [*((None, name) for name in sorted(registry.devices)), *unserved]
 
 
-def _accelerates(backend: Backend, operator: Operator, context: Context) -> bool:
-    with blame_backend(backend.name, "list its operators"):
+def _accelerates(
+    backend: Backend, operator: Operator, context: Context, problems: list[str]
+) -> bool:
+    try:
         return bool(backend.accelerates(operator, context))
+    except FAULTS as error:
+        problems.append(str(backend_failure(backend.name, "list its operators", error)))
+        return False
 
 
 @click.command()
@@ -60,15 +54,16 @@ def ops(registry: Registry, pattern: str) -> Document:
     PATTERN keeps those whose name or provider contains it.
     """
     cpu = choose_target(registry, CPU, None, None)
-    problems: list[str] = []
-    settings = list(_settings(registry, problems))
+    targets, errors = choose_targets(registry, _choices(registry))
+    problems = [f"Left out {names}: {error.cause}." for names, error in errors]
+    settings = [(backend, target.context) for target in targets for backend in target.accelerators]
     entries = []
     for kind, operator in sorted(registry.operators.items()):
         if pattern.lower() not in f"{kind}\n{operator.provider}".lower():
             continue
         offloads: dict[str, list[str]] = {}
         for backend, context in settings:
-            if _accelerates(backend, operator, context):
+            if _accelerates(backend, operator, context, problems):
                 offloads.setdefault(backend.name, []).extend(
                     [context.device.name] if context.device else []
                 )
@@ -76,7 +71,9 @@ def ops(registry: Registry, pattern: str) -> Document:
             {
                 "name": kind,
                 "provider": operator.provider,
-                "generated_kernel": _accelerates(cpu.backends[CPU], operator, cpu.context),
+                "generated_kernel": _accelerates(
+                    cpu.backends[CPU], operator, cpu.context, problems
+                ),
                 "offloads": offloads,
                 "rewrites": [each.name for each in registry.rewrites.values() if each.kind == kind],
             }

@@ -6,6 +6,7 @@ import click
 
 from xdl.cli.console import Document, reporting, show_table
 from xdl.plugin.registry import Registry
+from xdl.target import REWRITES
 
 _FIELDS = ("name", "distribution", "module", "error", "switched_off", "provides")
 _MOST_NAMES = 8
@@ -47,11 +48,12 @@ def plugins(registry: Registry, options: bool) -> Document:
     ]
     document: Document = {"plugins": found, "warnings": list(map(str, registry.clashes.values()))}
     if options:
+        declared = {name: backend.options for name, backend in registry.backends.items()}
         document["options"] = {
             name: [
                 {"name": option.name, "default": _as_typed(option.default), "help": option.help}
-                for option in backend.options
+                for option in listed
             ]
-            for name, backend in registry.backends.items()
+            for name, listed in {**declared, "xdl": [REWRITES]}.items()
         }
     return document

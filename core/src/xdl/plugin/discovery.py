@@ -15,7 +15,7 @@ from typing import Any
 
 import stevedore
 
-from xdl.errors import UsageError, summarise
+from xdl.errors import FAULTS, UsageError, summarise
 
 ENTRY_POINT_GROUP = "xdl"
 
@@ -51,26 +51,36 @@ def import_plugins(wanted: Collection[EntryPoint]) -> dict[EntryPoint, object]:
 
 
 def import_file(path: Path) -> ModuleType:
-    """Run a plugin's file as a module, once for each version of it."""
+    """Run a plugin's file, or a package's folder, as a module: once for each version of it."""
     try:
+        path = path / "__init__.py" if path.is_dir() else path
         source = path.read_bytes()
     except (OSError, ValueError) as error:
         cause = f"Cannot read the plugin '{path}': {getattr(error, 'strerror', None) or error}"
-        raise UsageError(cause, "Give the path of a .py file.") from error
+        raise UsageError(cause, "Give the path of a .py file or of a package.") from error
     # The file's own name could shadow a real module.
     name = f"xdl_plugin_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
     if name in sys.modules:
         return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
+    # As a script does, it may import the files beside it. Last on the path, they shadow nothing.
+    folder = str(path.resolve().parent)
+    module.__file__, module.__package__, module.__path__ = str(path), name, [folder]
+    search = str(path.resolve().parents[1]) if path.name == "__init__.py" else folder
+    is_added = search not in sys.path
+    if is_added:
+        sys.path.append(search)
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
+    except FAULTS as error:
         del sys.modules[name]
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f" at line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         cause = f"The plugin '{path}' failed{''.join(lines[-1:])}: {summarise(error)}"
         raise UsageError(cause, "Mend that file, or leave it out.") from error
+    finally:
+        if is_added and search in sys.path:
+            sys.path.remove(search)
     return module
 
 

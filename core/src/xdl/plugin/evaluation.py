@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from xdl.errors import BackendError, ModelError, XdlError, summarise
+from xdl.errors import FAULTS, BackendError, ModelError, XdlError, summarise
 from xdl.ir import Graph, Method, Node, Value, format_shape
 from xdl.plugin.operators import Array, Operator, Operators, TensorType
 
 REAL = np.dtype(np.float32)
+NOT_NUMBERS = "OSU"
 
 
 def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
@@ -24,7 +25,7 @@ def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> 
             results = compute(node, operator, inputs)
     except XdlError:
         raise
-    except Exception as error:
+    except FAULTS as error:
         raise failure(node, operator, error) from error
     _check_results(node, operator, results)
     return results
@@ -72,7 +73,7 @@ def keeps_integers(node: Node, operator: Operator) -> bool:
     )
 
 
-def failure(node: Node, operator: Operator, error: Exception) -> XdlError:
+def failure(node: Node, operator: Operator, error: BaseException) -> XdlError:
     """Describe an exception from an operator's code."""
     if isinstance(error, MemoryError):
         remedy = "Check the model's shapes, or use a smaller input."
@@ -122,26 +123,28 @@ def apply_rules(
 
 def _as_types(
     operator: Operator, returned: Any, inputs: Sequence[TensorType | None]
-) -> list[TensorType]:
-    """Read what a shape rule returned. A bare shape has the first input's type."""
+) -> list[TensorType] | None:
+    """Read what a shape rule returned. A bare shape has the first input's type, or float32."""
 
     def is_shape(item: Any) -> bool:
         is_list = isinstance(item, tuple | list)
-        return is_list and all(isinstance(size, int | np.integer) for size in item)
+        return is_list and all(isinstance(size, int | np.integer | None) for size in item)
 
     is_several = isinstance(returned, tuple | list) and not is_shape(returned)
+    dtype = inputs[0].dtype if inputs and inputs[0] is not None else REAL
     types = []
     for item in returned if is_several else [returned]:
         if isinstance(item, TensorType):
             # `lambda x: x` means the same type, not the same contents.
             is_input = item.data is not None and any(item is operand for operand in inputs)
             types.append(item.with_shape(item.shape) if is_input else item)
-        elif is_shape(item) and inputs and inputs[0] is not None:
-            types.append(inputs[0].with_shape(item))
+        elif is_shape(item) and min(filter(None, item), default=0) >= 0:
+            types.append(TensorType(tuple(item), dtype))
         else:
             rule = f"The shape rule of plugin '{operator.provider}' for {operator.name}"
-            raise BackendError(f"{rule} returned {item!r}", "Return a shape or a TensorType.")
-    return types
+            remedy = "Return a shape or a TensorType, with None for a size that depends on data."
+            raise BackendError(f"{rule} returned {item!r}", remedy)
+    return None if any(None in each.shape for each in types) else types
 
 
 def _check_signature(
@@ -225,15 +228,20 @@ def _check_results(node: Node, operator: Operator, results: Sequence[Array]) -> 
         problem = f"{len(results)} results where {len(node.outputs)} are due"
         raise wrong_result(node, operator, problem)
     for result, output in zip(results, node.outputs, strict=True):
-        is_other = (result.shape, result.dtype) != (output.shape, output.dtype)
-        if result.dtype.kind == "O" or (output.is_static and is_other):
+        if output.is_static:
+            is_other = (result.shape, result.dtype) != (output.shape, output.dtype)
+        else:
+            # The model's word is all there is to go by, but a standard operator knows better.
+            is_declared = operator.domain != "" and output.dtype is not None
+            is_other = is_declared and result.dtype != output.dtype
+        if is_other or result.dtype.kind in NOT_NUMBERS:
             raise wrong_result(node, operator, mismatch(result, output))
 
 
 def mismatch(result: Array | TensorType, due: Value) -> str:
     """Describe a result that is not what is due."""
     seen = f"{result.dtype} {format_shape(result.shape)}"
-    shape = "" if due.shape is None else f" {format_shape(due.shape)}"
+    shape = f" {format_shape(due.shape)}" if due.shape else ""
     return f"{seen} for '{due.name}' where {due.dtype or 'a tensor'}{shape} is due"
 
 
@@ -241,5 +249,8 @@ def wrong_result(node: Node, operator: Operator, problem: str) -> BackendError:
     """Blame the plugin for what its operator returned."""
     remedy = "Make the operator's function and its shape rule agree."
     if operator.shape is None:
-        remedy = "Mend the function, or give the operator a shape rule that says so."
+        remedy = (
+            "Mend the function, or give the operator a shape rule that says so: one that returns "
+            "None, if the shape depends on the data."
+        )
     return BackendError(f"Plugin '{operator.provider}' returned {problem}, on {node}", remedy)

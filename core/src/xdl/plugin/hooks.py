@@ -1,5 +1,7 @@
 """The hook specifications. A plugin is a module that implements some of them."""
 
+# mypy: disable-error-code="empty-body"
+
 from __future__ import annotations
 
 from collections.abc import Iterable
@@ -28,46 +30,38 @@ hookimpl = pluggy.HookimplMarker("xdl")
 @hookspec
 def xdl_frontends() -> Iterable[Frontend]:
     """Return readers of model formats."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_operators() -> Iterable[Operator]:
     """Return operators. The standard ones arrive this way too, from the CPU plugin."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_rewrites() -> Iterable[Rewrite]:
     """Return rewrites of operators into others, which a backend may take."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_diagnostics() -> Iterable[Diagnostic]:
     """Return checks for `xdl doctor`."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_backends() -> Iterable[Backend]:
     """Return backends, which judge nodes and compile partitions."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_devices() -> Iterable[Device]:
     """Return SoCs, as data."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_readers() -> Iterable[Reader]:
     """Return readers of input files, such as images, with the flags that steer them."""
-    raise NotImplementedError
 
 
 @hookspec
 def xdl_commands() -> Iterable[click.Command]:
     """Return subcommands of `xdl`."""
-    raise NotImplementedError

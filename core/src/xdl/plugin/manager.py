@@ -13,7 +13,7 @@ from typing import Any
 
 import pluggy
 
-from xdl.errors import UsageError, nearest, summarise
+from xdl.errors import FAULTS, UsageError, nearest, summarise
 from xdl.plugin import discovery, hooks
 from xdl.plugin.backend import Backend
 from xdl.plugin.device import Device
@@ -58,6 +58,14 @@ class Plugin:
         """The name that pip knows it by, if it is installed."""
         return self.entry_point.dist.name if self.entry_point and self.entry_point.dist else None
 
+    @property
+    def remedy(self) -> str:
+        """What to do about its error."""
+        return (
+            f"Upgrade or uninstall {self.distribution or self.module}, or switch it off "
+            f"with {SWITCH_OFF_VARIABLE}={self.name}."
+        )
+
 
 class Manager:
     """Loads the installed plugins, then the caller's own.
@@ -101,7 +109,9 @@ class Manager:
             [each for each in entry_points if not names[each] & unwanted]
         )
         for entry_point in entry_points:
-            plugin = self._enrol(entry_point.name, entry_point.value)
+            is_taken = entry_point.name in self.plugins
+            name = entry_point.dist.name if is_taken and entry_point.dist else entry_point.name
+            plugin = self._enrol(name, entry_point.value)
             plugin.entry_point = entry_point
             module = modules.get(entry_point)
             if entry_point not in modules:
@@ -113,7 +123,7 @@ class Manager:
 
     def _load_requested(self, request: object) -> None:
         if isinstance(request, str | os.PathLike):
-            name = Path(request).name
+            name = os.fspath(request) if Path(request).name in self.plugins else Path(request).name
             module: object = discovery.import_file(Path(request))
         else:
             name = getattr(request, "__name__", getattr(request, "name", type(request).__name__))
@@ -138,7 +148,7 @@ class Manager:
         try:
             _check_interface(module)
             self._pluggy.register(_hooks_of(module), plugin.name)
-        except Exception as error:
+        except FAULTS as error:
             plugin.error = str(error) if isinstance(error, _Unusable) else summarise(error)
             self._pluggy.unregister(name=plugin.name)
 
@@ -169,18 +179,19 @@ def _hooks_of(module: object) -> object:
     found: dict[str, Any] = {}
     for name in dir(module):
         is_marked = hasattr(inspect.getattr_static(module, name, None), "xdl_impl")
-        if is_marked or (name.startswith("xdl_") and callable(getattr(module, name))):
+        is_hook_like = name.startswith("xdl_") and callable(getattr(module, name))
+        if is_marked or is_hook_like or name in _HOOKS:
             member = getattr(module, name)
             if name not in _HOOKS:
                 raise _Unusable(f"'{name}' is not a hook. {nearest(name, _HOOKS)}".strip())
             try:
                 inspect.signature(member).bind()
             except TypeError as error:
-                raise _Unusable(f"'{name}' is called without arguments: {error}") from error
+                raise _Unusable(f"'{name}' must be a function of no arguments: {error}") from error
             found[name] = member
     implied = {f"xdl_{role}": items for role, items in _implied_items(module)}
     if not found and not implied:
-        raise _Unusable("it has no hooks, operators or rewrites")
+        raise _Unusable("it has no hooks, operators or rewrites (a SoC needs xdl_devices)")
     names = {*found, *implied}
     return SimpleNamespace(
         **{name: _hook(found.get(name, list), implied.get(name, [])) for name in names}
@@ -190,7 +201,8 @@ def _hooks_of(module: object) -> object:
 def _hook(function: Callable[[], Any], implied: list[Any]) -> Callable[[], list[Any]]:
     @hooks.hookimpl
     def provide() -> list[Any]:
-        returned = list(function() or ())
+        given = function() or ()
+        returned = list(given) if isinstance(given, Iterable) else [given]
         return returned + [item for item in implied if item not in returned]
 
     return provide

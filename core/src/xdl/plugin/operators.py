@@ -35,7 +35,8 @@ class TensorType:
         return TensorType(tuple(shape), self.dtype)
 
 
-ShapeRule = Callable[..., TensorType | Sequence[int] | Sequence[TensorType | Sequence[int]] | None]
+_Sizes = Sequence[int | None]
+ShapeRule = Callable[..., TensorType | _Sizes | Sequence[TensorType | _Sizes] | None]
 IntegerFunction = Callable[[Node, Sequence[Array | None]], Array | None]
 
 
@@ -54,7 +55,8 @@ class Operator:
     shape: ShapeRule | None = None
     """Validates, and returns the outputs' types, or None if they depend on the inputs' contents.
 
-    A bare shape has the first input's type. Without a rule, the core calls `function` on samples.
+    A bare shape has the first input's type, and a size of None depends on the contents too.
+    Without a rule, the core calls `function` on samples.
     """
     resolve: Callable[..., Mapping[str, Any]] | None = None
     """Called like `shape`, and before it: returns the attributes with defaults written out."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from xdl.errors import BackendError, UsageError, nearest, summarise
+from xdl.errors import FAULTS, BackendError, UsageError, nearest, sentence, summarise
 from xdl.ir import CUSTOM_DOMAIN, Node
 from xdl.plugin.backend import Backend
 from xdl.plugin.catalog import distribution_for
@@ -16,6 +16,7 @@ from xdl.plugin.diagnostics import Diagnostic
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.manager import ROLES, Manager
 from xdl.plugin.operators import Operator
+from xdl.plugin.options import Option
 from xdl.plugin.reader import Reader
 from xdl.plugin.rewrites import Rewrite
 
@@ -101,10 +102,16 @@ class Registry:
 
     def serves(self, node: Node) -> bool:
         """Tell whether a node has an operator: of its domain, or else one that suits by name."""
-        if node.kind in self.operators:
-            return True
-        self._check_unambiguous("operators", node.kind)
-        self._check_unambiguous("operators", node.op)
+        if node.kind not in self.operators:
+            self._serve_by_name(node)
+        operator = self.operators.get(node.kind)
+        if operator and self.clashes:
+            self.check_unambiguous("rewrites", operator.kind)
+        return operator is not None
+
+    def _serve_by_name(self, node: Node) -> None:
+        self.check_unambiguous("operators", node.kind)
+        self.check_unambiguous("operators", node.op)
         namesakes = {
             operator
             for operator in self.operators.values()
@@ -115,19 +122,22 @@ class Registry:
             raise _clash("operators", node.op, sorted(operator.provider for operator in namesakes))
         for operator in namesakes:
             self.operators[node.kind] = operator
-        return bool(namesakes)
 
     def failures(self) -> str:
         """Return sentences on the unusable plugins, to append to an error about a missing thing."""
         sentences = [f"{clash.cause}." for clash in self.clashes.values()]
         for plugin in self.plugins.values():
             if plugin.error:
-                sentences.append(
-                    f"Plugin '{plugin.name}' failed to load: {plugin.error.rstrip('.')}."
-                )
+                cause = f"Plugin '{plugin.name}' failed to load: {sentence(plugin.error)}"
+                sentences += [cause, plugin.remedy]
             elif plugin.switched_off:
                 sentences.append(f"Plugin '{plugin.name}' is switched off.")
         return "".join(f" {sentence}" for sentence in sentences)
+
+    def is_broken(self, distribution: str) -> bool:
+        """Tell whether a distribution is there but fails, which is no fault of the request."""
+        failed = (plugin for plugin in self.plugins.values() if plugin.error)
+        return any(plugin.distribution == distribution for plugin in failed)
 
     def advice_to_install(self, distribution: str) -> str:
         """Say how to get one of the project's own distributions to work."""
@@ -135,62 +145,71 @@ class Registry:
             return f"It comes from {distribution}.{self.failures()}"
         return f"Install {distribution}, from xdl's source tree or wheels.{self.failures()}"
 
-    def _check_unambiguous(self, role: str, name: str) -> None:
+    def check_unambiguous(self, role: str, name: str) -> None:
+        """Raise the clash over a name, if there is one."""
         if (role, name.lower()) in self.clashes:
             raise self.clashes[role, name.lower()]
 
     def _find(self, role: str, name: str, installed: Mapping[str, Named]) -> Named:
         wanted = str(name).strip()
-        self._check_unambiguous(f"{role}s", wanted)
+        self.check_unambiguous(f"{role}s", wanted)
         by_alias = {alias: item for item in installed.values() for alias in _names(item)}
         rivals = [item for alias, item in by_alias.items() if alias.lower() == wanted.lower()]
         if rivals:
             return max(rivals, key=_precedence)
         if distribution := distribution_for(role, wanted):
-            raise UsageError(
-                f"The {role} '{name}' is not available", self.advice_to_install(distribution)
-            )
+            error_type = BackendError if self.is_broken(distribution) else UsageError
+            cause = f"The {role} '{name}' is not available"
+            raise error_type(cause, self.advice_to_install(distribution))
         remedy = f"{nearest(wanted, by_alias)}Installed: {', '.join(installed) or 'none'}."
         raise UsageError(f"Unknown {role} '{name}'", remedy + self.failures())
 
     def _provided(self, role: str) -> Iterator[tuple[str, Any]]:
-        """Yield each item of a role, with its plugin's name."""
+        """Yield each item of a role, with its plugin's name. One that two share comes once."""
+        seen: dict[int, object] = {}
         for plugin, hook in self._manager.implementations(role):
             try:
                 items = [_checked(role, item) for item in hook()]
                 plugin.provides[role] = [_names(item)[0] for item in items]
-            except (Exception, SystemExit) as error:
+            except FAULTS as error:
                 plugin.error = f"xdl_{role}: {summarise(error)}"
                 if plugin.requested:
                     cause = f"Plugin '{plugin.name}' failed in {plugin.error}"
                     raise BackendError(cause, "Mend that hook, or leave it out.") from error
                 continue
             for item in items:
+                if id(item) in seen:
+                    continue
+                seen[id(item)] = item
                 if isinstance(item, Operator | Rewrite):
                     item = dataclasses.replace(item, provider=plugin.name)
                 yield plugin.name, item
 
     def _collect(self, role: str) -> dict[str, Any]:
         provided = list(self._provided(role))
-        claims: dict[str, list[tuple[str, Any]]] = {}
+        claims: dict[str, dict[int, tuple[str, str, Any]]] = {}
         for plugin, item in provided:
-            for name in dict.fromkeys(_fold_case(role, name) for name in _names(item)):
-                claims.setdefault(name, []).append((plugin, item))
+            for name in _names(item):
+                claims.setdefault(_claim(item, name), {})[id(item)] = plugin, name, item
         owners = {}
-        for name, rivals in claims.items():
-            best = max(_precedence(item) for _, item in rivals)
-            winners = [(plugin, item) for plugin, item in rivals if _precedence(item) == best]
+        for claim, rivals in claims.items():
+            best = max(_precedence(item) for *_, item in rivals.values())
+            winners = [rival for rival in rivals.values() if _precedence(rival[2]) == best]
+            _, name, item = winners[0]
             if len(winners) == 1:
-                owners[name] = winners[0][1]
+                owners[claim] = item
             else:
-                spelled = next(
-                    each for each in _names(winners[0][1]) if _fold_case(role, each) == name
+                # Nobody asks for a rewrite by its name, but by using its operator.
+                asked = item.kind if isinstance(item, Rewrite) else name
+                self.clashes[role, asked.lower()] = _clash(
+                    role, name, [each[0] for each in winners]
                 )
-                self.clashes[role, name.lower()] = _clash(
-                    role, spelled, [plugin for plugin, _ in winners]
-                )
-        named = ((_names(item)[0], item) for _, item in provided)
-        return {name: item for name, item in named if owners.get(_fold_case(role, name)) is item}
+        found = {}
+        for _, item in provided:
+            name = _names(item)[0]
+            if owners.get(claim := _claim(item, name)) is item:
+                found[claim if name in found else name] = item
+        return found
 
 
 def _names(item: Any) -> list[str]:
@@ -198,8 +217,11 @@ def _names(item: Any) -> list[str]:
     return [item.kind] if isinstance(item, Operator) else [item.name, *getattr(item, "aliases", ())]
 
 
-def _fold_case(role: str, name: str) -> str:
-    return name.lower() if role in ("backends", "devices") else name
+def _claim(item: object, name: str) -> str:
+    """Return what no rival may share. Rewrites of different operators may be named alike."""
+    if isinstance(item, Rewrite):
+        return f"{name} of {item.kind}"
+    return name.lower() if isinstance(item, Backend | Device) else name
 
 
 def _checked(role: str, item: Any) -> Any:
@@ -209,6 +231,13 @@ def _checked(role: str, item: Any) -> Any:
         isinstance(name, str) for name in _names(item)
     ):
         raise TypeError(f"{item!r} needs a string as its name, and a tuple of them as its aliases")
+    # These are read whether or not the user chose the plugin, so a fault would spoil the others.
+    if isinstance(item, Backend) and not all(isinstance(each, Option) for each in item.options):
+        raise TypeError(f"the options of '{item.name}' are not all instances of Option")
+    if isinstance(item, Reader):
+        item.flags()
+    if role == "commands" and not hasattr(item, "params"):
+        raise TypeError(f"{item!r} is not a click command")
     return item
 
 
@@ -217,7 +246,10 @@ def _precedence(item: object) -> int:
 
 
 def _clash(role: str, name: str, plugins: Sequence[str]) -> BackendError:
+    if plugins[0] == plugins[1]:
+        cause = f"Plugin '{plugins[0]}' provides '{name}' twice among its {role}"
+        return BackendError(cause, "Rename one, or remove it.")
     return BackendError(
         f"Plugins '{plugins[0]}' and '{plugins[1]}' both provide '{name}' among their {role}",
-        "Switch one off with --no-plugin NAME, or have one declare that it overrides.",
+        "Leave one out or switch it off (--no-plugin NAME), or have one declare that it overrides.",
     )

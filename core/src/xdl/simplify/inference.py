@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from xdl.errors import ModelError, XdlError
+from xdl.errors import FAULTS, ModelError, XdlError
 from xdl.ir import Graph, Node, Value, format_shape
 from xdl.plugin import Array, Operator, Operators, evaluate
 from xdl.plugin.evaluation import REAL, apply_rules, describe, failure
@@ -40,7 +40,7 @@ def infer(graph: Graph, operators: Operators, keep: Collection[str] = ()) -> Non
             known = _infer_node(node, operator)
         except XdlError:
             raise
-        except Exception as error:
+        except FAULTS as error:
             raise failure(node, operator, error) from error
         if known is None and _is_constant(node, operator) and node.kind not in keep:
             spent = {value for value in node.operands if len(value.consumers) == 1}

@@ -8,7 +8,10 @@ import numpy as np
 
 from xdl.ir import Node, Value
 from xdl.plugin import Array, Operator, TensorType
-from xdl.plugin.evaluation import REAL, as_results, mismatch, read_only, wrong_result
+from xdl.plugin.evaluation import NOT_NUMBERS, REAL, as_results, mismatch, read_only, wrong_result
+
+OUTSIDE_THE_DOMAIN = (ValueError, LookupError, ArithmeticError, AssertionError, RuntimeError)
+"""How functions turn down a sample that the model would never give them."""
 
 
 def sample(
@@ -25,7 +28,7 @@ def sample(
 def probe(
     node: Node, operator: Operator, types: Sequence[TensorType | None], declared: Sequence[Value]
 ) -> Sequence[TensorType] | None:
-    """Return the outputs' types, or None if they differ from sample to sample."""
+    """Return the outputs' types, or None if their shapes seem to depend on the data."""
     if not operator.pure:
         return None
     generator = np.random.default_rng(0)
@@ -36,32 +39,36 @@ def probe(
         try:
             with np.errstate(all="ignore"):
                 results = as_results(operator.function(*operands, **node.attributes))
-        except (ValueError, IndexError, ArithmeticError):
-            # The samples may lie outside the function's domain. The real inputs will tell.
-            return None
+        except OUTSIDE_THE_DOMAIN:
+            return None  # The real inputs will tell.
         seen.append([TensorType(result.shape, result.dtype) for result in results])
-    if any(other != seen[0] for other in seen):
-        return None
-    _check_against_model(node, operator, seen[0], declared)
-    return seen[0]
+    # An empty result is the sign of a condition that no sample met.
+    varies = any(other != seen[0] for other in seen) or any(0 in each.shape for each in seen[0])
+    _check_against_model(node, operator, seen[1], declared, varies)
+    return None if varies else seen[0]
 
 
 def _check_against_model(
-    node: Node, operator: Operator, results: Sequence[TensorType], declared: Sequence[Value]
+    node: Node,
+    operator: Operator,
+    results: Sequence[TensorType],
+    declared: Sequence[Value],
+    varies: bool,
 ) -> None:
     """With no rule to go by, what the model says of the outputs is what is due."""
     if len(results) != len(declared):
         raise wrong_result(node, operator, f"{len(results)} results where {len(declared)} are due")
     takes_float64 = any(value.dtype == np.float64 for value in node.operands)
     for result, due in zip(results, declared, strict=True):
+        if varies and 0 in result.shape:
+            continue  # An array of no items has whatever type NumPy defaults to.
         # NumPy drifts into float64 easily, and the nodes that follow would get the blame.
         drifted = due.dtype is None and result.dtype == np.float64 and not takes_float64
         if due.quantization is not None or drifted:
             due.dtype = REAL
-        is_other_type = result.dtype.kind == "O" or (
-            due.dtype is not None and due.dtype != result.dtype
-        )
-        if is_other_type or not _fits(result.shape, due):
+        is_other_type = due.dtype is not None and due.dtype != result.dtype
+        fits = varies or _fits(result.shape, due)
+        if is_other_type or result.dtype.kind in NOT_NUMBERS or not fits:
             raise wrong_result(node, operator, mismatch(result, due))
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from xdl.errors import BackendError, XdlError, summarise
+from xdl.errors import FAULTS, BackendError, XdlError, summarise
 from xdl.ir import Builder, Graph, Node, Value
 from xdl.plugin import Array, Context, Operators, Rewrite, evaluate, evaluate_graph
 from xdl.plugin.evaluation import REAL, describe, mismatch
@@ -16,43 +18,62 @@ from xdl.simplify.probing import sample
 
 # Small and large values, so that both the bend and the tails of an activation are seen.
 _SPREADS = (1.0, 0.1, 10.0)
+# Out here float32 fails many a sound formula, so a difference is only worth a warning.
+_FAR = 1000.0
+# A small tensor is drawn several times, to see about this many values at each spread.
+_ENOUGH_VALUES = 64
+_UNTRIED = "cannot be checked: the operator takes none of the sample inputs"
 
 
 def apply_rewrites(
     graph: Graph, nodes: Sequence[Node], rewrites: Sequence[Rewrite], context: Context
-) -> bool:
-    """Rewrite those of `nodes` that have a rewrite. Return whether any did."""
+) -> Counter[tuple[str, str]]:
+    """Rewrite those of `nodes` that have a rewrite. Return how many, by operator and rewrite."""
     replacements: dict[Node, list[Node]] = {}
     applied: Counter[tuple[str, str]] = Counter()
-    for node in nodes if rewrites else ():
-        kind = context.operators[node.kind].kind
-        for rewrite in rewrites:
-            if (
-                rewrite.kind == kind
-                and node.is_static
-                and (body := checked_body(node, rewrite, context.operators))
-            ):
+    for node in nodes:
+        for rewrite in _candidates(node, rewrites, context):
+            if body := checked_body(node, rewrite, context.operators, context.warn):
                 replacements[node] = _splice(node, body, rewrite.name)
                 applied[node.op, rewrite.name] += 1
                 break
     graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
-    for (op, name), count in applied.items():
-        context.note(
-            f"Rewrote {count} {op} by '{name}', which agrees with its function on samples."
-        )
-    return bool(replacements)
+    return applied
 
 
-def checked_body(node: Node, rewrite: Rewrite, operators: Operators) -> Graph | None:
+def _candidates(node: Node, rewrites: Sequence[Rewrite], context: Context) -> Iterator[Rewrite]:
+    operator = context.operators[node.kind]
+    for rewrite in rewrites:
+        if context.operators.get(rewrite.kind) is operator:
+            is_its_own_work = node.rewrite == rewrite.name and node.op == node.source.op
+            if node.is_static and not is_its_own_work:
+                yield rewrite
+        elif rewrite.kind not in context.operators and rewrite.kind == node.op:
+            context.warn(f"{_named(rewrite)} is for '{rewrite.kind}'. Write '{operator.kind}'.")
+
+
+def _named(rewrite: Rewrite) -> str:
+    return f"The rewrite '{rewrite.name}' of plugin '{rewrite.provider}'"
+
+
+def checked_body(
+    node: Node, rewrite: Rewrite, operators: Operators, warn: Callable[[str], None]
+) -> Graph | None:
     """Return what a rewrite makes of a node, on real numbers, or None if it declines."""
     original = _on_reals(node)
     try:
-        body = _build(original, rewrite)
-        problem = body and _disagreement(original, body, operators)
-    except Exception as error:
+        if (body := _build(original, rewrite)) is None:
+            return None
+        problem = _disagreement(original, body, operators, _SPREADS)
+        if not problem and _disagreement(original, body, operators, [_FAR]) not in (None, _UNTRIED):
+            warn(
+                f"{_named(rewrite)} differs from the operator's function for inputs in the "
+                "hundreds. If this model has such, set the option rewrites=0."
+            )
+    except FAULTS as error:
         problem = f"failed: {error.cause if isinstance(error, XdlError) else summarise(error)}"
     if problem:
-        cause = f"The rewrite '{rewrite.name}' of plugin '{rewrite.provider}', on {node}, {problem}"
+        cause = f"{_named(rewrite)}, on {node}, {problem}"
         raise BackendError(cause, "Mend the rewrite, or do without it by the option rewrites=0.")
     return body
 
@@ -89,22 +110,37 @@ def _build(node: Node, rewrite: Rewrite) -> Graph | None:
     return builder.graph(*results)
 
 
-def _disagreement(node: Node, body: Graph, operators: Operators) -> str | None:
+def _samples(node: Node, spreads: Sequence[float]) -> Iterator[list[Array | None]]:
+    """Yield inputs of both signs, and positive ones for functions that take no others."""
+    generator = np.random.default_rng(0)
+
+    def draw(value: Value | None, spread: float, signed: bool) -> Array | None:
+        if value is None or value.data is not None:
+            return value.data if value else None
+        if value.static_dtype.kind in "iu" and spread > 1:
+            array = generator.integers(-int(spread), int(spread), value.static_shape)
+        else:
+            array = np.asarray(sample(describe(value, None), spread, generator))
+        return np.asarray(array if signed else np.abs(array)).astype(value.static_dtype)
+
+    size = max((value.size for value in node.operands if value.data is None), default=1)
+    for _ in range(math.ceil(_ENOUGH_VALUES / max(size, 4))):
+        for signed, spread in itertools.product((True, False), spreads):
+            yield [draw(value, spread, signed) for value in node.inputs]
+
+
+def _disagreement(
+    node: Node, body: Graph, operators: Operators, spreads: Sequence[float]
+) -> str | None:
     if len(body.outputs) != len(node.outputs):
         return f"gives {len(body.outputs)} results where {len(node.outputs)} are due"
     if unknown := {each.kind for each in body.nodes} - set(operators):
         return f"uses operators that no plugin provides: {', '.join(sorted(unknown))}"
     body = body.copy()
     infer(body, operators)
-    generator, compared = np.random.default_rng(0), 0
-    types = [describe(value, value.data if value else None) for value in node.inputs]
-    for spread, signed in [(spread, signed) for signed in (True, False) for spread in _SPREADS]:
-        arrays = [sample(operand, spread, generator) for operand in types]
-        variables = [
-            index for index, value in enumerate(node.inputs) if value and value.data is None
-        ]
-        for index in () if signed else variables:
-            arrays[index] = np.abs(np.asarray(arrays[index]))
+    variables = [index for index, value in enumerate(node.inputs) if value and value.data is None]
+    compared = 0
+    for arrays in _samples(node, spreads):
         try:
             expected = evaluate(node, operators[node.kind], arrays)
         except XdlError:
@@ -116,7 +152,7 @@ def _disagreement(node: Node, body: Graph, operators: Operators) -> str | None:
             if error := excess_error(result, wanted):
                 return f"differs from the operator's function by up to {error:.3g} in '{due.name}'"
             compared += int(np.isfinite(wanted).any())
-    return None if compared else "cannot be checked: the operator takes none of the sample inputs"
+    return None if compared else _UNTRIED
 
 
 def excess_error(result: Array, wanted: Array) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -87,7 +88,7 @@ class OperatorConformance:
 
     def test_between_quantized_tensors(self, use: Example) -> None:
         """On 8-bit tensors it is within a step of its function on the real numbers."""
-        first, *others = use.inputs
+        first, *others = use.inputs or [None]
         if first is None or first.dtype != np.float32 or not self._definition().pure:
             return
         quantization = _covering(first)
@@ -107,10 +108,11 @@ class OperatorConformance:
         """Each rewrite of it agrees with its function."""
         registry = Registry.discover(self._plugins())
         graph, _ = self._graph(use, len(self._call(use, use.inputs)), 1)
-        (node,) = xdl.plan(graph, plugins=self._plugins()).graph.nodes
-        for rewrite in registry.rewrites.values():
-            if rewrite.kind == node.kind and node.is_static:
-                checked_body(node, rewrite, registry.operators)
+        # An operator without inputs is folded away, and leaves no node.
+        for node in xdl.plan(graph, plugins=self._plugins()).graph.nodes:
+            for rewrite in registry.rewrites.values():
+                if rewrite.kind == node.kind and node.is_static:
+                    checked_body(node, rewrite, registry.operators, _warn)
 
     def _plugins(self) -> list[object]:
         if isinstance(self.operator, str):
@@ -142,6 +144,10 @@ class OperatorConformance:
                 operands[position] = builder.input(f"x{position}", array.shape, array.dtype)
         node = builder.add_node(self._definition().kind, operands, outputs, use.attributes)
         return builder.graph(*node.outputs), feed
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, xdl.XdlWarning, stacklevel=2)
 
 
 def _covering(array: Array) -> Quantization:
