@@ -16,7 +16,11 @@ import xdl
 from tests.support.corpus import MODELS
 
 # The other SoCs with an accelerator quantize as AM68A does.
-DEVICES = ("AM68A", "TDA4VM")
+COLUMNS = {
+    "AM68A": ("AM68A", {}),
+    "TDA4VM": ("TDA4VM", {}),
+    "TDA4VM, type 1": ("TDA4VM", {"advanced_options:quantization_scale_type": 1}),
+}
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,12 @@ class Score:
         return 10 * np.log10(np.square(original.outputs).sum() / noise)
 
 
-def score(model, device=None):
+def score(model, device=None, options=None):
     """Score a model on a device's emulator, or without one on the CPU."""
     feeds, labels = model.feeds(), model.labels()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", xdl.XdlWarning)
-        session = xdl.Session(model.path, device=device, calibration=feeds[::10])
+        session = xdl.Session(model.path, device=device, calibration=feeds[::10], options=options)
     scored = [index for index in range(len(feeds)) if index % 10]
     results = [session.run(feeds[index]) for index in scored]
     (output,) = session.outputs
@@ -49,8 +53,8 @@ def score(model, device=None):
 def table_row(model):
     original = score(model)
     cells = [f"`{model.name}`", str(len(original.outputs)), str(original.correct)]
-    for device in DEVICES:
-        emulated = score(model, device)
+    for device, options in COLUMNS.values():
+        emulated = score(model, device, options)
         cells.append(f"{emulated.correct}{' (warns)' if emulated.warned else ''}")
         cells.append(f"{emulated.decibels_against(original):.1f}")
     return f"| {' | '.join(cells)} |"
@@ -63,8 +67,8 @@ def main():
     names = parser.parse_args().models or labelled
     if unknown := set(names) - set(labelled):
         parser.error(f"no labelled data for {', '.join(sorted(unknown))}")
-    print("| Model | Images | Original |" + "".join(f" {name} | dB |" for name in DEVICES))
-    print("|---|" + "--:|" * (2 + 2 * len(DEVICES)))
+    print("| Model | Images | Original |" + "".join(f" {name} | dB |" for name in COLUMNS))
+    print("|---|" + "--:|" * (2 + 2 * len(COLUMNS)))
     for name in names:
         print(table_row(MODELS[name]), flush=True)
 
