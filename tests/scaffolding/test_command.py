@@ -147,3 +147,9 @@ def test_a_failure_halfway_leaves_nothing(cli, tmp_path, monkeypatch, failure, s
     monkeypatch.setattr(Path, "write_text", fail_at_the_source)
     assert cli.call("new-plugin backend mine")[0] == status
     assert not any(tmp_path.iterdir())
+
+
+def test_it_warns_of_a_missing_requirement_and_only_of_that(cli, monkeypatch):
+    assert cli.json("new-plugin device first")["warnings"] == []
+    monkeypatch.setattr("importlib.metadata.distributions", lambda **_: [])
+    assert "Warning: It needs xdl-tidl-backend" in cli.text("new-plugin device second")

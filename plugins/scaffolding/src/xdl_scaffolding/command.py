@@ -6,6 +6,7 @@ import json
 import shlex
 import shutil
 import sys
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +54,7 @@ def new_plugin(
         "folder": str(folder.absolute()),
         "files": list(files),
         "next_steps": _next_steps(folder, package.placeholders(kind, names)["try_it"]),
-        "warnings": _warnings(kind, installed),
+        "warnings": _warnings(kind),
     }
     if as_json:
         print(json.dumps(document, indent=2))
@@ -76,12 +77,11 @@ def _next_steps(folder: Path, try_it: str) -> list[str]:
     ]
 
 
-def _warnings(kind: str, installed: Installed) -> list[str]:
-    present = {plugin.distribution for plugin in installed.plugins.values()}
+def _warnings(kind: str) -> list[str]:
     return [
         f"It needs {name}. Install that first, from xdl's source tree or wheels."
         for name in KINDS[kind].requirements
-        if name.startswith("xdl-") and name not in present
+        if name.startswith("xdl-") and not any(metadata.distributions(name=name))
     ]
 
 
