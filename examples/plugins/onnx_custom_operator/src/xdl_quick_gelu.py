@@ -6,16 +6,14 @@ import xdl
 
 XDL_INTERFACE = 1
 
-DEFAULT_ALPHA = 1.702
-
 
 @xdl.operator("QuickGelu", domain="com.microsoft")
-def quick_gelu(x, *, alpha=DEFAULT_ALPHA):
+def quick_gelu(x, *, alpha=1.702):
     # The sigmoid by way of tanh, which cannot overflow as exp does.
     return x * (0.5 + 0.5 * np.tanh(0.5 * alpha * x))
 
 
 @xdl.rewrite(quick_gelu)
-def as_sigmoid(builder, x, *, alpha=DEFAULT_ALPHA):
+def as_sigmoid(builder, x, *, alpha):
     scaled = builder.add("Mul", x, np.asarray(alpha, x.dtype))
     return builder.add("Mul", x, builder.add("Sigmoid", scaled))
