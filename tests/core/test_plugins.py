@@ -262,3 +262,14 @@ def test_a_faulty_preset_is_the_devices_fault():
     with pytest.raises(xdl.BackendError, match="preset of Board: Option 'cpu:kernels'"):
         plan({"cpu:kernels": "fast"})
     assert not plan({"cpu:kernels": "fast"}, options={"cpu:kernels": "reference"}).warnings
+
+
+def test_slips_in_naming_a_backend_and_its_operators():
+    with pytest.raises(xdl.UsageError, match="Give a name, or 'a,b'"):
+        xdl.plan(chain("Neg"), ["tidl", "cpu"])
+    with pytest.raises(xdl.UsageError, match="give an instance"):
+        xdl.plan(chain("Neg"), plugins=[Toy])
+    toy = Toy()
+    toy.operators = "Neg"
+    with pytest.raises(xdl.BackendError, match="operators of 'toy' must be a tuple"):
+        xdl.plan(chain("Neg"), plugins=[toy])

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from xdl.ir import Graph, Node, Source, Value
-from xdl.plugin import Backend, Executable, Limits, Refusal, evaluate, hookimpl
+from xdl.plugin import Backend, Executable, Limits, Refusal, evaluate_graph, hookimpl
 
 FLOAT = np.dtype("float32")
 REFERENCE = {"cpu:kernels": "reference"}
@@ -54,12 +54,7 @@ class Evaluator(Executable):
         self._graph, self._operators = graph, operators
 
     def run(self, inputs):
-        values = dict(zip(self._graph.inputs, inputs, strict=True))
-        for node in self._graph.nodes:
-            operands = [values.get(value, value.data) if value else None for value in node.inputs]
-            results = evaluate(node, self._operators[node.kind], operands)
-            values.update(zip(node.outputs, results, strict=True))
-        return [values[value] for value in self._graph.outputs]
+        return evaluate_graph(self._graph, self._operators, inputs)
 
 
 def refusing(*operators, **settings):

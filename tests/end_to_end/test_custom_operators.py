@@ -359,3 +359,21 @@ def test_a_rewrite_that_is_right_on_part_of_the_domain():
         plugins = [xdl.operator("Mine")(function), into("Mine", "Identity")]
         with pytest.raises(xdl.BackendError, match="differs from the operator's function"):
             xdl.plan(graph, "tidl", plugins=plugins)
+
+
+def test_a_rewrite_gets_the_operators_defaults():
+    @xdl.operator("Mine")
+    def affine(x, bias=None, *, gain=2.0):
+        return x * gain
+
+    @xdl.rewrite(affine)
+    def product(builder, x, bias, *, gain):
+        return builder.add("Mul", x, gain) if bias is None else None
+
+    assert plan_with(product, operators=[affine]).offloads
+
+
+def test_a_result_in_another_byte_order_is_made_native():
+    swapped = xdl.operator("Mine")(lambda x: x.astype(x.dtype.newbyteorder()))
+    y = xdl.Session(single(shape=(2,)), plugins=[swapped]).run({"x": [1, 2]})["y"]
+    np.testing.assert_array_equal(y, np.float32([1, 2]), strict=True)

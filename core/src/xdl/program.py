@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import numpy as np
 
 from xdl.calibration import Calibration, PartitionFrames, Spool
-from xdl.errors import BackendError, XdlError, backend_failure, blame_backend
+from xdl.errors import FAULTS, BackendError, XdlError, backend_failure, blame_backend
 from xdl.ir import Value, format_shape
 from xdl.partitioner import CPU
 from xdl.plans import Partition, Plan
@@ -82,7 +82,7 @@ class _Step:
             values.update(zip(partition.outputs, results, strict=True))
         except XdlError:
             raise
-        except Exception as error:
+        except FAULTS as error:
             raise backend_failure(partition.backend, "run a partition", error) from error
 
     def _run_guarded(self, inputs: list[Array]) -> list[Array]:

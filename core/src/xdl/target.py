@@ -84,7 +84,9 @@ def _compile_on_cpu(graph: Graph, cpu: Backend, context: Context) -> Executable:
 def _choose_backends(
     registry: Registry, names: str | None, device_name: str | None, notes: list[str]
 ) -> tuple[dict[str, Backend], Device | None]:
-    requested = [] if names is None else [registry.backend(name) for name in str(names).split(",")]
+    if not isinstance(names, str | None):
+        raise UsageError(f"The backend is a {type(names).__name__}", "Give a name, or 'a,b'.")
+    requested = [] if names is None else [registry.backend(name) for name in names.split(",")]
     if any(backend.name == CPU for backend in requested[:-1]):
         raise UsageError(f"Backends after 'cpu' in '{names}' would get no nodes", "Put 'cpu' last.")
     device = None if device_name is None else registry.device(device_name)

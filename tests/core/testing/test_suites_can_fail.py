@@ -134,3 +134,9 @@ def test_a_wrong_rewrite_and_a_lack_of_examples():
         OperatorConformance, operator=operator, examples=EXAMPLES[1:], plugins=[wrong]
     )
     assert failed == {"test_rewrites", "test_it_has_examples"}
+
+
+def test_an_operator_without_inputs():
+    operator = xdl.operator("Ramp")(lambda size: np.arange(size, dtype=np.float32))
+    examples = [OperatorConformance.example(size=3, expected=[0, 1, 2])]
+    assert not failures(OperatorConformance, operator=operator, examples=examples)

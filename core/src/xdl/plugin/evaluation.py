@@ -179,7 +179,8 @@ def _call(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> lis
 def as_results(returned: Any) -> list[Array]:
     """Return what an operator's function returned as a list of arrays."""
     results = returned if isinstance(returned, list | tuple) else [returned]
-    return [np.asarray(result) for result in results]
+    arrays = map(np.asarray, results)
+    return [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays]
 
 
 def _evaluate_real(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:

@@ -190,6 +190,8 @@ def _hooks_of(module: object) -> object:
                 raise _Unusable(f"'{name}' must be a function of no arguments: {error}") from error
             found[name] = member
     implied = {f"xdl_{role}": items for role, items in _implied_items(module)}
+    if not found and isinstance(module, type):
+        raise _Unusable("it is a class with no hooks: give an instance of it")
     if not found and not implied:
         raise _Unusable("it has no hooks, operators or rewrites (a SoC needs xdl_devices)")
     names = {*found, *implied}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
@@ -50,6 +50,7 @@ class Operator:
     name: str
     function: Callable[..., Array | Sequence[Array]]
     """The meaning, on real numbers. It must not write to its inputs."""
+    _: KW_ONLY
     domain: str | None = None
     """The ONNX domain that it serves, where "" is the standard one. None serves its name in any."""
     shape: ShapeRule | None = None

@@ -227,10 +227,13 @@ def _claim(item: object, name: str) -> str:
 def _checked(role: str, item: Any) -> Any:
     if not isinstance(item, ROLES[role]):
         raise TypeError(f"{item!r} is not an instance of {ROLES[role].__name__}")
-    if isinstance(getattr(item, "aliases", ()), str) or not all(
-        isinstance(name, str) for name in _names(item)
-    ):
-        raise TypeError(f"{item!r} needs a string as its name, and a tuple of them as its aliases")
+    for names in ("aliases", "operators"):
+        if isinstance(getattr(item, names, ()), str):
+            raise TypeError(
+                f"the {names} of '{_names(item)[0]}' must be a tuple of strings, not one"
+            )
+    if not all(isinstance(name, str) for name in _names(item)):
+        raise TypeError(f"{item!r} needs strings as its name and its aliases")
     # These are read whether or not the user chose the plugin, so a fault would spoil the others.
     if isinstance(item, Backend) and not all(isinstance(each, Option) for each in item.options):
         raise TypeError(f"the options of '{item.name}' are not all instances of Option")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from xdl.ir import Value
 from xdl.plugin.operators import Operator
@@ -23,6 +23,7 @@ class Rewrite:
     kind: str
     """The operator that it rewrites, as in `Operator.kind`."""
     function: RewriteFunction
+    _: KW_ONLY
     overrides: bool = False
     """Replaces another plugin's rewrite of the same name."""
     provider: str = field(default="", repr=False)
@@ -36,4 +37,4 @@ def rewrite(
     if not isinstance(operator, Operator | str):
         raise TypeError("the decorator needs the operator to rewrite: write @rewrite(operator)")
     kind = operator if isinstance(operator, str) else operator.kind
-    return lambda function: Rewrite(name or function.__name__, kind, function, overrides)
+    return lambda function: Rewrite(name or function.__name__, kind, function, overrides=overrides)

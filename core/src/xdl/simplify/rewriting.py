@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 from collections import Counter
@@ -11,7 +12,7 @@ import numpy as np
 
 from xdl.errors import FAULTS, BackendError, XdlError, summarise
 from xdl.ir import Builder, Graph, Node, Value
-from xdl.plugin import Array, Context, Operators, Rewrite, evaluate, evaluate_graph
+from xdl.plugin import Array, Context, Operator, Operators, Rewrite, evaluate, evaluate_graph
 from xdl.plugin.evaluation import REAL, describe, mismatch
 from xdl.simplify.inference import infer
 from xdl.simplify.probing import sample
@@ -62,7 +63,7 @@ def checked_body(
     """Return what a rewrite makes of a node, on real numbers, or None if it declines."""
     original = _on_reals(node)
     try:
-        if (body := _build(original, rewrite)) is None:
+        if (body := _build(original, rewrite, operators[node.kind])) is None:
             return None
         problem = _disagreement(original, body, operators, _SPREADS)
         if not problem and _disagreement(original, body, operators, [_FAR]) not in (None, _UNTRIED):
@@ -93,11 +94,19 @@ def _on_reals(node: Node) -> Node:
     return real
 
 
-def _build(node: Node, rewrite: Rewrite) -> Graph | None:
+def _build(node: Node, rewrite: Rewrite, operator: Operator) -> Graph | None:
     builder = Builder(prefix=f"{node.name}/")
     operands = [value and value.copy() for value in node.inputs]
     builder.inputs += [value for value in operands if value and value.data is None]
-    returned = rewrite.function(builder, *operands, **node.attributes)
+    signature, keywords = inspect.signature(rewrite.function), dict(node.attributes)
+    given = signature.bind_partial(builder, *operands, **keywords).arguments
+    # What the node leaves out has the operator's default, which the rewrite need not repeat.
+    for name, own in signature.parameters.items():
+        is_wanted = name not in given and own.kind in (own.KEYWORD_ONLY, own.POSITIONAL_OR_KEYWORD)
+        parameter = operator.signature.parameters.get(name) if is_wanted else None
+        if parameter and parameter.default is not parameter.empty:
+            keywords[name] = parameter.default
+    returned = rewrite.function(builder, *operands, **keywords)
     if returned is None:
         return None
     results = list(returned) if isinstance(returned, Sequence) else [returned]
