@@ -1,10 +1,8 @@
-"""Each example plugin passes its own tests, and is what its README says."""
+"""Each example plugin is what its README says. tests/distribution runs its own tests."""
 
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 import tomllib
 
 import pytest
@@ -21,12 +19,6 @@ def example(request, tmp_path, monkeypatch):
     folder = shutil.copytree(request.param, tmp_path / request.param.name)
     monkeypatch.chdir(folder)
     return folder
-
-
-def test_its_own_tests_pass(example):
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "skipped" not in done.stdout
 
 
 def test_the_commands_of_its_readme_work_only_with_it(example, capsys):
