@@ -140,6 +140,12 @@ def test_it_runs_between_partitions_and_its_rewrite_joins_them(tmp_path, make, p
     assert np.array_equal(actual, expected) or decibels(actual * 1.0, expected * 1.0) > 25
 
 
+def test_each_node_of_a_rewrite_is_a_layer_of_its_own(tmp_path):
+    (partition,) = xdl.plan(onnx_model(tmp_path), "tidl", plugins=[swish, rewrite]).partitions
+    types = [layer.type.removeprefix("TIDL_").removesuffix("Layer") for layer in partition.layers]
+    assert types == ["Convolution", "EltWise", "Sigmoid", "EltWise", "Convolution"]
+
+
 def test_a_rewrite_can_be_declined_denied_or_turned_off(tmp_path):
     path = onnx_model(tmp_path)
     declining = xdl.rewrite(swish)(lambda builder, x, beta: None)

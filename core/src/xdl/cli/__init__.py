@@ -123,7 +123,7 @@ def _explain(error: Exception) -> XdlError:
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         advice = f"See '{context.command_path if context else 'xdl'} --help'."
-        return UsageError(f"{' '.join(error.format_message().split())} {advice}")
+        return UsageError(" ".join(error.format_message().split()), advice)
     if isinstance(error, MemoryError):
         return BackendError("Out of memory", "Free some, or use smaller inputs.")
     if isinstance(error, OSError):

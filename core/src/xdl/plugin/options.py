@@ -65,7 +65,7 @@ class Option:
 
         def parse(given: Any) -> tuple[str, ...]:
             is_list = isinstance(given, list | tuple | set | frozenset)
-            items = map(str, given) if is_list else str(given).split(",")
+            items = map(str, given) if is_list else str("" if given is None else given).split(",")
             return tuple(item.strip() for item in items if item.strip())
 
         return cls(name, (), help, parse)
@@ -77,7 +77,7 @@ def resolve_options(declared: Iterable[Option], given: Mapping[str, Any]) -> dic
     values = {name: option.default for name, option in options.items()}
     for name, value in given.items():
         if name not in options:
-            remedy = nearest(str(name), options) or f"Known here: {', '.join(options) or 'none'}."
+            remedy = nearest(str(name), options) or "'xdl plugins --options' lists them."
             raise UsageError(f"Unknown option '{name}'", remedy.strip())
         try:
             values[name] = options[name].parse(value)

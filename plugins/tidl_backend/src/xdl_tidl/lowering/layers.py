@@ -50,7 +50,7 @@ def group_layers(graph: Graph, release: Release) -> list[TidlLayer]:
         else:
             support = release.support(node)
             layer = _layer(support.layer if support else node.op, node)
-            layer = layers.setdefault(node.source, layer)
+            layer = layers.setdefault(node if node.rewrite else node.source, layer)
         layer_of[node] = layer
     for node in graph.nodes:
         layer_of[node].nodes.append(node)
