@@ -118,14 +118,15 @@ def _choose_options(
                 cause = f"Option '{option.name}' is for the backend '{backend.name}'"
                 raise UsageError(cause, "Choose that backend, or leave the option out.")
     values = resolve_options(declared.values(), given or {})
-    for name in device.preset if device else ():
-        if device and name in declared and name not in (given or {}):
-            try:
-                values[name] = resolve_options([declared[name]], {name: device.preset[name]})[name]
-            except UsageError as error:
-                cause = f"In the preset of {device.name}: {error.cause}"
-                raise BackendError(cause, error.remedy) from error
-    return values
+    if device is None:
+        return values
+    preset = {name: value for name, value in device.preset.items() if name in declared}
+    try:
+        # The user's own have just passed, so what fails now is the device's.
+        return resolve_options(declared.values(), {**preset, **(given or {})})
+    except UsageError as error:
+        cause = f"In the preset of {device.name}: {error.cause}"
+        raise BackendError(cause, error.remedy) from error
 
 
 def _check_preset(registry: Registry, device: Device, context: Context) -> None:

@@ -82,12 +82,10 @@ class Manager:
 
     def load(self, requests: Sequence[object]) -> None:
         """Each request is a module, an object, the path of a file, or "no:NAME"."""
-        switches = [
-            item for item in requests if isinstance(item, str) and item.startswith(SWITCH_OFF)
-        ]
-        self._load_installed([switch.removeprefix(SWITCH_OFF) for switch in switches])
+        off = [item for item in requests if isinstance(item, str) and item.startswith(SWITCH_OFF)]
+        self._load_installed([switch.removeprefix(SWITCH_OFF) for switch in off])
         for request in requests:
-            if not any(request is switch for switch in switches):
+            if not any(request is switch for switch in off):
                 self._load_requested(request)
 
     def implementations(self, role: str) -> Iterator[tuple[Plugin, Callable[[], Any]]]:
@@ -150,7 +148,6 @@ class Manager:
             self._pluggy.register(_hooks_of(module), plugin.name)
         except FAULTS as error:
             plugin.error = str(error) if isinstance(error, _Unusable) else summarise(error)
-            self._pluggy.unregister(name=plugin.name)
 
 
 class _Unusable(Exception):  # noqa: N818

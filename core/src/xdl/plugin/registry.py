@@ -26,8 +26,22 @@ if TYPE_CHECKING:
 Named = TypeVar("Named", Backend, Device)
 
 
+def _by_name(role: str) -> cached_property[dict[str, Any]]:
+    return cached_property(lambda registry: registry._collect(role))
+
+
 class Registry:
     """The plugins of one session or command. Each hook is called when first needed."""
+
+    frontends: cached_property[dict[str, Frontend]] = _by_name("frontends")
+    operators: cached_property[dict[str, Operator]] = _by_name("operators")
+    """By `Node.kind`. `serves` adds the kinds that it finds by name."""
+    rewrites: cached_property[dict[str, Rewrite]] = _by_name("rewrites")
+    backends: cached_property[dict[str, Backend]] = _by_name("backends")
+    devices: cached_property[dict[str, Device]] = _by_name("devices")
+    readers: cached_property[dict[str, Reader]] = _by_name("readers")
+    diagnostics: cached_property[dict[str, Diagnostic]] = _by_name("diagnostics")
+    commands: cached_property[dict[str, click.Command]] = _by_name("commands")
 
     def __init__(self) -> None:
         self._manager = Manager()
@@ -46,46 +60,6 @@ class Registry:
         registry.requests = requests or ()
         registry._manager.load(registry.requests)
         return registry
-
-    @cached_property
-    def frontends(self) -> dict[str, Frontend]:
-        """The frontends, by name."""
-        return self._collect("frontends")
-
-    @cached_property
-    def operators(self) -> dict[str, Operator]:
-        """The operators, by `Node.kind`. `serves` adds the kinds that it finds by name."""
-        return self._collect("operators")
-
-    @cached_property
-    def rewrites(self) -> dict[str, Rewrite]:
-        """The rewrites, by name."""
-        return self._collect("rewrites")
-
-    @cached_property
-    def backends(self) -> dict[str, Backend]:
-        """The backends, by name."""
-        return self._collect("backends")
-
-    @cached_property
-    def devices(self) -> dict[str, Device]:
-        """The devices, by name."""
-        return self._collect("devices")
-
-    @cached_property
-    def readers(self) -> dict[str, Reader]:
-        """The readers of input files, by name."""
-        return self._collect("readers")
-
-    @cached_property
-    def diagnostics(self) -> dict[str, Diagnostic]:
-        """The checks of `xdl doctor`, by name."""
-        return self._collect("diagnostics")
-
-    @cached_property
-    def commands(self) -> dict[str, click.Command]:
-        """The plugins' subcommands, by name."""
-        return self._collect("commands")
 
     def call_every_hook(self) -> None:
         """Make each plugin show what it provides, and whether it works."""
@@ -201,9 +175,8 @@ class Registry:
             else:
                 # Nobody asks for a rewrite by its name, but by using its operator.
                 asked = item.kind if isinstance(item, Rewrite) else name
-                self.clashes[role, asked.lower()] = _clash(
-                    role, name, [each[0] for each in winners]
-                )
+                plugins = [plugin for plugin, *_ in winners]
+                self.clashes[role, asked.lower()] = _clash(role, name, plugins)
         found = {}
         for _, item in provided:
             name = _names(item)[0]
@@ -229,9 +202,7 @@ def _checked(role: str, item: Any) -> Any:
         raise TypeError(f"{item!r} is not an instance of {ROLES[role].__name__}")
     for names in ("aliases", "operators"):
         if isinstance(getattr(item, names, ()), str):
-            raise TypeError(
-                f"the {names} of '{_names(item)[0]}' must be a tuple of strings, not one"
-            )
+            raise TypeError(f"the {names} of '{_names(item)[0]}' must be a tuple, not a string")
     if not all(isinstance(name, str) for name in _names(item)):
         raise TypeError(f"{item!r} needs strings as its name and its aliases")
     # These are read whether or not the user chose the plugin, so a fault would spoil the others.
