@@ -10,7 +10,7 @@ import xdl
 from tests.support.resources import ROOT
 
 # Lines of code. The library is what every session runs; the others are loaded only when used.
-CORE_BUDGETS = {"library": 3200, "cli": 1200, "testing": 450}
+CORE_BUDGETS = {"library": 3250, "cli": 1200, "testing": 450}
 
 
 def settings(folder):

@@ -9,7 +9,7 @@ from functools import cached_property
 from xdl.errors import blame_backend
 from xdl.ir import Graph, Node, Value
 from xdl.partitioner import CPU
-from xdl.plugin import Executable, Layer, Refusal
+from xdl.plugin import Estimate, Executable, Layer, Refusal
 from xdl.target import Target
 
 
@@ -36,6 +36,17 @@ class Partition:
         """The layers that the backend makes of these nodes."""
         with blame_backend(self.backend, "list a partition's layers"):
             return self._target.backends[self.backend].layers(self.graph(), self._target.context)
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """What one run would take on the device, if a backend can tell."""
+        is_fallback, target = self.backend == CPU, self._target
+        for backend in target.accelerators if is_fallback else [target.backends[self.backend]]:
+            ask = backend.estimate_fallback if is_fallback else backend.estimate
+            with blame_backend(backend.name, "estimate a partition"):
+                if (estimate := ask(self.graph(), target.context)) is not None:
+                    return estimate
+        return None
 
     @property
     def executor(self) -> str | None:
@@ -76,6 +87,19 @@ class Plan:
     def offloaded_macs(self) -> int:
         """The multiply-accumulates outside the CPU's partitions."""
         return sum(partition.macs for partition in self.partitions if partition.backend != CPU)
+
+    @property
+    def boundary_bytes(self) -> int:
+        """The bytes that enter and leave the offloaded partitions in one run."""
+        offloaded = (partition for partition in self.partitions if partition.backend != CPU)
+        values = (value for each in offloaded for value in (*each.inputs, *each.outputs))
+        return sum(value.size * value.static_dtype.itemsize for value in values)
+
+    @property
+    def estimated_ms(self) -> float | None:
+        """The estimated time of one run on the device, or None unless every partition has one."""
+        times = [each.estimate.milliseconds for each in self.partitions if each.estimate]
+        return sum(times) if times and len(times) == len(self.partitions) else None
 
     @property
     def offloads(self) -> bool:

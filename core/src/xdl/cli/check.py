@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 
 from xdl.cli import flags
 from xdl.cli.console import Document, reporting, show_table
-from xdl.cli.placement import describe_plan, share_offloaded, show_plan
+from xdl.cli.placement import describe_plan, milliseconds, share_offloaded, show_plan
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
 from xdl.partitioner import CPU
@@ -18,37 +19,61 @@ from xdl.plugin.registry import Registry
 
 _DEFAULT_BACKEND = "tidl"
 _BASIS = "predicted from the backend's rules; nothing was compiled or run"
+_MISSED = 1
 
 
 def _show(document: Document) -> None:
-    if "devices" not in document:
+    if "devices" in document:
+        _show_matrix(document)
+    else:
         show_plan(document, [("Basis", _BASIS)])
-        return
+        _show_estimates(document["partitions"] if document["by_layer"] else ())
+    if document["missed"]:
+        print("", *(f"Missed: {text}" for text in document["missed"]), sep="\n")
+
+
+def _show_matrix(document: Document) -> None:
     show_table([("Model", document["model"]), ("Basis", _BASIS)])
     print()
     rows = []
     for report in document["devices"]:
-        offloaded = sum(partition["backend"] != CPU for partition in report["partitions"])
+        count = sum(partition["backend"] != CPU for partition in report["partitions"]) or "CPU only"
         rules = ", ".join(dict.fromkeys(refusal["rule"] for refusal in report["refusals"]))
-        rows.append((report["device"], share_offloaded(report), offloaded or "CPU only", rules))
-    show_table(rows, ("Device", "Offloaded", "Partitions", "Rules that refuse nodes"))
+        rows.append((report["device"], share_offloaded(report), count, milliseconds(report), rules))
+    show_table(rows, ("Device", "Offloaded", "Partitions", "Estimated", "Rules that refuse nodes"))
 
 
-@click.command()
-@flags.planning
-@reporting(_show)
-@click.pass_obj
-def check(
-    registry: Registry, /, model: Path, backend: str | None, device: str | None, **given: Any
+def _show_estimates(partitions: Sequence[Document]) -> None:
+    for number, partition in enumerate(partitions, 1):
+        if not (estimate := partition["estimate"]):
+            continue
+        entries = [*estimate["layers"], {**estimate, "name": "the whole partition", "type": ""}]
+        columns = list(dict.fromkeys(key for entry in entries for key in entry["figures"]))
+        rows = []
+        for entry in entries:
+            counts = (
+                f"{entry['figures'][key]:,}" if key in entry["figures"] else "" for key in columns
+            )
+            rows.append((entry["name"], entry["type"], f"{entry['milliseconds']:.3f}", *counts))
+        print(f"\nPartition {number}, {estimate['basis']}:")
+        show_table(rows, ("Layer", "Type", "ms", *(key.replace("_", " ") for key in columns)))
+
+
+def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> Iterator[str]:
+    where = report["device"] or "this machine"
+    on_cpu = [each for each in report["partitions"] if each["backend"] == CPU]
+    if no_fallback and on_cpu:
+        count = sum(len(partition["source_names"]) for partition in on_cpu)
+        yield f"--no-fallback: on {where}, {count} node(s) run on the CPU."
+    # A model without products has offloaded all of them only if nothing is left on the CPU.
+    share = report["offloaded_macs"] / report["total_macs"] if report["total_macs"] else not on_cpu
+    if min_offload is not None and 100 * share < min_offload:
+        yield f"--min-offload {min_offload:g}: {where} takes {share_offloaded(report)}."
+
+
+def _plan_every_device(
+    registry: Registry, model: Path, backend: str | None, given: dict[str, Any]
 ) -> Document:
-    """Show what offloads, and why the rest does not.
-
-    Nothing is calibrated or compiled. '--device all' compares the installed SoCs.
-    """
-    given["plugins"] = registry.requests
-    if device is None or device.lower() != "all":
-        backend = _DEFAULT_BACKEND if backend is None and device is None else backend
-        return {"model": str(model), **describe_plan(plan(model, backend, device, **given))}
     if not registry.devices:
         raise UsageError("No device is installed", "Install an xdl-device-* distribution.")
     graph = open_model(model, registry)
@@ -60,4 +85,57 @@ def check(
     reports = [describe_plan(plan(graph, backend, name, **given)) for name in names]
     warnings = [f"Left out {stopped}: {error}" for stopped, error in errors]
     warnings += [warning for report in reports for warning in report["warnings"]]
-    return {"model": str(model), "devices": reports, "warnings": warnings}
+    return {"devices": reports, "warnings": warnings}
+
+
+def _percentage(_: click.Context, __: click.Parameter, given: float | None) -> float | None:
+    # A range of click's own lets NaN through, which no share would ever fall below.
+    if given is not None and not 0 <= given <= 100:
+        raise click.BadParameter(f"{given} is not from 0 to 100.")
+    return given
+
+
+@click.command()
+@flags.planning
+@click.option(
+    "--min-offload",
+    type=float,
+    callback=_percentage,
+    metavar="PERCENT",
+    help="Exit with 1 if fewer of the MACs offload.",
+)
+@click.option("--no-fallback", is_flag=True, help="Exit with 1 if any node runs on the CPU.")
+@click.option("--layers", is_flag=True, help="Show the estimate of each layer.")
+@reporting(_show)
+@click.pass_obj
+def check(
+    registry: Registry,
+    /,
+    model: Path,
+    backend: str | None,
+    device: str | None,
+    min_offload: float | None,
+    no_fallback: bool,
+    layers: bool,
+    **given: Any,
+) -> Document:
+    """Show what offloads, why the rest does not, and the estimated time.
+
+    Nothing is calibrated or compiled. '--device all' compares the installed SoCs.
+    """
+    given["plugins"] = registry.requests
+    if device is not None and device.lower() == "all":
+        if layers:
+            raise UsageError("--layers is for one SoC", "Name it with --device.")
+        document = _plan_every_device(registry, model, backend, given)
+    else:
+        backend = _DEFAULT_BACKEND if backend is None and device is None else backend
+        document = {**describe_plan(plan(model, backend, device, **given)), "by_layer": layers}
+    reports = document.get("devices", [document])
+    missed = [text for report in reports for text in _missed(report, min_offload, no_fallback)]
+    return {
+        "model": str(model),
+        **document,
+        "missed": missed,
+        "exit_status": _MISSED if missed else 0,
+    }

@@ -21,7 +21,8 @@ def describe_plan(plan: Plan) -> Document:
         "refusals": [dataclasses.asdict(refusal) for refusal in plan.refusals],
         "offloaded_macs": plan.offloaded_macs,
         "total_macs": plan.total_macs,
-        "estimated_ms": None,
+        "boundary_bytes": plan.boundary_bytes,
+        "estimated_ms": plan.estimated_ms,
         "notes": list(plan.notes),
         "warnings": list(plan.warnings),
     }
@@ -36,6 +37,7 @@ def _describe_partition(partition: Partition) -> Document:
         "layers": dict(Counter(layer.type for layer in layers).most_common()),
         "executor": partition.executor,
         "details": partition.details,
+        "estimate": partition.estimate and dataclasses.asdict(partition.estimate),
     }
 
 
@@ -47,11 +49,23 @@ def share_offloaded(document: Document) -> str:
     return f"{share:.1f}% of {document['total_macs']:,} MACs"
 
 
+def milliseconds(document: Document) -> str:
+    """Write a plan's estimated time."""
+    return "" if document["estimated_ms"] is None else f"{document['estimated_ms']:,.2f} ms"
+
+
 def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
     """Print a heading with some more facts, the partitions, the fallbacks and the notes."""
     device = document["device"] or "none: this machine's CPU"
     offloaded = share_offloaded(document)
-    show_table([("Model", document["model"]), ("Device", device), ("Offloaded", offloaded), *facts])
+    if document["boundary_bytes"]:
+        offloaded += f", with {document['boundary_bytes']:,} bytes across its boundaries"
+    heading = [("Model", document["model"]), ("Device", device), ("Offloaded", offloaded)]
+    if document["estimated_ms"] is not None:
+        heading.append(
+            ("Estimate", f"{milliseconds(document)} on {device}: estimated, not measured")
+        )
+    show_table([*heading, *facts])
     print()
     rows = []
     for number, partition in enumerate(document["partitions"], 1):
@@ -59,6 +73,8 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
         lines = [f"executed by {partition['executor']}"] if partition["executor"] else []
         lines.append(f"layers: {layers}" if layers else _abridge(partition["source_names"]))
         lines += [f"{name}: {text}" for name, text in partition["details"].items()]
+        if estimate := partition["estimate"]:
+            lines.append(f"{estimate['milliseconds']:.3g} ms, {estimate['basis']}")
         sizes = len(partition["source_names"]), f"{partition['macs']:,}"
         rows.append((number, partition["backend"], *sizes, "\n".join(lines)))
     show_table(rows, ("Partition", "Backend", "Nodes", "MACs", ""))

@@ -4,6 +4,7 @@ from xdl.errors import nearest, printable
 from xdl.plugin.backend import Backend, Context, Executable, Frames, Layer, Limits, Refusal
 from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
+from xdl.plugin.estimates import Estimate, LayerEstimate
 from xdl.plugin.evaluation import evaluate, evaluate_graph, integer_bounds, keeps_integers
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.hooks import hookimpl
@@ -19,11 +20,13 @@ __all__ = [
     "Context",
     "Device",
     "Diagnostic",
+    "Estimate",
     "Executable",
     "Finding",
     "Frames",
     "Frontend",
     "Layer",
+    "LayerEstimate",
     "Limits",
     "Operator",
     "Operators",

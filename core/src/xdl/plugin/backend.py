@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from xdl.ir import Graph, Node, Value
 from xdl.plugin.device import Device
+from xdl.plugin.estimates import Estimate
 from xdl.plugin.operators import Array, Operator, Operators
 from xdl.plugin.options import Option
 
@@ -169,6 +170,14 @@ class Backend(ABC):
             Layer(node.op, node.name, tuple(source.name for source in node.sources))
             for node in graph.nodes
         ]
+
+    def estimate(self, graph: Graph, context: Context) -> Estimate | None:
+        """Estimate one of this backend's partitions on the device, without compiling it."""
+        return None
+
+    def estimate_fallback(self, graph: Graph, context: Context) -> Estimate | None:
+        """Estimate one of the CPU's partitions on the device's own cores."""
+        return None
 
     def needs_calibration(self, graph: Graph, context: Context) -> bool:
         """Tell whether a partition cannot be compiled without calibration data."""
