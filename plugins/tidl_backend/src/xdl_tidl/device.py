@@ -26,6 +26,8 @@ class Accelerator:
     """The on-chip memories that TIDL may use, where they are known."""
     l3_kib: int | None = None
     ddr_megatransfers: int | None = None
+    ddr_bits: int = 32
+    """The width of all DDR interfaces together."""
 
     @property
     def scale_types(self) -> tuple[int, ...]:

@@ -9,7 +9,9 @@ AM68A = TidlDevice(
     name="AM68A",
     aliases=("J721S2", "TDA4AL", "TDA4VL"),
     arm=ArmCores("Cortex-A72", 2, 2000),
-    accelerator=Accelerator(cores=1, mma_version=2, mma_size=64, tops=8, ddr_megatransfers=2666),
+    accelerator=Accelerator(
+        cores=1, mma_version=2, mma_size=64, tops=8, ddr_megatransfers=2666, ddr_bits=64
+    ),
     preset={"advanced_options:quantization_scale_type": 4},
 )
 

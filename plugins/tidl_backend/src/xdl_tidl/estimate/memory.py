@@ -1,0 +1,68 @@
+"""Where a partition's tensors live, and what that moves to and from DDR. An element is a byte."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdl.ir import Value
+from xdl_tidl.lowering import Network, TidlLayer
+
+_BIAS_BYTES = 4
+_HAS_BIAS = frozenset({"Conv", "ConvTranspose", "Gemm"})
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The bytes of one layer."""
+
+    weights: int
+    written: int
+    live: int
+    """All activations that must exist while it runs."""
+    spilled: int
+    """The activations that it reads from DDR or writes there."""
+
+
+def _weight_bytes(layer: TidlLayer) -> int:
+    return sum(
+        value.size * (_BIAS_BYTES if position == 2 and node.kind in _HAS_BIAS else 1)
+        for node in layer.nodes
+        for position, value in enumerate(node.inputs)
+        if value is not None and value.data is not None
+    )
+
+
+def _edges(layer: TidlLayer, outputs: frozenset[Value]) -> tuple[list[Value], list[Value]]:
+    """Return the activations that enter and leave a layer."""
+    inside = set(layer.nodes)
+    operands = dict.fromkeys(value for node in layer.nodes for value in node.operands)
+    results = (value for node in layer.nodes for value in node.outputs)
+    return (
+        [value for value in operands if value.data is None and value.producer not in inside],
+        [value for value in results if value in outputs or not inside.issuperset(value.consumers)],
+    )
+
+
+def usage(network: Network, on_chip_bytes: int) -> Iterator[Usage]:
+    """Walk the layers, keeping as much of each result on the chip as there is room for.
+
+    A buffer is free again after its last reader. The partition's inputs and outputs are in DDR.
+    """
+    outputs = frozenset(network.graph.outputs)
+    edges = [_edges(layer, outputs) for layer in network.layers]
+    last_reader = {value: index for index, (reads, _) in enumerate(edges) for value in reads}
+    on_chip: dict[Value, int] = {}
+    room, live = on_chip_bytes, sum(value.size for value in network.graph.inputs)
+    for index, (layer, (reads, writes)) in enumerate(zip(network.layers, edges, strict=True)):
+        for value in writes:
+            on_chip[value] = 0 if value in outputs else min(value.size, room)
+            room -= on_chip[value]
+        written = sum(value.size for value in writes)
+        live += written
+        spilled = sum(value.size - on_chip.get(value, 0) for value in (*reads, *writes))
+        yield Usage(_weight_bytes(layer), written, live, spilled)
+        for value in reads:
+            if last_reader[value] == index and value not in outputs:
+                room += on_chip.pop(value, 0)
+                live -= value.size
