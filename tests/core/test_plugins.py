@@ -54,6 +54,7 @@ def result_of(op, **arguments):
         (WORKING + "\nXDL_INTERFACE = 2", "version 2 of the plugin interface"),
         ("import xdl\n@xdl.operator\ndef f(x): pass", "needs the operator's name"),
         ("", "no hooks"),
+        (HEADER + "soc = Device(name='A', backend='cpu')\nxdl_backends = list", "no xdl_devices"),
         (HEADER + "xdl_devices = hookimpl(lambda surplus: [])", "surplus"),
         (HEADER + "xdl_devices = hookimpl(lambda: 1 / 0)", "ZeroDivisionError"),
         (HEADER + "xdl_devices = hookimpl(lambda: [Device])", "not an instance of Device"),

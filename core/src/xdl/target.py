@@ -64,6 +64,7 @@ def choose_target(
         operators=registry.operators,
         threads=_choose_threads(threads),
         compile_on_cpu=lambda graph: _compile_on_cpu(graph, backends[CPU], context),
+        given=frozenset(options or ()),
         progress=progress or no_progress,
         notes=notes,
     )

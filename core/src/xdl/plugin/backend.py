@@ -107,6 +107,8 @@ class Context:
     threads: int
     compile_on_cpu: Callable[[Graph], Executable]
     """Validates a graph of the backend's own making, and compiles it for the CPU."""
+    given: Collection[str] = ()
+    """The names of the options that the user set."""
     progress: Progress = no_progress
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

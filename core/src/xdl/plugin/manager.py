@@ -191,6 +191,9 @@ def _hooks_of(module: object) -> object:
         raise _Unusable("it is a class with no hooks: give an instance of it")
     if not found and not implied:
         raise _Unusable("it has no hooks, operators or rewrites (a SoC needs xdl_devices)")
+    members = vars(module).values() if isinstance(module, ModuleType) else ()
+    if "xdl_devices" not in found and any(isinstance(member, Device) for member in members):
+        raise _Unusable("it has a SoC, but no xdl_devices that returns it")
     names = {*found, *implied}
     return SimpleNamespace(
         **{name: _hook(found.get(name, list), implied.get(name, [])) for name in names}
