@@ -229,9 +229,15 @@ def variadic(c, op):
 
 @case("Abs", "Neg", "Ceil", "Floor", "Exp", "Relu", "Sigmoid", "Tanh", "Identity", "Dropout")
 @case("Sin", "Cos", "Softplus", "Softsign", "Size")
+@case("Erf", opsets=(9, NEWEST))
 @case("HardSwish", "Mish", "Round", "Sign", opsets=(18, NEWEST))
 def unary(c, op):
     c.add(op, c.operand(c.shape()))
+
+
+@case("Gelu", opsets=(20, NEWEST))
+def gelu(c, op):
+    c.add(op, c.operand(c.shape()), **c.some(approximate=c.choice(["none", "tanh"])))
 
 
 @case("Log", "Sqrt", "Reciprocal")

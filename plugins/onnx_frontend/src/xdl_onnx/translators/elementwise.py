@@ -33,7 +33,7 @@ _WITHOUT_ATTRIBUTES = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Sum", "Mean", "Max", "Min"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where"),
     *("Abs", "Neg", "Ceil", "Floor", "Round", "Sign"),
-    *("Exp", "Log", "Reciprocal", "Sqrt", "Sin", "Cos"),
+    *("Exp", "Log", "Reciprocal", "Sqrt", "Sin", "Cos", "Erf"),
     *("Identity", "Relu", "PRelu", "Sigmoid", "Tanh", "HardSwish", "Mish", "Softplus", "Softsign"),
 )
 
@@ -43,6 +43,7 @@ STANDARD: dict[str, Translator] = {
     "Clip": _clip,
     "Dropout": _dropout,
     "Elu": direct("alpha"),
+    "Gelu": direct("approximate"),
     "HardSigmoid": direct("alpha", "beta"),
     "LeakyRelu": direct("alpha"),
     "Selu": direct("alpha", "gamma"),
