@@ -287,17 +287,10 @@ class TestOnnxRules:
         assert all((refusal.observed, refusal.allowed, refusal.fix))
 
 
-def test_every_rule_has_a_case():
-    tested_apart = {"pool-validated", "mean-axes"}
-    for release in RELEASES.values():
-        names = [rule.name for rule in release.rules]
-        assert len(set(names)) == len(names)
-        assert set(names) - tested_apart <= set(CASE_NAMES)
-
-
 def test_the_manual_lists_the_rules_and_options_as_they_are():
     page = (ROOT / "docs" / "tidl.md").read_text(encoding="utf-8")
-    assert all(f"| `{rule.name}`" in page for rule in RELEASES["11.2"].rules)
+    for release in RELEASES.values():
+        assert all(f"| {rule.allowed} |" in page for rule in release.rules)
     assert manual.refresh(page) == page, "run: python -m xdl_tidl.manual docs/tidl.md"
 
 

@@ -31,7 +31,7 @@ def test_check_means_tidl_and_has_the_promised_keys(cli):
     assert all(refusal[key] for key in ("rule", "observed", "allowed", "fix"))
     macs = 64 * 9 * 16 + 64 * 9 * 16 * 32 + 512 * 10
     assert (report["offloaded_macs"], report["total_macs"]) == (macs, macs)
-    assert report["estimated_ms"] is None
+    assert report["estimated_ms"] > 0
 
 
 def test_check_groups_refusals_by_cause(cli):

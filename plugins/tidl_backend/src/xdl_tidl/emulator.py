@@ -17,6 +17,7 @@ from xdl_tidl.quantization import (
     quantize,
     stated_ranges,
 )
+from xdl_tidl.rules import scale_type
 
 ADVISED_FRAMES = 10
 
@@ -37,7 +38,7 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Emulat
     device, graph = options.device_of(context), network.graph
     if device.accelerator is None:
         raise ValueError(f"{device.name} has no accelerator to emulate")
-    scheme = Scheme.of(context.options[options.SCALE_TYPE], device.accelerator)
+    scheme = Scheme.of(scale_type(context), device.accelerator)
     is_quantized = any(node.is_quantized for node in graph.nodes)
     is_kept = scheme.keeps_parameters and is_quantized
     is_unchanged = is_kept and is_complete(stated_ranges(graph, context.operators), graph)

@@ -15,6 +15,7 @@ from xdl.plugin import Array, Context, Frames
 from xdl_tidl import options
 from xdl_tidl.lowering import Network, TidlLayer
 from xdl_tidl.quantization import Builder, Range, Ranges, Scheme, range_of
+from xdl_tidl.rules import release_for
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES, as_real, is_real
 
 # The error is then a third of the signal. Classifiers lose many points below this.
@@ -101,7 +102,7 @@ def compare(
         context.warn(
             f"8-bit quantization leaves '{worst.name}' {_FAR}: its signal-to-noise ratio is "
             f"{summary}. The first bad layer is '{layer.name}' "
-            f"({layer.type}, {first:.1f} dB). {_remedy(layer, builder.scheme)}"
+            f"({layer.type}, {first:.1f} dB). {_remedy(layer, builder.scheme, context)}"
         )
     return summary
 
@@ -224,13 +225,15 @@ def _first_bad_layer(
     )
 
 
-def _remedy(layer: TidlLayer, scheme: Scheme) -> str:
+def _remedy(layer: TidlLayer, scheme: Scheme, context: Context) -> str:
     # A fused activation must go too, or TIDL would quantize its far wider input.
     sources = (source for node in layer.nodes for source in node.sources)
     names = [layer.name, *(source.name for source in sources if source.op not in CONVERSIONS)]
     deny = f"the bad layers on the CPU, starting with {_denial(names)}"
     if scheme.asymmetric:
         return f"Train the model with quantization, or keep {deny}"
+    if 4 not in release_for(context).scale_types:
+        return f"Quantize per channel, which takes a newer SDK and MMA v2, or keep {deny}"
     if scheme.bare_shift:
         return f"Use a SoC that quantizes per channel (MMA v2 in 'xdl devices'), or keep {deny}"
     return f"Quantize per channel with -O {options.SCALE_TYPE}=4, or keep {deny}"

@@ -23,23 +23,30 @@ CALIBRATION_FRAMES = "advanced_options:calibration_frames"
 SCALE_TYPE = "advanced_options:quantization_scale_type"
 FOLD_BEFORE = "advanced_options:pre_batchnorm_fold"
 
-SDKS = ("11.2",)
+SDKS = ("9.0", "11.0", "11.2")
 
 
 def _parse_sdk(given: Any) -> str:
     """Read a release as TI writes it in tags and documents: 11.2, 11.02, 11_02_04_00, r11.2."""
-    match = re.fullmatch(r"[rv]?(\d+)[._](\d+)([._](\d+|x))*", str(given).strip().lower())
-    release = f"{int(match[1])}.{int(match[2])}" if match else None
-    if release is None or release not in SDKS:
+    match = re.fullmatch(r"[rv]?(\d+)(?:[._](\d+)(?:[._](?:\d+|x))*)?", str(given).strip().lower())
+    numbers = [str(int(number)) for number in match.groups() if number] if match else []
+    # A bare 9 names one release, but a bare 11 does not.
+    releases = [name for name in SDKS if name.split(".")[: len(numbers)] == numbers]
+    if len(releases) != 1:
         raise ValueError(f"a release whose rules xdl has: {', '.join(SDKS)}")
-    return release
+    return releases[0]
 
 
 HONOURED = (
-    Option(SDK, SDKS[-1], "The TIDL release whose rules apply.", _parse_sdk),
+    Option(SDK, SDKS[-1], f"The TIDL release whose rules apply: {', '.join(SDKS)}.", _parse_sdk),
     Option.flag(OFFLOAD, True, "0 plans the whole model for the CPU."),
     Option.integer(MAXIMUM_PARTITIONS, 16, "The most partitions to offload.", 1, 16),
-    Option.integer(MAXIMUM_NODES, 846, "A partition with more nodes is split evenly.", 1),
+    Option.integer(
+        MAXIMUM_NODES,
+        None,
+        "A partition with more nodes is split evenly. Each SDK has a default.",
+        1,
+    ),
     Option.names(DENIED_TYPES, "Operators to keep on the CPU; TFLite's by name or number."),
     Option.names(DENIED_TYPES_LEGACY, f"The older name of {DENIED_TYPES}."),
     Option.names(DENIED_NAMES, "Nodes to keep on the CPU."),
@@ -133,8 +140,6 @@ IGNORED = {
         "max_pre_empt_delay",
         "advanced_options:add_data_convert_ops",
         "advanced_options:high_resolution_optimization",
-        "advanced_options:inference_mode",
-        "advanced_options:num_cores",
         "advanced_options:batch_mode",
         "advanced_options:packetize_mode",
         "advanced_options:enable_rt_multi_subgraph_support",

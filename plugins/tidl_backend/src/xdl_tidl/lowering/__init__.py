@@ -6,6 +6,7 @@ from xdl.ir import Graph
 from xdl.plugin import Context
 from xdl_tidl import options
 from xdl_tidl.lowering.folding import fold_into_convolutions
+from xdl_tidl.lowering.fusing import fuse_patterns
 from xdl_tidl.lowering.layers import Network, TidlLayer, group_layers
 from xdl_tidl.rules import release_for
 
@@ -17,6 +18,9 @@ def lower(graph: Graph, context: Context) -> Network:
 
     The core has already folded scales, offsets and activations into the node before them.
     """
+    release = release_for(context)
+    # First, or a convolution would take the last product of a GELU for its own scale.
+    fused = fuse_patterns(graph, release.patterns)
     if context.options[options.FOLD_BEFORE]:
         fold_into_convolutions(graph)
-    return Network(graph, group_layers(graph, release_for(context)))
+    return Network(graph, group_layers(graph, release, fused))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdl.ir import Graph, Node
 from xdl.plugin import Layer
-from xdl_tidl.patterns import find_patterns
+from xdl_tidl.lowering.fusing import Fused
 from xdl_tidl.rules.rule import Release
 from xdl_tidl.tensors import RESHAPES, sole_consumer
 
@@ -33,18 +33,17 @@ class Network:
     layers: list[TidlLayer]
 
 
-def group_layers(graph: Graph, release: Release) -> list[TidlLayer]:
+def group_layers(graph: Graph, release: Release, fused: Fused) -> list[TidlLayer]:
     """Make one layer of each pattern, and of each source node with the reshapes it absorbs."""
     outputs = frozenset(graph.outputs)
-    matches = {node: match for match in find_patterns(graph) for node in match.nodes}
     layers: dict[Hashable, TidlLayer] = {}
     layer_of: dict[Node, TidlLayer] = {}
     # Backwards, so that a reshape finds the layer that it feeds.
     for node in reversed(graph.nodes):
         consumer = sole_consumer(node.outputs[0], outputs)
         fed = layer_of[consumer] if consumer else None
-        if match := matches.get(node):
-            layer = layers.setdefault(match, _layer(match.layer, match.nodes[0]))
+        if node in fused:
+            layer = layers.setdefault(fused[node], _layer(*fused[node]))
         elif node.kind in RESHAPES and fed and fed.type == "TIDL_InnerProductLayer":
             layer = fed
         else:

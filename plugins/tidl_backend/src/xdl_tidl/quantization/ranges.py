@@ -20,7 +20,7 @@ _SEVERAL_DATA_INPUTS = frozenset({"Concat", "Max", "Min"})
 # Operators whose extremes show when each input is swept over its range.
 _ELEMENTWISE = frozenset(
     {"Add", "Sub", "Sum", "Mul", "Div", "Pow", "Neg", "Abs", "Floor", "Sqrt", "Exp", "Sin", "Cos"}
-    | {"LeakyRelu", "PRelu", "Elu", "HardSwish", "Mish"}
+    | {"LeakyRelu", "PRelu", "Elu", "HardSwish", "Mish", "Erf", "Gelu"}
 )
 _MOST_SWEPT_INPUTS = 4
 

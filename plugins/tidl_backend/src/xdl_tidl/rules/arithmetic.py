@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from xdl.ir import Node, Value, format_shape
 from xdl_tidl.rules.axes import axis_name, listed_axes, stray_axes
 from xdl_tidl.rules.rule import Site, rule
-from xdl_tidl.tensors import RESHAPES, activation_bounds, variables
+from xdl_tidl.tensors import RESHAPES, activation_bounds, constant, variables
 
 _NEVER_NEGATIVE = frozenset({"Sigmoid", "HardSigmoid", "Softmax", "Abs", "Exp", "Sqrt"})
 _KEEP_SIGN = RESHAPES | {"Transpose", "Slice", "Split", "MaxPool", "AveragePool", "Resize"}
@@ -147,3 +149,24 @@ def keeps_dimensions(node: Node, site: Site) -> str | None:
 @rule("reduce-axis", "along H", "Transpose the axis to H, and back afterwards.")
 def reduce_axis(node: Node, site: Site) -> str | None:
     return stray_axes(node, listed_axes(node, 1), "H")
+
+
+@rule("sub-one-variable", "one constant input", "Multiply the second input by -1, and add.")
+def one_variable(node: Node, site: Site) -> str | None:
+    return "two variable inputs" if all(value.data is None for value in node.operands) else None
+
+
+@rule("one-row", "an input of 1x1x1xN", "Use a batch of 1 and a flat input, or a newer SDK.")
+def one_row(node: Node, site: Site) -> str | None:
+    shape = node.input(0).static_shape
+    return f"an input of {format_shape(shape)}" if math.prod(shape[:-1]) > 1 else None
+
+
+@rule("minimum-bound", "one positive constant, as in ReLU6", "Leave this node on the CPU.")
+def upper_bound(node: Node, site: Site) -> str | None:
+    bound = constant(node, int(node.input(0).data is None))
+    if bound is None:
+        return "two variable inputs"
+    if bound.size > 1:
+        return f"bounds of {format_shape(bound.shape)}"
+    return None if bound.item() > 0 else f"the bound {bound.item():g}"

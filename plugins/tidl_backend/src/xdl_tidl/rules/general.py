@@ -122,3 +122,9 @@ def quantization_axis(node: Node, site: Site) -> str | None:
         return None
     axis = node.attributes.get("axis", 1) % len(node.input(0).static_shape)
     return None if axis == 1 else f"scales along axis {axis}"
+
+
+@rule("no-qdq", "no node of an ONNX QDQ model", "Give the float model, or use a newer SDK.")
+def no_qdq(node: Node, site: Site) -> str | None:
+    is_qdq = node.is_quantized and node.source.format == "onnx"
+    return "it has quantized tensors" if is_qdq else None

@@ -7,8 +7,10 @@ import math
 from xdl.ir import Node, format_shape
 from xdl_tidl.rules.axes import axis_name, changed_axes, stray_axes
 from xdl_tidl.rules.rule import Site, rule
-from xdl_tidl.tensors import constant
+from xdl_tidl.rules.windows import SMALL_MMA
+from xdl_tidl.tensors import RESHAPES, constant
 
+_ABSORBED_BY_CONVOLUTION = frozenset({"BatchNormalization", "Relu", "Clip"})
 # For each coordinate mode, the one nearest mode that goes with it.
 _NEAREST_MODES = {
     "half_pixel": "round_prefer_ceil",
@@ -135,3 +137,52 @@ def resize_filter(node: Node, site: Site) -> str | None:
     plain = {"antialias": 0, "exclude_outside": 0, "keep_aspect_ratio_policy": "stretch"}
     odd = [name for name, value in plain.items() if node.attributes.get(name, value) != value]
     return ", ".join(f"{name} = {node.attributes[name]}" for name in odd) or None
+
+
+@rule(
+    concat_axis.name,
+    "along C, or along W after a Flatten",
+    "Reshape so that the axis is C, or flatten the inputs.",
+)
+def concat_channels(node: Node, site: Site) -> str | None:
+    is_flattened = all(
+        len(value.static_shape) == 2 and value.producer and value.producer.kind in RESHAPES
+        for value in node.operands
+    )
+    return stray_axes(node, [node.attributes["axis"]], "CW" if is_flattened else "C")
+
+
+@rule("split-axis", "along C", "Reshape so that the axis is C.")
+def split_channels(node: Node, site: Site) -> str | None:
+    return stray_axes(node, changed_axes(node), "C")
+
+
+@rule("depth-to-space-block", "a block of 2, 4 or 8", "Use a Resize followed by a convolution.")
+def block_size(node: Node, site: Site) -> str | None:
+    block = node.attributes["blocksize"]
+    return None if block in (2, 4, 8) else f"a block of {block}"
+
+
+@rule(
+    "depth-to-space-input",
+    "the result of a convolution of stride 1",
+    "Put a 1x1 convolution before it.",
+)
+def after_convolution(node: Node, site: Site) -> str | None:
+    leader = node.input(0).producer
+    while leader is not None and leader.kind in _ABSORBED_BY_CONVOLUTION:
+        leader = leader.input(0).producer
+    if leader is None or leader.kind != "Conv":
+        return "no convolution before it"
+    strides = leader.attributes.get("strides", (1,))
+    return f"a convolution of stride {format_shape(strides)}" if max(strides) > 1 else None
+
+
+@rule(
+    "depth-to-space-mma",
+    f"an MMA larger than {SMALL_MMA}x{SMALL_MMA}",
+    "Use a Resize followed by a convolution, or a newer SDK.",
+)
+def large_mma(node: Node, site: Site) -> str | None:
+    size = site.accelerator.mma_size
+    return f"a {size}x{size} MMA" if size <= SMALL_MMA else None

@@ -7,7 +7,8 @@ definition is all that the emulator needs.
 
 from __future__ import annotations
 
-from xdl_tidl.rules import arithmetic, general, movement, windows
+from xdl_tidl import patterns
+from xdl_tidl.rules import arithmetic, fused, general, movement, windows
 from xdl_tidl.rules.general import constant_parameters, dimensions_4, dimensions_6
 from xdl_tidl.rules.rule import Release, Support
 
@@ -28,7 +29,7 @@ _CONVOLUTION = Support(
 )
 _DECONVOLUTION = Support(
     "Deconv2D",
-    (dimensions_4, constant_parameters, windows.transposed_kernel, windows.no_dilation),
+    (dimensions_4, constant_parameters, windows.transposed_2_3_4, windows.no_dilation),
     kinds=("ConvTranspose",),
 )
 _POOLING = Support(
@@ -141,7 +142,8 @@ _ONNX = {
     "DequantizeLinear": Support("Dequantize", (constant_parameters, general.quantization_axis)),
     "Cast": Support("Cast", (general.cast_position,)),
     "Dropout": Support("DropOut"),
-    **dict.fromkeys(("Identity", "Erf"), Support("Identity")),
+    "Identity": Support("Identity"),
+    "Erf": Support("GELU", (fused.lone_erf,)),
 }
 
 _TFLITE = {
@@ -188,4 +190,7 @@ RELEASE = Release(
     "11.2",
     (general.element_type, general.integer_tensor, general.empty_tensor, general.finite_constants),
     {"onnx": _ONNX, "tflite": _TFLITE},
+    patterns=(patterns.CHANNEL_SHUFFLE, patterns.LAYER_NORMALIZATION, patterns.GELU),
+    scale_types=(0, 1, 3, 4),
+    most_nodes=846,
 )

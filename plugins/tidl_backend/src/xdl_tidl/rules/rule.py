@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdl.ir import Node, Value
 from xdl.plugin import Refusal
 from xdl_tidl.device import Accelerator
+from xdl_tidl.patterns import Pattern
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Support:
     def is_about(self, node: Node) -> bool:
         return not self.kinds or node.kind in self.kinds
 
+    def with_rules(self, *rules: Rule) -> Support:
+        """Return another release's support: each rule replaces its namesake, or is added."""
+        by_name = {rule.name: rule for rule in (*self.rules, *rules)}
+        return replace(self, rules=tuple(by_name.values()))
+
 
 @dataclass(frozen=True)
 class Release:
@@ -70,6 +76,10 @@ class Release:
     general: tuple[Rule, ...]
     operators: Mapping[str, Mapping[str, Support]]
     """By source format, and then by the operator's name in that format."""
+    patterns: tuple[Pattern, ...]
+    scale_types: tuple[int, ...]
+    most_nodes: int
+    """The default of `advanced_options:max_num_subgraph_nodes`."""
 
     @property
     def rules(self) -> list[Rule]:

@@ -10,7 +10,7 @@ from xdl.plugin import Context, Refusal, nearest
 from xdl_tidl import options
 from xdl_tidl.device import TidlDevice
 from xdl_tidl.patterns import find_patterns
-from xdl_tidl.rules.catalog import release_for
+from xdl_tidl.rules.catalog import RELEASES, release_for, scale_type
 from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
 from xdl_tidl.rules.rule import Reason, Release, Rule, Site
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES
@@ -30,8 +30,14 @@ NEVER_ALONE = Reason(
     "a partition that does more than pass on, reshape or convert its input",
     "None is needed: offloading this would only add copies.",
 )
+MOST_LAYERS = 1536
+LAYER_COUNT = Reason(
+    "layer-count",
+    f"at most {MOST_LAYERS} layers in a partition",
+    f"Set {options.MAXIMUM_NODES} to {MOST_LAYERS} or less, which splits it.",
+)
 
-REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, DENIED, NOT_ALLOWED)
+REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, LAYER_COUNT, DENIED, NOT_ALLOWED)
 """The causes beside a release's rules."""
 
 _BETTER_ADVICE = {
@@ -41,8 +47,9 @@ _BETTER_ADVICE = {
     ),
     "LogSoftmax": "End the model with Softmax or with its logits, or leave this on the CPU.",
     "GlobalMaxPool": "Use a MaxPool whose kernel is the whole plane.",
+    "Gelu": "Spell it out with Erf, as an export at opset 19 or below does, for SDK 11.0 or later.",
 }
-# TIDL knows Erf only as a part of GELU, and otherwise treats it as it does Identity.
+# The limit on nodes can cut an Erf out of its GELU.
 _IDLE = RESHAPES | CONVERSIONS | {"Erf"}
 
 
@@ -54,26 +61,25 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
         context.note(f"{cause}, so the whole model runs on the CPU.")
         return {node: [NO_OFFLOAD.refuse(node, cause)] for node in graph.nodes}
     release, site = release_for(context), Site(device.accelerator, frozenset(graph.outputs))
-    _check_waivers(device, release)
-    in_pattern = {node for match in find_patterns(graph) for node in match.nodes}
+    _check_waivers(device)
+    scale_type(context)  # Its error or note belongs to the plan, long before anything is quantized.
     verdicts: dict[Node, list[Refusal]] = {node: [] for node in graph.nodes}
     for node, refusal in refusals_by_lists(graph.nodes, context):
         verdicts[node].append(refusal)
-    for node in graph.nodes:
-        if not node.is_static:
-            continue
-        if release.support(node) is None:
+    supports = {node: release.support(node) for node in graph.nodes if node.is_static}
+    for node, support in supports.items():
+        if support is None:
             verdicts[node].append(_refuse_unlisted(node, release))
-            continue
-        found = _broken_rules(node, release, site, node in in_pattern)
-        broken = [(rule, seen) for rule, seen in found if rule.name not in device.waived_rules]
-        verdicts[node] += _refusals_by_device(node, device)
-        verdicts[node] += [rule.refuse(node, seen) for rule, seen in broken if not rule.advisory]
-        for rule, seen in () if verdicts[node] else broken:
-            context.note(
-                f"TI has not validated {node.source.op} with {seen}, only {rule.allowed}. "
-                f"{rule.fix}"
-            )
+        else:
+            verdicts[node] += _refusals_by_device(node, device)
+            _apply(release.general, node, site, verdicts[node], context)
+    # A pattern that loses a node is none, and leaves the others to their own rules.
+    matches = (match.nodes for _, match in find_patterns(graph, release.patterns))
+    fused = {node for nodes in matches if not any(map(verdicts.get, nodes)) for node in nodes}
+    for node, support in supports.items():
+        if support and support.is_about(node) and node not in fused:
+            rules = [rule for rule in support.rules if rule.name not in device.waived_rules]
+            _apply(rules, node, site, verdicts[node], context)
     return verdicts
 
 
@@ -85,9 +91,14 @@ def veto(nodes: Sequence[Node]) -> list[Refusal]:
     return [NEVER_ALONE.refuse(node, "nothing beside it computes") for node in by_source.values()]
 
 
-def _check_waivers(device: TidlDevice, release: Release) -> None:
-    # The general rules state what the emulator itself can compute.
-    waivable = [rule.name for rule in release.rules if rule not in release.general]
+def _check_waivers(device: TidlDevice) -> None:
+    # A SoC outlives a release, so a rule of any will do. The general ones cannot be waived.
+    waivable = {
+        rule.name: None
+        for release in RELEASES.values()
+        for rule in release.rules
+        if rule not in release.general
+    }
     for name in device.waived_rules:
         if name not in waivable:
             cause = f"{device.name} waives '{name}', which is no operator's rule in TIDL"
@@ -100,14 +111,16 @@ def _refusals_by_device(node: Node, device: TidlDevice) -> Iterator[Refusal]:
             yield Refusal.of(node, rule.name, str(observed), rule.allowed, rule.fix)
 
 
-def _broken_rules(
-    node: Node, release: Release, site: Site, in_pattern: bool
-) -> Iterator[tuple[Rule, str]]:
-    support = release.support(node)
-    own = support.rules if support and support.is_about(node) and not in_pattern else ()
-    for rule in (*release.general, *own):
-        if (observed := rule.check(node, site)) is not None:
-            yield rule, observed
+def _apply(
+    rules: Sequence[Rule], node: Node, site: Site, refusals: list[Refusal], context: Context
+) -> None:
+    """Add to a node's refusals. If it has none, note what is only not validated."""
+    broken = [(rule, seen) for rule in rules if (seen := rule.check(node, site)) is not None]
+    refusals += [rule.refuse(node, seen) for rule, seen in broken if not rule.advisory]
+    for rule, seen in () if refusals else broken:
+        context.note(
+            f"TI has not validated {node.source.op} with {seen}, only {rule.allowed}. {rule.fix}"
+        )
 
 
 def _refuse_unlisted(node: Node, release: Release) -> Refusal:
@@ -119,4 +132,6 @@ def _refuse_unlisted(node: Node, release: Release) -> Refusal:
     elif node.domain:
         observed += f" of the domain '{node.domain}'"
     fix = _BETTER_ADVICE.get(node.source.op.rpartition(":")[2], UNLISTED.fix)
+    if others := [other.name for other in RELEASES.values() if other.support(node)]:
+        fix += f" SDK {others[0]} lists it."
     return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 from xdl.ir import Node, format_shape
 from xdl_tidl.rules.axes import axis_name, listed_axes, stray_axes
-from xdl_tidl.rules.rule import Site, rule
+from xdl_tidl.rules.rule import Check, Rule, Site, rule
 
 LARGEST_GLOBAL_POOL = 1024
 SMALL_MMA = 32
 
-# Kernels with their stride.
-_DEPTHWISE = {((1, 3), 1)} | {((side, side), stride) for side in (3, 5, 7) for stride in (1, 2)}
-_VALIDATED_POOLS = {((2, 2), 2)} | {((side, side), stride) for side in (1, 3) for stride in (1, 2)}
-_TRANSPOSED = {((side, side), 2) for side in (2, 3, 4)}
+Windows = set[tuple[tuple[int, ...], int]]
+"""Kernels, each with its stride."""
+
+
+def _squares(sides: tuple[int, ...], strides: tuple[int, ...]) -> Windows:
+    return {((side, side), stride) for side in sides for stride in strides}
 
 
 def _plane(node: Node) -> tuple[int, ...]:
@@ -46,6 +50,20 @@ def _is_global(node: Node) -> bool:
     return covers_plane and not any(node.attributes["pads"])
 
 
+def _is_depthwise(node: Node) -> bool:
+    return bool(node.attributes["group"] > 1 and node.input(1).static_shape[1] == 1)
+
+
+def _among(windows: Windows, applies: Callable[[Node], bool] = lambda node: True) -> Check:
+    """Return the check that the nodes which it applies to have one of some windows."""
+
+    def check(node: Node, site: Site) -> str | None:
+        is_stray = applies(node) and (_kernel(node), _stride(node)) not in windows
+        return _window(node) if is_stray else None
+
+    return check
+
+
 @rule("spatial-axes", "one or two spatial axes", "Fold the depth into the batch or the channels.")
 def spatial_axes(node: Node, site: Site) -> str | None:
     return f"a plane of {format_shape(_plane(node))}" if len(_plane(node)) > 2 else None
@@ -74,16 +92,23 @@ def stride_4(node: Node, site: Site) -> str | None:
     return _window(node) if _stride(node) == 4 and _kernel(node) != (11, 11) else None
 
 
-@rule(
-    "conv-depthwise",
-    "depthwise: 3x3, 5x5 or 7x7 at stride 1 or 2, or 1x3 at stride 1",
-    "Pad the kernel with zeros to one of these sizes.",
+def _depthwise(allowed: str, windows: Windows) -> Rule:
+    fix = "Pad the kernel with zeros to one of these sizes."
+    return Rule("conv-depthwise", f"depthwise: {allowed}", fix, _among(windows, _is_depthwise))
+
+
+depthwise = _depthwise(
+    "3x3, 5x5 or 7x7 at stride 1 or 2, or 1x3 at stride 1",
+    _squares((3, 5, 7), (1, 2)) | {((1, 3), 1)},
 )
-def depthwise(node: Node, site: Site) -> str | None:
-    is_depthwise = node.attributes["group"] > 1 and node.input(1).static_shape[1] == 1
-    if is_depthwise and (_kernel(node), _stride(node)) not in _DEPTHWISE:
-        return _window(node)
-    return None
+depthwise_square = _depthwise("3x3, 5x5 or 7x7 at stride 1 or 2", _squares((3, 5, 7), (1, 2)))
+depthwise_strided_3x3 = replace(
+    _depthwise(
+        "3x3, 5x5 or 7x7 at stride 1, or 3x3 at stride 2",
+        _squares((3, 5, 7), (1,)) | _squares((3,), (2,)),
+    ),
+    fix="Pad the kernel with zeros to one of these sizes, or use stride 1 followed by a pool.",
+)
 
 
 @rule(
@@ -109,13 +134,16 @@ def wide_pad(node: Node, site: Site) -> str | None:
     return None
 
 
-@rule(
-    "deconv-kernel",
-    "a 2x2, 3x3 or 4x4 kernel at stride 2",
-    "Use a Resize followed by a convolution.",
-)
-def transposed_kernel(node: Node, site: Site) -> str | None:
-    return None if (_kernel(node), _stride(node)) in _TRANSPOSED else _window(node)
+def _transposed_kernel(*sides: int) -> Rule:
+    *others, last = (f"{side}x{side}" for side in sides)
+    allowed = f"a {', '.join(others)} or {last} kernel at stride 2"
+    fix = "Use a Resize followed by a convolution."
+    return Rule("deconv-kernel", allowed, fix, _among(_squares(sides, (2,))))
+
+
+transposed_2_3_4 = _transposed_kernel(2, 3, 4)
+transposed_2_4 = _transposed_kernel(2, 4)
+transposed_2_4_8 = _transposed_kernel(2, 4, 8)
 
 
 @rule("no-dilation", "dilation 1", "Use a dense window.")
@@ -124,16 +152,19 @@ def no_dilation(node: Node, site: Site) -> str | None:
     return f"dilation {format_shape(dilations)}" if max(dilations) > 1 else None
 
 
-@rule(
-    "pool-validated",
+def _validated_pools(allowed: str, windows: Windows) -> Rule:
+    fix = "Check the result on a board, or use a cascade of such pools."
+    check = _among(windows, lambda node: not _is_global(node))
+    return Rule("pool-validated", allowed, fix, check, advisory=True)
+
+
+pool_validated = _validated_pools(
     "1x1 and 3x3 pools at stride 1 or 2, and 2x2 at stride 2",
-    "Check the result on a board, or use a cascade of such pools.",
-    advisory=True,
+    _squares((1, 3), (1, 2)) | _squares((2,), (2,)),
 )
-def pool_validated(node: Node, site: Site) -> str | None:
-    if _is_global(node) or (_kernel(node), _stride(node)) in _VALIDATED_POOLS:
-        return None
-    return _window(node)
+small_pool_validated = _validated_pools(
+    "1x1, 2x2 and 3x3 pools at stride 1 or 2", _squares((1, 2, 3), (1, 2))
+)
 
 
 @rule(
@@ -162,3 +193,41 @@ def mean_axes(node: Node, site: Site) -> str | None:
     ]
     partial = "a mean over a part of the plane" if {"H", "W"} & set(kept) else None
     return stray_axes(node, axes, "HW") or partial
+
+
+@rule("conv-odd-kernel", "kernels of odd sides", "Pad the kernel with zeros to the next odd size.")
+def odd_kernel(node: Node, site: Site) -> str | None:
+    return None if all(side % 2 for side in _kernel(node)) else _window(node)
+
+
+@rule("conv-dilation", "dilation only at stride 1", "Use stride 1 followed by a pool.")
+def unstrided_dilation(node: Node, site: Site) -> str | None:
+    dilation = no_dilation.check(node, site)
+    return f"{_window(node)} with {dilation}" if dilation and _stride(node) != 1 else None
+
+
+@rule(
+    "conv-validated",
+    "kernels of 1x1, NxN, 1xN and Nx1 for N of 3, 5 or 7, and 11x11 at stride 4",
+    "Check the result on a board, or use a cascade of such kernels.",
+    advisory=True,
+)
+def kernel_validated(node: Node, site: Site) -> str | None:
+    sides = set(_kernel(node)) - {1}
+    is_listed = len(sides) <= 1 and sides <= {3, 5, 7}
+    return None if is_listed or _stride(node) == 4 else _window(node)
+
+
+@rule(
+    "depth-multiplier",
+    "a depth multiplier of 1, unless the input has one channel",
+    "Concatenate depthwise convolutions of multiplier 1.",
+)
+def depth_multiplier(node: Node, site: Site) -> str | None:
+    groups, outputs = node.attributes["group"], node.input(1).static_shape[0]
+    return f"a depth multiplier of {outputs // groups}" if 1 < groups < outputs else None
+
+
+@rule("deconv-groups", "one group", "Fill the weights with zeros to one group, or use SDK 11.2.")
+def no_groups(node: Node, site: Site) -> str | None:
+    return f"{node.attributes['group']} groups" if node.attributes["group"] > 1 else None
