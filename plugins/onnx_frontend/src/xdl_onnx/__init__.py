@@ -1,13 +1,27 @@
-"""Reads ONNX models, of opset 7 and later."""
+"""Reads ONNX models, of opset 7 and later, and writes graphs as ONNX."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
+from xdl.ir import Graph
 from xdl.plugin import Diagnostic, Finding, Frontend, hookimpl
 from xdl_onnx.frontend import OnnxFrontend
 
-__all__: list[str] = []
+__all__ = ["save"]
+
+
+def save(
+    graph: Graph, path: str | os.PathLike[str], *, opset: int = 21, ir_version: int | None = None
+) -> None:
+    """Write a graph as an ONNX model, by default with the oldest IR version that has the opset.
+
+    One `ModelError` names every node that the opset cannot express, and no file is written then.
+    """
+    from xdl_onnx.export.saving import save_graph
+
+    save_graph(graph, path, opset, ir_version)
 
 
 @hookimpl

@@ -1,0 +1,175 @@
+"""From a graph to an ONNX model: write each node, drop the steps that none reads, name the rest."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from onnx import ModelProto, ValueInfoProto, defs, helper, numpy_helper
+
+from xdl import ModelError, __version__
+from xdl.ir import Graph, Node, Shape, Value
+from xdl_onnx.export.draft import CODES, Draft, InexpressibleError, Step, Tensor, UnknownError
+from xdl_onnx.export.naming import name_steps, name_tensors
+from xdl_onnx.export.nodes import write_node
+from xdl_onnx.export.operation import Operation
+
+_LISTED = 10
+"""The most nodes that a refusal names for one cause."""
+
+
+def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
+    graph = graph.copy()
+    graph.sort()
+    export = _Export(graph, opset)
+    for node in graph.nodes:
+        export.write(node)
+    interface = export.interface()
+    export.raise_refusals()
+    steps = _live(export.steps, [interface[value] for value in graph.outputs])
+    step_names = name_steps(steps)
+    names = name_tensors({tensor: value.name for value, tensor in interface.items()}, step_names)
+
+    def declare(tensor: Tensor) -> ValueInfoProto:
+        return helper.make_value_info(names[tensor], tensor.declaration())
+
+    model = ModelProto(ir_version=ir_version, producer_name="xdl", producer_version=__version__)
+    for domain in sorted({"", *(step.proto.domain for step in steps)}):
+        model.opset_import.append(helper.make_opsetid(domain, 1 if domain else opset))
+    model.graph.name = graph.name or "graph"
+    model.graph.input.extend(declare(interface[value]) for value in graph.inputs)
+    model.graph.output.extend(declare(interface[value]) for value in graph.outputs)
+    declared = set(interface.values())
+    for step in steps:
+        step.proto.name = step_names[step]
+        step.proto.input[:] = [names[tensor] if tensor else "" for tensor in step.inputs]
+        step.proto.output[:] = [names[tensor] for tensor in step.outputs]
+        model.graph.node.append(step.proto)
+        if step.proto.domain:  # Nothing could infer these types again.
+            typed = (y for y in step.outputs if y.dtype in CODES and y not in declared)
+            model.graph.value_info.extend(map(declare, typed))
+    for tensor, name in names.items():
+        if tensor.step is None and tensor.data is not None:
+            model.graph.initializer.append(numpy_helper.from_array(tensor.data, name))
+    return model
+
+
+class _Export:
+    def __init__(self, graph: Graph, opset: int) -> None:
+        self.steps: list[Step] = []
+        self._graph, self._opset = graph, opset
+        self._tensors = {value: Tensor(value.dtype, value.shape) for value in graph.inputs}
+        self._refusals: dict[str, dict[str, None]] = defaultdict(dict)
+        self._least_opset: int | None = opset
+        self._lost: set[Value] = set()
+        """Values behind a refused node. That their shapes are unknown is no further fault."""
+
+    def write(self, node: Node) -> None:
+        is_lost = any(value in self._lost for value in node.operands)
+        if is_lost:
+            self._lost.update(node.outputs)
+        try:
+            self._write(node, self._opset)
+        except InexpressibleError as error:
+            if not (is_lost and isinstance(error, UnknownError)):
+                self._refusals[str(error)][str(node)] = None
+            self._find_later_opset(node)
+
+    def interface(self) -> dict[Value, Tensor]:
+        """Return a tensor of its own for each input and output, with the shape to declare."""
+        tensors = {value: self._tensors[value] for value in self._graph.inputs}
+        taken = set(tensors.values())
+        is_fixed = all(value.is_static for value in tensors)
+        for value in self._graph.outputs:
+            if value in tensors:
+                continue
+            tensor = self._tensor(value)
+            if tensor.step is None or tensor in taken:
+                draft = Draft(self._opset, value.producer or Node("Identity", [], [value.copy()]))
+                # Without its contents, so that the copy is not folded.
+                copy = draft.add("Identity", Tensor(tensor.dtype, tensor.shape))
+                draft.steps[0].inputs, tensor = [tensor], copy
+                self.steps += draft.steps
+            tensor.dtype = value.dtype if tensor.dtype is None else tensor.dtype
+            tensor.shape = _merge(tensor.shape, value.shape, is_fixed)
+            tensors[value] = tensor
+            taken.add(tensor)
+        for value, tensor in tensors.items():
+            if (tensor.dtype not in CODES or tensor.shape is None) and value not in self._lost:
+                self._refusals["needs a known type and rank"][f"tensor '{value.name}'"] = None
+                self._least_opset = None
+        return tensors
+
+    def raise_refusals(self) -> None:
+        if not self._refusals:
+            return
+        causes = [
+            f"{_listing(list(names))}: {'it' if len(names) == 1 else 'each'} {reason}"
+            for reason, names in self._refusals.items()
+        ]
+        remedy = f"Choose opset {self._least_opset} or later."
+        if self._least_opset is None:
+            remedy = "Save the graph of xdl.plan(model, shapes=...), or replace these nodes."
+        cause = f"Cannot write the graph in ONNX opset {self._opset}: {'; '.join(causes)}"
+        raise ModelError(cause, remedy)
+
+    def _write(self, node: Node, opset: int) -> None:
+        operation = Operation(opset, node)
+        operation.inputs = [self._tensor(value) if value else None for value in node.inputs]
+        try:
+            pairs = list(zip(node.outputs, write_node(operation), strict=True))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # A graph that was never planned has had no check of its attributes.
+            raise InexpressibleError(f"has invalid operands or attributes ({error})") from error
+        for value, tensor in pairs:
+            tensor.label = tensor.label or value.name
+            self._tensors[value] = tensor
+        self.steps += operation.steps
+
+    def _find_later_opset(self, node: Node) -> None:
+        """This finds the remedy, and gives the nodes that follow their inputs' shapes."""
+        for opset in range(self._opset + 1, defs.onnx_opset_version() + 1):
+            try:
+                self._write(node, opset)
+            except InexpressibleError:
+                continue
+            self._least_opset = self._least_opset and max(self._least_opset, opset)
+            return
+        self._least_opset = None
+        self._lost.update(node.outputs)
+        self._tensors.update({value: Tensor() for value in node.outputs})
+
+    def _tensor(self, value: Value) -> Tensor:
+        if value not in self._tensors:
+            if value.data is None:
+                cause = f"Tensor '{value.name}' is neither an input, a constant nor a node's output"
+                raise ModelError(cause, "Add it to the graph's inputs.")
+            self._tensors[value] = Tensor.constant(value.data, label=value.name)
+        return self._tensors[value]
+
+
+def _listing(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + rest
+
+
+def _merge(inferred: Shape | None, stated: Shape | None, is_fixed: bool) -> Shape | None:
+    """What the graph states only fills gaps, and its sizes hold only for inputs of fixed size."""
+    if stated is not None and not is_fixed:
+        stated = tuple(size if isinstance(size, str) else None for size in stated)
+    if inferred is None or stated is None or len(inferred) != len(stated):
+        return stated if inferred is None else inferred
+    return tuple(
+        found if isinstance(found, int) or given is None else given
+        for found, given in zip(inferred, stated, strict=True)
+    )
+
+
+def _live(steps: Sequence[Step], outputs: Sequence[Tensor]) -> list[Step]:
+    """A custom operator stays in any case, as it may have effects."""
+    needed, kept = {tensor.step for tensor in outputs}, []
+    for step in reversed(steps):
+        if step in needed or step.proto.domain:
+            needed.update(tensor.step for tensor in step.inputs if tensor)
+            kept.append(step)
+    return kept[::-1]

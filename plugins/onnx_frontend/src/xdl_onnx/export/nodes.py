@@ -1,0 +1,72 @@
+"""Writes one node: its operator, within transposes and conversions, and then its clamp."""
+
+from __future__ import annotations
+
+import math
+
+from xdl.ir import Method, Node, Quantization
+from xdl_onnx.export.draft import Tensor
+from xdl_onnx.export.layouts import Order, cancels, inverse, put_channels_first, transpose
+from xdl_onnx.export.operation import Operation, direct
+from xdl_onnx.export.writers import WRITERS
+from xdl_onnx.export.writers.elementwise import clamp
+from xdl_onnx.export.writers.quantized import convert
+
+
+def write_node(node: Operation) -> list[Tensor]:
+    """The transposes lie outside the conversions, which leaves each QDQ unit whole."""
+    owner = node.owner
+    reads = _input_quantizations(node)
+    if (own_order := cancels(node)) and _only_moves(owner, reads[0]):
+        return [transpose(node, node.input(0), own_order)]
+    order = put_channels_first(node)
+    for position, quantization in enumerate(reads):
+        if quantization is not None:
+            along = _reordered(quantization, order if position == 0 else None)
+            node.inputs[position] = convert(node, node.input(position), along)
+    if owner.domain:
+        results = list(node.add_custom(node.inputs))
+    else:
+        written = WRITERS.get(owner.op, direct)(node)
+        results = list(written) if isinstance(written, list) else [written]
+    if owner.clamp not in (None, (-math.inf, math.inf)):
+        results[0] = clamp(node, _close_unit(node, results[0], order), *owner.clamp)
+    for position, value in enumerate(owner.outputs[: len(results)]):
+        if value.quantization is not None:
+            along = _reordered(value.quantization, order)
+            results[position] = convert(node, results[position], along, value.dtype)
+    return [transpose(node, y, inverse(order)) for y in results] if order else results
+
+
+def _input_quantizations(node: Operation) -> list[Quantization | None]:
+    """A node that works on the stored integers reads them with its output's quantization."""
+    owner = node.owner
+    reads = [value.quantization if value else None for value in owner.inputs]
+    method = owner.arithmetic.method
+    is_raw = method is Method.RAW or (method is Method.FIXED_POINT and owner.op == "Resize")
+    if is_raw and reads and reads[0] and owner.outputs[0].quantization:
+        reads[0] = owner.outputs[0].quantization
+    return reads
+
+
+def _close_unit(node: Operation, y: Tensor, order: Order | None) -> Tensor:
+    """Give a MaxPool its quantizer before its clamp, which changes no result.
+
+    ONNX Runtime would insert one, and at opset 21 fails to load what it has then made.
+    """
+    output = node.owner.outputs[0]
+    if node.owner.kind != "MaxPool" or output.quantization is None:
+        return y
+    along = _reordered(output.quantization, order)
+    return convert(node, convert(node, y, along, output.dtype), along)
+
+
+def _only_moves(node: Node, read: Quantization | None) -> bool:
+    is_uniform = read is None or read.axis is None
+    return node.clamp is None and is_uniform and read == node.outputs[0].quantization
+
+
+def _reordered(quantization: Quantization, order: Order | None) -> Quantization:
+    if order is None or quantization.axis is None:
+        return quantization
+    return Quantization(quantization.scale, quantization.zero_point, order.index(quantization.axis))

@@ -1,0 +1,52 @@
+"""Conversions between real and integer tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from xdl.ir import Quantization
+from xdl_onnx.export.draft import InexpressibleError, Tensor
+from xdl_onnx.export.operation import Operation, Writer
+
+
+def convert(
+    node: Operation, x: Tensor, quantization: Quantization, to: np.dtype[Any] | None = None
+) -> Tensor:
+    """Quantize to a type, or without one dequantize."""
+    shape = () if quantization.axis is None else (-1,)
+    scale = Tensor.constant(quantization.scale.reshape(shape))
+    zero_point = (x if to is None else Tensor(to)).like(quantization.zero_point.reshape(shape))
+    op = "DequantizeLinear" if to is None else "QuantizeLinear"
+    if zero_point.dtype == np.int32 and quantization.zero_point.any():
+        raise InexpressibleError("has an int32 tensor with a zero point")
+    return _conversion(node, op, x, scale, zero_point, quantization.axis)
+
+
+def _conversion(
+    node: Operation, op: str, x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int | None
+) -> Tensor:
+    if scale.shape in ((), (1,)):
+        single = zero_point and node.scalar(zero_point, zero_point)
+        return node.add(op, x, node.scalar(scale, scale), single)
+    if node.opset < 13:
+        raise InexpressibleError("needs a scale for each channel")
+    if zero_point is not None and zero_point.shape in ((), (1,)):
+        zero_point = node.add("Expand", zero_point, node.add("Shape", scale))
+    return node.add(op, x, scale, zero_point, axis=axis)
+
+
+def _stated_conversion(node: Operation) -> Tensor:
+    """With one input it is the identity on real numbers, and the tensors' quantization acts."""
+    x, scale, zero_point = node.input(0), node.optional_input(1), node.optional_input(2)
+    if scale is None:
+        return x
+    if (dtype := node.take("output_dtype")) and zero_point is None:
+        zero_point = Tensor.constant(np.zeros([scale.length(0)] if scale.rank else (), dtype))
+    return _conversion(node, node.op, x, scale, zero_point, node.take("axis"))
+
+
+WRITERS: dict[str, Writer] = dict.fromkeys(
+    ("DequantizeLinear", "QuantizeLinear"), _stated_conversion
+)
