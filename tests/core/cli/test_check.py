@@ -77,7 +77,7 @@ def test_estimates_are_labelled_and_listed_by_layer_on_request(cli, negations):
     text = cli.text(negations, "--backend whole")
     assert "15.00 ms" in text
     assert "estimated, not measured" in text
-    assert "10 ms, rough" in text
+    assert "10.000 ms, rough" in text
     assert "1,000" not in text
     assert "1,000" in cli.text(negations, "--backend whole --layers")
     assert "one SoC" in cli.error(negations, "--device all --layers")

@@ -74,7 +74,7 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
         lines.append(f"layers: {layers}" if layers else _abridge(partition["source_names"]))
         lines += [f"{name}: {text}" for name, text in partition["details"].items()]
         if estimate := partition["estimate"]:
-            lines.append(f"{estimate['milliseconds']:.3g} ms, {estimate['basis']}")
+            lines.append(f"{estimate['milliseconds']:,.3f} ms, {estimate['basis']}")
         sizes = len(partition["source_names"]), f"{partition['macs']:,}"
         rows.append((number, partition["backend"], *sizes, "\n".join(lines)))
     show_table(rows, ("Partition", "Backend", "Nodes", "MACs", ""))
