@@ -7,7 +7,7 @@ import pytest
 
 import xdl
 from tests.support.resources import model_file
-from tests.tidl_backend.models import BOTH_MODES, assert_emulates, broken_rules
+from tests.tidl_backend.models import BOTH_MODES, assert_emulates, broken_rules, decibels
 
 TOKENS = (1, 6, 32)
 ROOT_2 = math.sqrt(2)
@@ -85,7 +85,9 @@ def test_a_float_gelu_in_a_quantized_model_needs_no_calibration(model):
     [
         lambda model, x: model.add("Tanh", model.add("Erf", model.add("Tanh", x), name="erf")),
         lambda model, x: gelu(model, x, half=0.51),
+        lambda model, x: gelu(model, x, half=0.5004),
         lambda model, x: gelu(model, x, lift=1.01),
+        lambda model, x: gelu(model, x, lift=1.0009),
         lambda model, x: gelu(model, x, narrow=("Div", 1.42)),
         lambda model, x: gelu(model, x, narrow=("Mul", ROOT_2)),
         lambda model, x: model.add("Mul", model.add("Mul", gate(model, x), 0.5), "other"),
@@ -98,12 +100,31 @@ def test_erf_outside_a_gelu_stays_on_the_cpu(model, build):
     assert [(found.node, found.rule) for found in model.plan().refusals] == [("erf", "lone-erf")]
 
 
-@pytest.mark.parametrize("changes", [{"axis": 1}, {"power": 4.0}, {}])
+@pytest.mark.parametrize("changes", [{"axis": 1}, {"power": 4.0}, {"power": 2.001}, {}])
 def test_what_is_not_quite_a_layer_norm_is_judged_node_by_node(model, changes):
     result = layer_norm(model, model.input("x", TOKENS), **changes)
     model.results = (result,) if changes else (result, "centred")
     assert len(layer_types(model.plan())) == 7
     assert broken_rules(model.plan(options={"sdk": "11.0"})) == {"lone-mean", "sub-one-variable"}
+
+
+def test_a_gelu_that_saturates_inside_is_not_replaced_by_one_that_does_not(model):
+    def stored(x, scale=2 / 127):
+        return model.quantized(x, scale, np.int8(0))
+
+    x = stored(model.input("x", TOKENS))
+    erf = stored(model.add("Erf", stored(model.add("Div", x, ROOT_2), 0.001)))
+    product = stored(model.add("Mul", x, stored(model.add("Add", erf, 1.0))))
+    y = stored(model.add("Mul", product, 0.5))
+    session, (feed,) = model.session(), model.feeds(1)
+    assert "GELU" not in layer_types(session.plan)
+    assert decibels(model.oracle()(feed)[y], session.run(feed)[y]) > 25
+
+
+@pytest.mark.parametrize("build", [gelu, layer_norm])
+def test_a_pattern_does_not_lift_the_limit_on_dimensions(model, build):
+    build(model, model.input("x", (2,) * 7))
+    assert "dimensions-6" in broken_rules(model.plan())
 
 
 def test_denying_one_node_breaks_a_pattern_up(model):

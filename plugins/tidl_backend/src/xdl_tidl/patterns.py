@@ -12,8 +12,9 @@ import numpy as np
 from xdl.ir import Graph, Node, Value
 from xdl_tidl.tensors import constant, sole_consumer, variables
 
-# Exporters round the square root of 2, some of them to float16.
-_TOLERANCE = 1e-3
+# Exporters round the square root of 2, some of them to float16. Every format holds 1 and 0.5.
+_ROUNDED, _EXACT = 1e-3, 1e-6
+_MOST_DIMENSIONS = 6
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ def find_patterns(graph: Graph, patterns: Iterable[Pattern]) -> Iterator[tuple[P
         if (pattern := by_anchor.get(node.kind)) is None or not node.is_static:
             continue
         match = pattern.match(node, outputs)
-        if match and taken.isdisjoint(match.nodes) and _is_closed(match, outputs):
+        if match is None or not taken.isdisjoint(match.nodes):
+            continue
+        if _is_closed(match, outputs) and (match.equivalent is None or _is_replaceable(match)):
             taken.update(match.nodes)
             yield pattern, match
 
@@ -66,6 +69,13 @@ def _is_closed(match: Match, outputs: frozenset[Value]) -> bool:
         for node in match.nodes[:-1]
         for value in node.outputs
     )
+
+
+def _is_replaceable(match: Match) -> bool:
+    """Tell whether one layer can hold the tensors, and would drop no saturation inside."""
+    *inner, result = (node.outputs[0] for node in match.nodes)
+    fits = sum(size > 1 for size in result.static_shape) <= _MOST_DIMENSIONS
+    return fits and all(value.quantization is None for value in inner)
 
 
 def _before(value: Value, *kinds: str) -> Node | None:
@@ -88,12 +98,12 @@ def _number(node: Node) -> float | None:
     return float(number.item()) if number is not None and number.size == 1 else None
 
 
-def _is_near(number: float | None, wanted: float) -> bool:
-    return number is not None and math.isclose(number, wanted, rel_tol=_TOLERANCE)
+def _is_near(number: float | None, wanted: float, tolerance: float = _EXACT) -> bool:
+    return number is not None and math.isclose(number, wanted, rel_tol=tolerance)
 
 
-def _scales_by(node: Node, factor: float) -> bool:
-    return _is_near(_number(node), 1 / factor if node.kind == "Div" else factor)
+def _scales_by(node: Node, factor: float, tolerance: float = _EXACT) -> bool:
+    return _is_near(_number(node), 1 / factor if node.kind == "Div" else factor, tolerance)
 
 
 def _channel_shuffle(swap: Node, outputs: frozenset[Value]) -> Match | None:
@@ -130,7 +140,7 @@ def _layer_normalization(square: Node, outputs: frozenset[Value]) -> Match | Non
     x, epsilon = centre.input(0), _number(guard)
     is_wired = mean.input(0) is x and divide.input(0) is centre.outputs[0]
     is_by_rows = _averages_rows(mean) and _averages_rows(variance)
-    if not (is_wired and is_by_rows and _is_near(_number(square), 2)) or epsilon is None:
+    if not (is_wired and is_by_rows and _number(square) == 2) or epsilon is None:
         return None
     gain = Value.constant(f"{mean.name}:scale", np.ones(x.static_shape[-1], np.float32))
     attributes = {"axis": len(x.static_shape) - 1, "epsilon": epsilon}
@@ -140,7 +150,9 @@ def _layer_normalization(square: Node, outputs: frozenset[Value]) -> Match | Non
 
 def _gelu(erf: Node, outputs: frozenset[Value]) -> Match | None:
     narrow, lift = _before(erf.input(0), "Div", "Mul"), _after(erf, "Add", outputs)
-    if not (narrow and lift and _scales_by(narrow, math.sqrt(0.5)) and _is_near(_number(lift), 1)):
+    if narrow is None or lift is None:
+        return None
+    if not (_scales_by(narrow, math.sqrt(0.5), _ROUNDED) and _is_near(_number(lift), 1)):
         return None
     (x,) = variables(narrow)
     product = _half_product(x, lift, outputs)
