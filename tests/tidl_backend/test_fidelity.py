@@ -84,6 +84,14 @@ def test_an_offset_that_all_scores_share_does_not_hide_their_error(model):
     assert decibels(model.oracle()(feed)[y], session.run(feed)[y]) > 40
 
 
+def test_an_output_whose_numbers_are_all_alike_has_no_deviations_to_lose(model):
+    y = model.add("ReduceSum", model.add("Softmax", model.input("x", (1, 8, 16))), [-1])
+    (feed, *_) = feeds = model.feeds()
+    session = model.session("AM68A", feeds)
+    assert not session.plan.warnings
+    assert decibels(model.oracle()(feed)[y], session.run(feed)[y]) > 40
+
+
 def test_a_remedy_can_be_pasted_into_a_shell(model):
     name = "block/Relu6;block/add $1"
     model.add("Log", model.input("x", (1, 8)), name=name)

@@ -24,6 +24,8 @@ LEAST_DECIBELS = 10.0
 WIDEST_CONCAT_RATIO = 32
 # A collapse shows on any frame, and each compared frame costs two runs.
 COMPARED_FRAMES = 4
+# Deviations with less than this share of a tensor's energy are only float32's rounding.
+_ROUNDING_ENERGY = 1e-12
 
 _DECISIONS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ArgMin"})
 _FAR = "far from the original model's"
@@ -194,11 +196,12 @@ def _worst_ratio(frames: Sequence[Array]) -> float:
     """Judge the numbers, their deviations from their mean, and the median frame.
 
     An offset that all logits share would hide an error in their order, and one frame of huge
-    numbers would hide the ruin of all others.
+    numbers would hide the ruin of all others. A tensor whose numbers are all alike has no order.
     """
     whole, deviations = np.sum(frames, axis=0)
     median = statistics.median_high(_decibels(*frame[0]) for frame in frames)
-    return min(_decibels(*whole), _decibels(*deviations), median)
+    is_flat = deviations[0] <= _ROUNDING_ENERGY * whole[0]
+    return min(_decibels(*whole), math.inf if is_flat else _decibels(*deviations), median)
 
 
 def _energies(numbers: Array) -> tuple[float, float]:
