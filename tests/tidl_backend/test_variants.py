@@ -71,3 +71,28 @@ def test_fewer_rules():
 def test_a_misspelt_rule_is_an_error():
     with pytest.raises(xdl.BackendError, match="Did you mean 'conv-stride-3'"):
         refused_rules(convolution(), AM62A.variant("Mine", waived_rules=["conv-stride3"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("megahertz", 0),
+        ("megahertz", -5),
+        ("megahertz", None),
+        ("megahertz", float("nan")),
+        ("mma_size", 0),
+        ("cores", 0),
+        ("ddr_bits", None),
+        ("l3_kib", -1),
+        ("ddr_megatransfers", -1),
+    ],
+)
+def test_an_impossible_accelerator_is_refused_where_it_is_defined(name, value):
+    with pytest.raises(ValueError, match=f"the {name} of an accelerator"):
+        AM62A.variant("Mine", **{name: value})
+
+
+@pytest.mark.parametrize(("count", "megahertz"), [(0, 1400), (4, 0)])
+def test_impossible_arm_cores_are_refused_where_they_are_defined(count, megahertz):
+    with pytest.raises(ValueError, match="Mine's Arm cores must be a number above 0"):
+        AM62.variant("Mine", arm=ArmCores("Cortex-A53", count, megahertz))

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, Self
 
 from xdl.ir import Node
 from xdl.plugin import Device
+
+
+def _require_positive(owner: str, facts: object, *names: str) -> None:
+    """Refuse a fact that estimates would divide by."""
+    for name in names:
+        value = getattr(facts, name)
+        if not (isinstance(value, Real) and float(value) > 0):
+            raise ValueError(f"the {name} of {owner} must be a number above 0, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +37,12 @@ class Accelerator:
     ddr_megatransfers: int | None = None
     ddr_bits: int = 32
     """The width of all DDR interfaces together."""
+
+    def __post_init__(self) -> None:
+        _require_positive("an accelerator", self, "cores", "mma_size", "megahertz", "ddr_bits")
+        for name in ("l2_kib", "l3_kib", "ddr_megatransfers"):
+            if (value := getattr(self, name)) is not None and value < 0:
+                raise ValueError(f"the {name} of an accelerator cannot be negative: {value}")
 
     @property
     def scale_types(self) -> tuple[int, ...]:
@@ -84,6 +99,8 @@ class TidlDevice(Device):
     def __post_init__(self) -> None:
         if self.tidl_offload and self.accelerator is None:
             raise ValueError(f"{self.name} needs an accelerator, or tidl_offload=False")
+        if self.arm is not None:
+            _require_positive(f"{self.name}'s Arm cores", self.arm, "count", "megahertz")
         if isinstance(self.waived_rules, str):
             raise TypeError(f"the waived_rules of {self.name} must be a list of names")
 
