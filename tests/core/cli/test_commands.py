@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.onnx_models import OnnxBuilder
 from xdl.cli import bench
+from xdl.cli.console import show_table
 from xdl.plugin import Backend, Device, Diagnostic, Reader
 
 SOCS = ["AM62", "AM62A", "AM67A", "AM68A", "AM69A", "TDA4VM"]
@@ -278,3 +279,13 @@ def test_doctor_checks_the_kernel_cache(cli, tmp_path, monkeypatch):
     (finding,) = [each for each in cli.json("doctor")["findings"] if each["status"] == "warning"]
     assert finding["check"] == "kernel cache"
     assert "XDL_CACHE_DIR" in finding["remedy"]
+
+
+def test_a_table_is_laid_out_alike_on_a_terminal_and_in_a_pipe(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "dumb")
+    for is_terminal in (False, True):
+        monkeypatch.setattr(sys.stdout, "isatty", lambda answer=is_terminal: answer)
+        show_table([("[red]a", 1, "two\nlines"), ("b", 22, "")], ("Name", "N", "Text"))
+        lines = [line.rstrip() for line in capsys.readouterr().out.splitlines()]
+        assert lines == ["Name    N   Text", "[red]a  1   two", "            lines", "b       22"]

@@ -19,7 +19,6 @@ from xdl.plugin.registry import Registry
 
 _DEFAULT_BACKEND = "tidl"
 _BASIS = "predicted from the backend's rules; nothing was compiled or run"
-_MISSED = 1
 
 
 def _show(document: Document) -> None:
@@ -133,9 +132,4 @@ def check(
         document = {**describe_plan(plan(model, backend, device, **given)), "by_layer": layers}
     reports = document.get("devices", [document])
     missed = [text for report in reports for text in _missed(report, min_offload, no_fallback)]
-    return {
-        "model": str(model),
-        **document,
-        "missed": missed,
-        "exit_status": _MISSED if missed else 0,
-    }
+    return {"model": str(model), **document, "missed": missed, "exit_status": int(bool(missed))}

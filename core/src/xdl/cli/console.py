@@ -9,6 +9,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import click
@@ -18,7 +19,6 @@ from xdl.errors import XdlWarning, printable
 from xdl.plugin.backend import Item
 
 Document = dict[str, Any]
-_UNWRAPPED = 100_000
 
 
 def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
@@ -51,22 +51,27 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
 
 def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     """Print aligned columns. Only a terminal's width wraps them, and no cell is ever markup."""
+    cells = [list(map(str, row)) for row in ([header, *rows] if header else rows)]
+    if not sys.stdout.isatty():
+        # Nothing wraps here, and rich would take a sixth of a short command's time.
+        return _show_unwrapped(cells)
     from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.table import Column, Table
 
-    table = Table(box=None, pad_edge=False, show_header=bool(header))
+    columns = [Column(overflow="fold") for _ in range(max(map(len, cells), default=0))]
+    table = Table(*columns, box=None, pad_edge=False, show_header=False)
+    for number, row in enumerate(cells):
+        table.add_row(*row, style="bold" if header and not number else None)
+    return Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _show_unwrapped(rows: Sequence[Sequence[str]]) -> None:
+    lines: list[tuple[str, ...]] = []
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    for column, title in zip(table.columns, header, strict=False):
-        column.header = Text(title)
-    for column in table.columns:
-        column.overflow = "fold"
-    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
-    with console.capture() as captured:
-        console.print(table)
-    for line in captured.get().splitlines():
-        print(line.rstrip())
+        lines += zip_longest(*(cell.split("\n") for cell in row), fillvalue="")
+    widths = [max(map(len, column)) for column in zip_longest(*lines, fillvalue="")]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
