@@ -1,10 +1,11 @@
 """xdl: partitions a model between an accelerator and the CPU, and runs it.
 
-The public names are those in `__all__` here and in `xdl.ir`, `xdl.plugin` and `xdl.testing`.
+The public names are those in `__all__` here and in `xdl.ir`, `xdl.plugin`, `xdl.cli` and
+`xdl.testing`.
 """
 
 from xdl.errors import BackendError, InputError, ModelError, UsageError, XdlError, XdlWarning
-from xdl.planner import plan
+from xdl.models import load, plan
 from xdl.plans import Partition, Plan
 from xdl.plugin import operator, rewrite
 from xdl.session import Session
@@ -22,6 +23,7 @@ __all__ = [
     "XdlError",
     "XdlWarning",
     "__version__",
+    "load",
     "operator",
     "plan",
     "rewrite",

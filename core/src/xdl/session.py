@@ -11,7 +11,8 @@ from xdl.calibration import Spool, store_feeds
 from xdl.errors import InputError, XdlWarning, printable
 from xdl.feeds import Shapes, bind_shapes, check_feed
 from xdl.ir import Value, format_shape
-from xdl.planner import Model, make_plan, open_model, plan_assuming_shapes
+from xdl.models import Model, open_model
+from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
 from xdl.plugin import Array
 from xdl.plugin.backend import Progress

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ import click
 from xdl.cli import flags
 from xdl.cli.console import Document, reporting, show_table
 from xdl.cli.placement import describe_plan, milliseconds, share_offloaded, show_plan
+from xdl.cli.request import apply_flags, read_request
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
+from xdl.models import plan
 from xdl.partitioner import CPU
-from xdl.planner import open_model, plan
+from xdl.plugin import Request
 from xdl.plugin.registry import Registry
 
 _DEFAULT_BACKEND = "tidl"
@@ -70,18 +73,23 @@ def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> I
         yield f"--min-offload {min_offload:g}: {where} takes {share_offloaded(report)}."
 
 
-def _plan_every_device(
-    registry: Registry, model: Path, backend: str | None, given: dict[str, Any]
-) -> Document:
+def _plan(request: Request) -> Document:
+    apply_flags(request)
+    report = describe_plan(plan(request.graph, **request.choices))
+    return {**report, "notes": report["notes"] + request.notes}
+
+
+def _plan_every_device(registry: Registry, request: Request) -> Document:
     if not registry.devices:
         raise UsageError("No device is installed", "Install an xdl-device-* distribution.")
-    graph = open_model(model, registry)
-    choices = [(backend, name) for name in sorted(registry.devices)]
-    targets, errors = choose_targets(registry, choices, given["options"])
+    choices = [(request.backend, name) for name in sorted(registry.devices)]
+    targets, errors = choose_targets(registry, choices, request.options)
     if not targets:
         raise errors[0][1]
-    names = [target.context.device.name for target in targets if target.context.device]
-    reports = [describe_plan(plan(graph, backend, name, **given)) for name in names]
+    reports = []
+    for device in filter(None, (target.context.device for target in targets)):
+        own: dict[str, Any] = {"graph": request.graph.copy(), "options": dict(request.options)}
+        reports.append(_plan(replace(request, device=device.name, notes=[], **own)))
     warnings = [f"Left out {stopped}: {error}" for stopped, error in errors]
     warnings += [warning for report in reports for warning in report["warnings"]]
     return {"devices": reports, "warnings": warnings}
@@ -122,14 +130,16 @@ def check(
 
     Nothing is calibrated or compiled. '--device all' compares the installed SoCs.
     """
-    given["plugins"] = registry.requests
     if device is not None and device.lower() == "all":
         if layers:
             raise UsageError("--layers is for one SoC", "Name it with --device.")
-        document = _plan_every_device(registry, model, backend, given)
+        document = _plan_every_device(
+            registry, read_request(registry, model, backend, None, **given)
+        )
     else:
         backend = _DEFAULT_BACKEND if backend is None and device is None else backend
-        document = {**describe_plan(plan(model, backend, device, **given)), "by_layer": layers}
+        request = read_request(registry, model, backend, device, **given)
+        document = {**_plan(request), "by_layer": layers}
     reports = document.get("devices", [document])
     missed = [text for report in reports for text in _missed(report, min_offload, no_fallback)]
     return {"model": str(model), **document, "missed": missed, "exit_status": int(bool(missed))}

@@ -87,3 +87,8 @@ def running(command: Command) -> Command:
         multiple=True,
         help="An image, .npy, .npz or raw file. Default: seeded random data.",
     )(command)
+
+
+def takes_input_files(command: click.Command) -> bool:
+    """Tell whether a command has the flags of `running`."""
+    return any(parameter.name == "input_files" for parameter in command.params)

@@ -11,9 +11,9 @@ from xdl.cli import inputs
 from xdl.cli.console import Document, progress
 from xdl.cli.files import Files
 from xdl.cli.placement import describe_plan, show_plan
+from xdl.cli.request import apply_flags, read_request
 from xdl.feeds import Shapes, assume_batch_of_one, bind_shapes
 from xdl.ir import Graph, format_shape
-from xdl.planner import open_model
 from xdl.plugin.registry import Registry
 from xdl.session import Session
 from xdl.simplify import simplify
@@ -40,19 +40,12 @@ class Job:
     ) -> None:
         # A mistyped name should not have to wait for a large model to load.
         self.threads = choose_target(registry, backend, device, options, threads).context.threads
-        self._choices: dict[str, Any] = {
-            "backend": backend,
-            "device": device,
-            "options": options,
-            "plugins": registry.requests,
-        }
-        self._model = model
-        self._graph = open_model(model, registry, shapes)
-        self._interface = _interface_of(self._graph, registry)
+        self.request = read_request(registry, model, backend, device, shapes, options)
+        self._interface = _interface_of(self.request.graph, registry)
         self._files = Files(registry, reader_flags)
         self._calibration = calibration
         self._calibration_files: list[Path] = []
-        self._notes: list[str] = []
+        self._notes = self.request.notes
         if calibration is not None:
             self._calibration_files, strays = inputs.list_calibration_files(
                 calibration, self._files
@@ -68,28 +61,29 @@ class Job:
         else:
             self._bind_without_inputs()
             self.feed = inputs.random_feed(self._interface.inputs)
+        bind_shapes(self.request.graph, {name: array.shape for name, array in self.feed.items()})
+        apply_flags(self.request)
 
     @property
     def files_read(self) -> list[Path]:
         """The model, the inputs and the calibration data."""
-        return [self._model, *self._paths.values(), *self._calibration_files]
+        return [self.request.path, *self._paths.values(), *self._calibration_files]
 
     def start(self) -> Session:
         """Calibrate, where a backend needs it, and compile."""
         # Only a partition that cannot do without calibration gets the feed in its place.
         frames = StandIn([self.feed]) if self._calibration is None else self._frames()
         return Session(
-            self._graph,
-            shapes={name: array.shape for name, array in self.feed.items()},
+            self.request.graph,
             calibration=frames,
             threads=self.threads,
             progress=progress,
-            **self._choices,
+            **self.request.choices,
         )
 
     def describe(self, session: Session) -> Document:
         """Return the plan, and where the data came from, as JSON values."""
-        document = {"model": str(self._model), **describe_plan(session.plan)}
+        document = {"model": str(self.request.path), **describe_plan(session.plan)}
         document["inputs"] = [
             {
                 "name": name,

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import codecs
-import os
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from xdl.cli.console import Document, show_table
-from xdl.errors import BackendError, InputError, UsageError
+from xdl.errors import InputError
 from xdl.ir import Value, format_shape
 from xdl.loading import read_head
-from xdl.plugin import Array
+from xdl.plugin import Array, write_atomically
 
 _TOP = 5
 _IMAGENET_CLASSES = 1000
@@ -74,29 +73,9 @@ def show_outputs(outputs: Sequence[Document]) -> None:
             print(f"{title}: empty")
 
 
-def check_destination(path: Path, files_read: Iterable[Path]) -> None:
-    """Refuse, before the long work, a place where the outputs cannot or must not go."""
-    try:
-        if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-            raise UsageError(f"Cannot write '{path}'", "Name a file in a folder that exists.")
-        if path.exists() and any(map(path.samefile, files_read)):
-            raise UsageError(f"--output would overwrite '{path}', which is read", "Name another.")
-    except OSError as error:
-        raise UsageError(f"Cannot write '{path}': {error.strerror}", "Name another.") from error
-
-
 def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
-    """Write a .npz, whole or not at all. `numpy.savez` would take some names for its keywords."""
-    temporary = path.resolve().with_name(f".xdl-{os.getpid()}.partial")
-    try:
-        try:
-            with zipfile.ZipFile(temporary, "w") as archive:
-                for name, array in outputs.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            temporary.replace(path.resolve())
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        remedy = "Free some space, or name a folder that you may write to."
-        raise BackendError(f"Cannot write '{path}': {error.strerror}", remedy) from error
+    """Write a .npz. `numpy.savez` would take some names for its keywords."""
+    with write_atomically(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)

@@ -10,6 +10,7 @@ import click
 from xdl.cli import flags, results
 from xdl.cli.console import Document, reporting
 from xdl.cli.job import Job, show_job
+from xdl.plugin import check_destination
 from xdl.plugin.registry import Registry
 
 
@@ -32,7 +33,7 @@ def run(registry: Registry, /, labels: Path | None, output: Path | None, **given
     lines = results.read_labels(labels) if labels else None
     job = Job(registry, **given)
     if output:
-        results.check_destination(output, [*job.files_read, *filter(None, [labels])])
+        check_destination(output, [*job.files_read, *filter(None, [labels])])
     session = job.start()
     arrays = session.run(job.feed)
     if output:

@@ -6,12 +6,14 @@ from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.estimates import Estimate, LayerEstimate
 from xdl.plugin.evaluation import evaluate, evaluate_graph, integer_bounds, keeps_integers
+from xdl.plugin.flags import Flag, Request
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.hooks import hookimpl
 from xdl.plugin.operators import Array, Operator, Operators, TensorType, operator
 from xdl.plugin.options import Option
 from xdl.plugin.reader import Reader
 from xdl.plugin.rewrites import Rewrite, rewrite
+from xdl.plugin.writing import check_destination, write_atomically
 
 __all__ = [
     "ArmCores",
@@ -23,6 +25,7 @@ __all__ = [
     "Estimate",
     "Executable",
     "Finding",
+    "Flag",
     "Frames",
     "Frontend",
     "Layer",
@@ -33,8 +36,10 @@ __all__ = [
     "Option",
     "Reader",
     "Refusal",
+    "Request",
     "Rewrite",
     "TensorType",
+    "check_destination",
     "evaluate",
     "evaluate_graph",
     "hookimpl",
@@ -44,4 +49,5 @@ __all__ = [
     "operator",
     "printable",
     "rewrite",
+    "write_atomically",
 ]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from xdl.plugin.backend import Backend
     from xdl.plugin.device import Device
     from xdl.plugin.diagnostics import Diagnostic
+    from xdl.plugin.flags import Flag
     from xdl.plugin.frontend import Frontend
     from xdl.plugin.operators import Operator
     from xdl.plugin.reader import Reader
@@ -65,3 +66,8 @@ def xdl_readers() -> Iterable[Reader]:
 @hookspec
 def xdl_commands() -> Iterable[click.Command]:
     """Return subcommands of `xdl`."""
+
+
+@hookspec
+def xdl_flags() -> Iterable[Flag]:
+    """Return flags for other commands."""

@@ -18,6 +18,7 @@ from xdl.plugin import discovery, hooks
 from xdl.plugin.backend import Backend
 from xdl.plugin.device import Device
 from xdl.plugin.diagnostics import Diagnostic
+from xdl.plugin.flags import Flag
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.operators import Operator
 from xdl.plugin.reader import Reader
@@ -34,6 +35,7 @@ ROLES: dict[str, type] = {
     "readers": Reader,
     "diagnostics": Diagnostic,
     "commands": object,
+    "flags": Flag,
 }
 """What the hook `xdl_ROLE` returns a list of."""
 _HOOKS = [f"xdl_{role}" for role in ROLES]

@@ -13,6 +13,7 @@ from xdl.plugin.backend import Backend
 from xdl.plugin.catalog import distribution_for
 from xdl.plugin.device import Device
 from xdl.plugin.diagnostics import Diagnostic
+from xdl.plugin.flags import Flag
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.manager import ROLES, Manager
 from xdl.plugin.operators import Operator
@@ -42,6 +43,7 @@ class Registry:
     readers: cached_property[dict[str, Reader]] = _by_name("readers")
     diagnostics: cached_property[dict[str, Diagnostic]] = _by_name("diagnostics")
     commands: cached_property[dict[str, click.Command]] = _by_name("commands")
+    flags: cached_property[dict[str, Flag]] = _by_name("flags")
 
     def __init__(self) -> None:
         self._manager = Manager()
@@ -200,7 +202,7 @@ def _claim(item: object, name: str) -> str:
 def _checked(role: str, item: Any) -> Any:
     if not isinstance(item, ROLES[role]):
         raise TypeError(f"{item!r} is not an instance of {ROLES[role].__name__}")
-    for names in ("aliases", "operators"):
+    for names in ("aliases", "operators", "commands"):
         if isinstance(getattr(item, names, ()), str):
             raise TypeError(f"the {names} of '{_names(item)[0]}' must be a tuple, not a string")
     if not all(isinstance(name, str) for name in _names(item)):
@@ -210,6 +212,8 @@ def _checked(role: str, item: Any) -> Any:
         raise TypeError(f"the options of '{item.name}' are not all instances of Option")
     if isinstance(item, Reader):
         item.flags()
+    if isinstance(item, Flag):
+        item.option(), iter(item.commands)
     if role == "commands" and not hasattr(item, "params"):
         raise TypeError(f"{item!r} is not a click command")
     return item

@@ -10,8 +10,8 @@ import numpy as np
 
 import xdl
 from xdl.ir import Builder, Graph, Value
+from xdl.models import open_model
 from xdl.partitioner import CPU
-from xdl.planner import open_model
 from xdl.plugin import Array, evaluate_graph
 from xdl.plugin.registry import Registry
 from xdl.simplify import infer

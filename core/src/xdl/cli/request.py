@@ -1,0 +1,68 @@
+"""From a command's planning flags to the model and the choices that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from xdl.errors import FAULTS, BackendError, XdlError, summarise
+from xdl.feeds import Shapes
+from xdl.models import open_model
+from xdl.plugin import Flag, Request
+from xdl.plugin.registry import Registry
+
+_GIVEN = "xdl.flags"
+
+
+def as_option(flag: Flag) -> click.Option:
+    """Return a plugin's flag as an option that the command's own function never sees."""
+    option = flag.option()
+    convert = option.callback
+
+    def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+        value = convert(context, parameter, value) if convert else value
+        if context.get_parameter_source(str(option.name)) != click.core.ParameterSource.DEFAULT:
+            context.meta.setdefault(_GIVEN, []).append((flag, value))
+
+    option.expose_value, option.callback = False, remember
+    return option
+
+
+def given_flags() -> list[tuple[Flag, Any]]:
+    """Return the plugins' flags that the user gave, with their values."""
+    context = click.get_current_context(silent=True)
+    return list(context.meta.get(_GIVEN, ())) if context else []
+
+
+def read_request(
+    installed: Registry,
+    model: Path,
+    backend: str | None,
+    device: str | None,
+    shapes: Shapes,
+    options: Mapping[str, Any],
+) -> Request:
+    """Read the model. The arguments are click's context object and what `planning` adds."""
+    return Request(
+        path=model,
+        graph=open_model(model, installed, shapes),
+        backend=backend,
+        device=device,
+        options=dict(options),
+        plugins=installed.requests,
+    )
+
+
+def apply_flags(request: Request) -> None:
+    """Let the plugins' flags edit a request."""
+    for flag, value in given_flags():
+        try:
+            flag.prepare(request, value)
+        except XdlError:
+            raise
+        except FAULTS as error:
+            cause = f"The flag '{flag.name}' failed: {summarise(error)}"
+            raise BackendError(cause, "Report this to its plugin's authors.") from error

@@ -1,0 +1,68 @@
+"""What the public functions take as a model: a file of some format, a bundle or a graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from xdl import loading
+from xdl.errors import UsageError
+from xdl.feeds import Shapes, bind_shapes
+from xdl.ir import Graph
+from xdl.planner import plan_assuming_shapes
+from xdl.plans import Plan
+from xdl.plugin.registry import Registry
+from xdl.simplify import simplify as simplify_graph
+from xdl.target import choose_target
+
+Model = str | os.PathLike[str] | Graph
+
+
+def load(
+    model: Model,
+    *,
+    shapes: Shapes | None = None,
+    plugins: Sequence[object] | None = None,
+    simplify: bool = False,
+) -> Graph:
+    """Return a model as a valid graph of one's own.
+
+    With `simplify` it is as backends judge it: shapes are inferred, and constants and QDQ units
+    folded, but nothing is fused.
+    """
+    registry = Registry.discover(plugins)
+    graph = open_model(model, registry, shapes)
+    if simplify:
+        simplify_graph(graph, registry.operators)
+    return graph
+
+
+def plan(
+    model: Model,
+    backend: str | None = None,
+    device: str | None = None,
+    *,
+    shapes: Shapes | None = None,
+    options: Mapping[str, Any] | None = None,
+    plugins: Sequence[object] | None = None,
+) -> Plan:
+    """Return where each node of a model would run, without calibrating or compiling."""
+    registry = Registry.discover(plugins)
+    target = choose_target(registry, backend, device, options)
+    return plan_assuming_shapes(open_model(model, registry, shapes), target)
+
+
+def open_model(model: Model, registry: Registry, shapes: Shapes | None = None) -> Graph:
+    """Return a valid graph of one's own, from a file or from another graph."""
+    if isinstance(model, Graph):
+        graph = model.copy()
+    elif isinstance(model, str | os.PathLike):
+        graph = loading.load(Path(model), registry)
+    else:
+        raise UsageError(f"The model is a {type(model).__name__}", "Give the path of a model file.")
+    loading.validate(graph, registry)
+    if shapes is not None:
+        bind_shapes(graph, shapes)
+    return graph

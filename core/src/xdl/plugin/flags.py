@@ -1,0 +1,51 @@
+"""What a flag is that a plugin adds to other commands."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xdl.ir import Graph
+
+if TYPE_CHECKING:
+    import click
+
+
+@dataclass(kw_only=True)
+class Request:
+    """A model, and the choices that decide its plan, as a command's flags give them."""
+
+    path: Path
+    graph: Graph
+    """The model as it was read, with `--shape` applied."""
+    backend: str | None
+    device: str | None
+    options: dict[str, Any]
+    plugins: Sequence[object]
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the command's report."""
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The keywords that `xdl.plan` and `xdl.Session` take beside the model."""
+        return {key: getattr(self, key) for key in ("backend", "device", "options", "plugins")}
+
+
+class Flag(ABC):
+    """One more flag of some commands that plan a model."""
+
+    name: str
+    commands: Collection[str]
+    overrides: bool = False
+    """Replaces another plugin's flag of the same name."""
+
+    @abstractmethod
+    def option(self) -> click.Option:
+        """Return the flag as click declares it. Import nothing heavy."""
+
+    @abstractmethod
+    def prepare(self, request: Request, value: Any) -> None:
+        """Edit the request before it is planned. Only called if the user gives the flag."""
