@@ -16,6 +16,7 @@ class Case:
         self.random = np.random.default_rng([seed, len(storage)])
         self.storage = np.dtype(storage)
         self.is_float = storage == "float32"
+        self.is_wide = self.storage.itemsize == 2
         self.layout = self.pick("NCHW", "NHWC")
         self.inputs, self.nodes, self.feed = [], [], {}
         # Results that pass through exp may differ by one step from NumPy's.
@@ -30,27 +31,37 @@ class Case:
     def numbers(self, low, high, count):
         return [self.number(low, high) for _ in range(count)]
 
-    def quantization(self):
+    def mixed(self):
+        """The storage, or in a 16-bit case any type that mixed precision may put beside it."""
+        if not self.is_wide:
+            return self.storage
+        return np.dtype(self.pick(self.storage, self.storage, "int8", "uint8", "int16", "uint16"))
+
+    def result(self):
+        """What a node's result is `like`, where its type is free."""
+        dtype = self.mixed()
+        return Value("", dtype, None, self.quantization(dtype)) if self.is_wide else None
+
+    def quantization(self, dtype=None):
         if self.is_float:
             return None
-        limits = np.iinfo(self.storage)
+        limits = np.iinfo(dtype or self.storage)
         scale = (
             self.pick(2.0**-5, self.random.uniform(0.01, 0.06)) * 255 / (limits.max - limits.min)
         )
         return Quantization(scale, self.pick(limits.min, 0, self.number(limits.min, limits.max)))
 
-    def data(self, shape):
+    def data(self, shape, dtype=None):
         if self.is_float:
             return np.asarray(self.random.standard_normal(shape), np.float32)
-        limits = np.iinfo(self.storage)
-        return self.random.integers(limits.min, limits.max, shape, self.storage, endpoint=True)
+        limits = np.iinfo(dtype or self.storage)
+        return self.random.integers(limits.min, limits.max, shape, limits.dtype, endpoint=True)
 
-    def input(self, shape, quantization=None):
-        name = f"x{len(self.inputs)}"
-        self.inputs.append(
-            Value(name, self.storage, tuple(shape), quantization or self.quantization())
-        )
-        self.feed[name] = self.data(shape)
+    def input(self, shape, quantization=None, dtype=None):
+        name, dtype = f"x{len(self.inputs)}", dtype or self.storage
+        quantization = quantization or self.quantization(dtype)
+        self.inputs.append(Value(name, dtype, tuple(shape), quantization))
+        self.feed[name] = self.data(shape, dtype)
         return self.inputs[-1]
 
     def image_shape(self, channels, sizes, batch=1):
@@ -63,7 +74,7 @@ class Case:
             for item in inputs
         ]
         quantization = like.quantization if like else self.quantization()
-        dtype = self.storage if quantization else None
+        dtype = ((like and like.dtype) or self.storage) if quantization else None
         results = [
             Value(f"y{len(self.nodes)}_{index}", dtype, None, quantization)
             for index in range(outputs)
@@ -88,8 +99,10 @@ class Case:
             return Rescale.exact(np.rint(ratios * 2.0**shift), shift, rounding)
         return Rescale.from_ratio(ratios, rounding)
 
-    def weighted(self, shape, outputs, depth):
-        """Weights, a bias and the arithmetic of a sum of `depth` products."""
+    def weighted(self, shape, outputs, depth, x=None, like=None):
+        """Weights, a bias and the arithmetic of a sum of `depth` products with `x`."""
+        if self.is_wide:
+            return self._wide_weighted(shape, outputs, depth, x, like)
         if self.is_float:
             return self.data(shape) / np.float32(depth**0.5), self.data(outputs), None
         zero_point = self.pick(0, self.number(100, 127))
@@ -98,6 +111,19 @@ class Case:
         reach = self.pick(3000, 3000, 2**31 - 2**26)
         bias = self.random.integers(-reach, reach, outputs).astype(np.int32)
         ratio = 30 / max(reach / 2, 8000 * depth**0.5)
+        arithmetic = Arithmetic(output=self.rescale(ratio, self.pick(1, outputs)))
+        return weights, Value.constant("b", bias, Quantization(1.0)), arithmetic
+
+    def _wide_weighted(self, shape, outputs, depth, x, like):
+        limits = np.iinfo(self.pick("int8", "int16", "int16", "uint8", "uint16"))
+        middle = (limits.min + limits.max + 1) // 2
+        zero_point = self.pick(middle, middle, middle - 1, self.number(limits.min, limits.max))
+        weights = Value.constant("w", self.data(shape, limits.dtype), Quantization(1, zero_point))
+        reach = int(2.0 ** (bits(x) + limits.bits - 2) * depth**0.5)
+        bias = self.random.integers(-reach, reach, outputs)
+        if reach < 2**31 and self.pick(True, False):
+            bias = bias.astype(np.int32)
+        ratio = 2.0 ** (bits(like or x) - 3) / reach
         arithmetic = Arithmetic(output=self.rescale(ratio, self.pick(1, outputs)))
         return weights, Value.constant("b", bias, Quantization(1.0)), arithmetic
 
@@ -120,16 +146,21 @@ class Case:
         return Graph(self.inputs, [value for value in results if not value.consumers], self.nodes)
 
 
-def _convolve(case, x, groups, depth, width, window):
+def bits(value):
+    return 8 * value.dtype.itemsize
+
+
+def _convolve(case, x, groups, depth, width, window, like=None):
     kernel = window["kernel_shape"]
     weights, bias, arithmetic = case.weighted(
-        (groups * width, depth, *kernel), groups * width, depth * math.prod(kernel)
+        (groups * width, depth, *kernel), groups * width, depth * math.prod(kernel), x, like
     )
     return case.add(
         "Conv",
         x,
         weights,
         case.pick(bias, bias, None),
+        like=like,
         arithmetic=arithmetic,
         clamp=case.clamp(),
         layout=case.layout,
@@ -142,8 +173,8 @@ def _random_convolution(case, groups, depth, width):
     sizes, window = case.window(case.pick(1, 2, 2, 2), 5)
     # Unlike a pool's, a convolution's window may lie wholly in the padding.
     window["pads"][0] += case.pick(0, 0, 0, 7)
-    x = case.input(case.image_shape(groups * depth, sizes, case.pick(1, 1, 2)))
-    _convolve(case, x, groups, depth, width, window)
+    x = case.input(case.image_shape(groups * depth, sizes, case.pick(1, 1, 2)), dtype=case.mixed())
+    _convolve(case, x, groups, depth, width, window, case.result())
 
 
 def dense_convolution(case):
@@ -165,7 +196,7 @@ def transposed_convolution(case):
     strides = [case.number(1, min(2 * taps, 3)) for taps in kernel]
     x = case.input(case.image_shape(groups * depth, case.numbers(5, 12, rank), case.pick(1, 2)))
     weights, bias, arithmetic = case.weighted(
-        (groups * depth, width, *kernel), groups * width, depth * math.prod(kernel)
+        (groups * depth, width, *kernel), groups * width, depth * math.prod(kernel), x
     )
     window = {
         "layout": case.layout,
@@ -211,17 +242,47 @@ def matrix_product(case):
         case.pick(*CHANNELS, 130),
     )
     if case.pick(True, False):
-        weights, _, arithmetic = case.weighted((depth, columns), columns, depth)
-        x = case.input(case.pick((rows, depth), (depth,), (2, rows, depth)))
+        x = case.input(case.pick((rows, depth), (depth,), (2, rows, depth)), dtype=case.mixed())
+        weights, _, arithmetic = case.weighted((depth, columns), columns, depth, x)
         case.add("MatMul", x, weights, arithmetic=arithmetic)
         return
     flags = {"transA": case.pick(0, 1), "transB": case.pick(0, 1)}
     if case.is_float:
         flags.update(alpha=case.pick(1.0, 0.5), beta=case.pick(1.0, -2.0))
     shape = (columns, depth) if flags["transB"] else (depth, columns)
-    weights, bias, arithmetic = case.weighted(shape, columns, depth)
     x = case.input((depth, rows) if flags["transA"] else (rows, depth))
+    weights, bias, arithmetic = case.weighted(shape, columns, depth, x)
     case.add("Gemm", x, weights, bias, arithmetic=arithmetic, clamp=case.clamp(), **flags)
+
+
+def long_sums(case):
+    """Every product is as large as can be, so a 32-bit sum that ran on too long would overflow."""
+    depth, kernel = case.pick((255, 1), (256, 1), (511, 1), (513, 1), (1301, 1), (57, 3), (190, 3))
+    for dtype in (case.storage, np.dtype("uint8")):
+        x = case.input(case.image_shape(depth, [4, 5]), dtype=dtype)
+        ends = np.iinfo(dtype)
+        case.feed[x.name][:] = case.pick(ends.min, ends.min, ends.max)
+        for limits in map(np.iinfo, ("int8", "uint8", "int16", "uint16")):
+            zero_point = case.pick(0, 0, limits.min, limits.max, (limits.min + limits.max) // 2)
+            levels = np.array([limits.min, limits.max, limits.min + 128], limits.dtype)
+            weights = np.tile(levels[:, None, None, None], (1, depth, kernel, kernel))
+            x_steps = int(case.feed[x.name].flat[0]) - int(x.quantization.zero_point[0])
+            # The bias cancels the sum, and leaves its lowest bits to be seen.
+            sums = (levels.astype(np.int64) - zero_point) * (x_steps * depth * kernel**2)
+            case.add(
+                "Conv",
+                x,
+                Value.constant("w", weights, Quantization(1, zero_point)),
+                Value.constant("b", np.array([-7, 0, 7]) - sums, Quantization(1)),
+                like=Value("", np.dtype("int16"), None, Quantization(1)),
+                arithmetic=Arithmetic(output=Rescale.exact(1, 0, Rounding.HALF_UP)),
+                layout=case.layout,
+            )
+    plane = case.input(case.image_shape(3, [260, 260]))
+    case.feed[plane.name] |= np.iinfo(case.storage).max - 255
+    for arithmetic in (Arithmetic(output=case.rescale(2**-18)), Arithmetic(method=Method.RAW)):
+        window = {"layout": case.layout, "kernel_shape": [260, 260]}
+        case.add("AveragePool", plane, like=plane, arithmetic=arithmetic, **window)
 
 
 def pooling(case):
@@ -260,11 +321,20 @@ def broadcasting(case):
     for op in ("Add", "Sub", "Mul", "Max", "Min"):
         case.add(op, a, b, clamp=case.clamp())
     case.add("Div", a, np.float32(0.5) + np.abs(case.random.standard_normal(b.shape, np.float32)))
-    if case.storage.itemsize == 1:
-        inputs = (case.rescale(2**10), case.rescale(2**10))
-        arithmetic = Arithmetic(output=case.rescale(2**-11), inputs=inputs)
-        case.add(case.pick("Add", "Sub"), a, b, arithmetic=arithmetic, clamp=case.clamp())
-        case.add("Mul", a, b, arithmetic=Arithmetic(output=case.rescale(2**-7)))
+    if case.is_float:
+        return
+    factor = 2**3 if case.is_wide else 2**10
+    inputs = (case.rescale(factor), case.rescale(factor))
+    arithmetic = Arithmetic(output=case.rescale(0.5 / factor), inputs=inputs)
+    case.add(case.pick("Add", "Sub"), a, b, arithmetic=arithmetic, clamp=case.clamp())
+    case.add("Mul", a, b, arithmetic=Arithmetic(output=case.rescale(2.0 ** (1 - bits(a)))))
+    if case.is_wide:
+        # Each term fits 32 bits, though neither its shifted operand nor the sum does.
+        rounding = case.pick(Rounding.DOUBLE, Rounding.HALF_UP)
+        inputs = tuple(Rescale.from_ratio(ratio, rounding, 20) for ratio in (0.03, 0.029, 0.01))
+        arithmetic = Arithmetic(output=case.rescale(2**-17), inputs=inputs)
+        narrow = case.input(b.shape, dtype=case.mixed())
+        case.add("Sum", a, a, narrow, like=case.result(), arithmetic=arithmetic)
 
 
 def activation(case):
@@ -274,11 +344,12 @@ def activation(case):
     for op in ("Selu", "Softplus", "Softsign", "Mish", "Swish"):
         case.add(op, x)
     case.add("Pow", x, np.float32(case.number(2, 4)))
-    case.steps_allowed = int(case.storage.itemsize == 2)
+    for op in () if case.is_float else ("Erf", "Gelu", "Sin", "Round"):
+        case.add(op, x, like=case.result())
     case.add("LeakyRelu", x, alpha=0.2)
     case.add("Clip", x, case.pick(None, np.float32(-0.5)), np.float32(0.75))
     slope = Value.constant("slope", case.data((x.shape[1], 1)), case.quantization())
-    fixed = Arithmetic(method=Method.FIXED_POINT) if case.storage.itemsize == 1 else None
+    fixed = None if case.is_float else Arithmetic(method=Method.FIXED_POINT)
     case.add("PRelu", x, slope, arithmetic=case.pick(None, fixed))
     parameters = 0.5 + case.random.random((4, x.shape[1]), np.float32)
     case.add("BatchNormalization", x, *parameters, clamp=case.clamp())
@@ -289,6 +360,9 @@ def conversion(case):
     real = Value("real", np.dtype(np.float32), x.shape)
     case.add("DequantizeLinear", x, like=real)
     case.add("QuantizeLinear", x, arithmetic=case.pick(None, Arithmetic(output=case.rescale(1))))
+    if like := case.result():
+        rescale = case.rescale(2.0 ** (bits(like) - bits(x)))
+        case.add("QuantizeLinear", x, like=like, arithmetic=Arithmetic(output=rescale))
     case.inputs.append(real)
     for rounding in Rounding:
         result = case.add("QuantizeLinear", real, like=x, arithmetic=Arithmetic(rounding))
@@ -304,7 +378,7 @@ def resize(case):
     coordinates = case.pick("half_pixel", "align_corners", "asymmetric")
     methods = (Method.STANDARD, Method.RAW, Method.FIXED_POINT)
     for mode in ("nearest", "linear"):
-        for method in methods if case.storage.itemsize == 1 else methods[:1]:
+        for method in methods[:1] if case.is_float else methods:
             case.add(
                 "Resize",
                 *(x, None, None, wanted),
@@ -439,25 +513,27 @@ def network(case):
     case.add("MaxPool", total, like=total, layout=case.layout, kernel_shape=[2, 2], strides=[2, 2])
 
 
-_EIGHT_BIT = ("float32", "int8", "uint8")
+_INTEGERS = ("int8", "uint8", "int16", "uint16")
+_ALL = ("float32", *_INTEGERS)
 FAMILIES = {
-    dense_convolution: _EIGHT_BIT,
-    grouped_convolution: _EIGHT_BIT,
-    depthwise_convolution: _EIGHT_BIT,
-    transposed_convolution: _EIGHT_BIT,
-    normalization: _EIGHT_BIT,
-    blocks_and_borders: _EIGHT_BIT,
-    strided_operands: _EIGHT_BIT,
-    matrix_product: _EIGHT_BIT,
-    pooling: _EIGHT_BIT,
-    reduction: _EIGHT_BIT,
-    broadcasting: (*_EIGHT_BIT, "int16"),
-    activation: (*_EIGHT_BIT, "int16"),
-    conversion: ("int8", "uint8", "int16"),
-    resize: _EIGHT_BIT,
-    along_rows: _EIGHT_BIT,
-    movement: _EIGHT_BIT,
-    network: _EIGHT_BIT,
+    dense_convolution: _ALL,
+    grouped_convolution: _ALL,
+    depthwise_convolution: _ALL,
+    transposed_convolution: _ALL,
+    normalization: _ALL,
+    blocks_and_borders: _ALL,
+    strided_operands: _ALL,
+    matrix_product: _ALL,
+    long_sums: ("int16", "uint16"),
+    pooling: _ALL,
+    reduction: _ALL,
+    broadcasting: _ALL,
+    activation: _ALL,
+    conversion: _INTEGERS,
+    resize: _ALL,
+    along_rows: _ALL,
+    movement: _ALL,
+    network: _ALL,
 }
 
 

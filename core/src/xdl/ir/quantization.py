@@ -25,7 +25,7 @@ class Quantization:
             raise ValueError("a quantization scale must be positive and finite")
         if zero_points.size not in (1, scales.size):
             raise ValueError(f"{scales.size} scales come with {zero_points.size} zero points")
-        if scales.size > 1 and (axis is None or axis < 0):
+        if scales.size > 1 and (not isinstance(axis, int | np.integer) or axis < 0):
             raise ValueError("quantization with several scales needs an axis, counted from 0")
         self.scale: NDArray[np.float32] = scales
         self.zero_point: NDArray[np.int64] = zero_points.repeat(scales.size // zero_points.size)
@@ -44,7 +44,7 @@ class Quantization:
 
     def check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         """Raise ValueError unless a tensor of this shape and type can carry this quantization."""
-        if dtype.kind not in "iu":
+        if dtype.kind not in "iu" or not dtype.isnative:
             raise ValueError(f"a {dtype} tensor cannot be quantized")
         limits = np.iinfo(dtype)
         if self.zero_point.min() < limits.min or self.zero_point.max() > limits.max:

@@ -31,6 +31,9 @@ class CpuBackend(Backend):
         return has_kernel(operator)
 
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
+        from xdl_cpu.validation import validate
+
+        validate(graph, context.operators)
         if context.options["cpu:kernels"] == "reference":
             from xdl_cpu.interpreter import Interpreter
 

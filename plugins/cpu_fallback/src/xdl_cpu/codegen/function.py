@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.codegen.values import (
@@ -39,6 +39,7 @@ class Function:
         self.table = Pointer(self.builder, table, INDEX)
         self.number = Vector(self.builder, number, INDEX)
         self.scratch = Pointer(self.builder, scratch, np.uint8)
+        self._parameters: dict[tuple[int, int], Vector] = {}
 
     def finish(self) -> str:
         """End the function, and return its module as text."""
@@ -48,6 +49,14 @@ class Function:
     def buffer(self, position: int, dtype: DTypeLike) -> Pointer:
         """Return one of the addresses in the table."""
         return self.table.load_pointer(position, dtype)
+
+    def parameter(self, position: int, slot: int, dtype: DTypeLike) -> Vector:
+        """Return a number from a buffer of 64-bit slots. It is read once, before any loop."""
+        if (position, slot) not in self._parameters:
+            with self.builder.goto_entry_block():
+                address = self.buffer(position, INDEX) + slot
+                self._parameters[position, slot] = address.view(dtype).load()
+        return self._parameters[position, slot]
 
     def constant(
         self, numbers: float | Sequence[float], dtype: DTypeLike, lanes: int = 1
@@ -129,6 +138,11 @@ class Function:
         for vector, block in incoming:
             phi.add_incoming(vector.value, block)
         return Vector(self.builder, phi, model.dtype, model.lanes)
+
+
+def parameter_slots(numbers: Sequence[np.generic]) -> NDArray[np.int64]:
+    """Return the buffer that `Function.parameter` reads these numbers from."""
+    return np.frombuffer(b"".join(number.tobytes().ljust(8, b"\0") for number in numbers), INDEX)
 
 
 class Loop:

@@ -151,7 +151,7 @@ class Vector:
     def at_most(self, bound: Operand) -> Vector:
         return self.replaced(self > bound, bound)
 
-    def clipped(self, low: float, high: float) -> Vector:
+    def clipped(self, low: Operand, high: Operand) -> Vector:
         result = self if low == -np.inf else self.at_least(low)
         return result if high == np.inf else result.at_most(high)
 

@@ -1,4 +1,4 @@
-"""Depthwise convolution. Buffers: input, output, weights, constants."""
+"""Depthwise convolution. Buffers: input, output, weights, constants, and any parameters."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from xdl.plugin import Array
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.instructions import short_product
 from xdl_cpu.codegen.values import Index, Pointer, Vector
-from xdl_cpu.kernels.epilogue import Channels, Epilogue
+from xdl_cpu.kernels.epilogue import Channels, Epilogue, Parameter
 from xdl_cpu.kernels.sliding import Sliding, Tile
 
 
 @dataclass(frozen=True)
 class Depthwise(Sliding):
-    zero_point: int
+    has_zero_point: bool
     epilogue: Epilogue
 
     @property
@@ -28,8 +28,8 @@ class Depthwise(Sliding):
     def pack_weights(self, weights: Array) -> Array:
         """Order centred weights by vector of channels, tap and lane."""
         by_tap = weights.reshape(self.channels, -1)[self._lane_channels()].swapaxes(1, 2)
-        if self.source_dtype == "float32":
-            return by_tap
+        if self.epilogue.accumulator != "int32":
+            return by_tap.astype(self.epilogue.accumulator)
         return by_tap.astype(np.int16).view(np.uint16).astype(np.int32)
 
     def pack_constants(self, table: Array) -> Array:
@@ -50,7 +50,12 @@ class Depthwise(Sliding):
         return self._channels(tile, buffers).bias()
 
     def widen(self, tile: Tile, loaded: Vector) -> Vector:
-        return loaded.astype(self.epilogue.accumulator) - self.zero_point
+        if self.source_dtype == "float32":
+            return loaded
+        centred = loaded.astype(np.int32)
+        if self.has_zero_point:
+            centred -= Parameter.INPUT_OFFSET.read(tile.function)
+        return centred.astype(self.epilogue.accumulator)
 
     def combiner(
         self, tile: Tile, buffers: Sequence[Pointer], row_tap: Index
@@ -61,7 +66,7 @@ class Depthwise(Sliding):
         weight = functools.cache(lambda tap: row.load(tap * self.lanes, self.lanes))
 
         def combine(total: Vector, seen: Vector, tap: int) -> Vector:
-            if self.source_dtype == "float32":
+            if total.dtype.kind == "f":
                 return seen.multiply_add(weight(tap), total)
             return total + short_product(tile.function.target, seen, weight(tap))
 
@@ -71,5 +76,5 @@ class Depthwise(Sliding):
         self, tile: Tile, buffers: Sequence[Pointer], totals: Sequence[Vector]
     ) -> list[Vector]:
         return self.epilogue.finish(
-            tile.function.target, totals, [self._channels(tile, buffers)] * len(totals)
+            tile.function, totals, [self._channels(tile, buffers)] * len(totals)
         )

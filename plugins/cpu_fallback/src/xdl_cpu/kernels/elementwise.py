@@ -1,6 +1,6 @@
 """A formula at each element of strided operands: arithmetic, conversions, copies and transposes.
 
-Buffers: output, the operands, then the tables.
+Buffers: output, the operands, the tables, then the formula's parameters if it has any.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ class Elementwise(Kernel):
     strides: tuple[tuple[int, ...], ...]
     """Of the output, then of each operand."""
     dtypes: tuple[str, ...]
-    """Of each buffer."""
+    """Of the output, each operand and each table."""
     formula: Term
     lanes: int
     split: int

@@ -1,17 +1,38 @@
 """How a convolution's accumulators begin and end.
 
-The constants come from one table of 32-bit rows over the channels: the bias, then the rescaler's.
+The constants come from one table of rows over the channels, in the accumulator's type: the bias,
+then the rescaler's. An integer kernel's last buffer has the numbers that all channels share.
 """
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdl_cpu.codegen.targets import Target
+from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.values import Pointer, Vector
-from xdl_cpu.kernels.rescaling import Narrowing, Rescaler
+from xdl_cpu.kernels.narrowing import Narrower
+from xdl_cpu.kernels.rescaling import Rescaler
+from xdl_cpu.kernels.wide_rescaling import WideRescaler
+
+_PARAMETERS = 4
+
+
+class Parameter(enum.IntEnum):
+    """The int32 parameters of an integer convolution, in the order of their slots."""
+
+    ZERO_POINT = 0
+    LOW = 1
+    HIGH = 2
+    INPUT_OFFSET = 3
+    """What is taken off each input."""
+    PADDING = 4
+    """The input's zero point, less that offset."""
+
+    def read(self, function: Function) -> Vector:
+        return function.parameter(_PARAMETERS, int(self), "int32")
 
 
 @dataclass(frozen=True)
@@ -38,30 +59,32 @@ class FloatEpilogue:
     dtype = "float32"
 
     def finish(
-        self, target: Target, totals: Sequence[Vector], channels: Sequence[Channels]
+        self, function: Function, totals: Sequence[Vector], channels: Sequence[Channels]
     ) -> list[Vector]:
         return [total.clipped(self.low, self.high) for total in totals]
 
 
 @dataclass(frozen=True)
 class IntegerEpilogue:
-    rescaler: Rescaler
-    narrowing: Narrowing
+    rescaler: Rescaler | WideRescaler
+    narrower: Narrower
 
-    accumulator = "int32"
+    @property
+    def accumulator(self) -> str:
+        return "float64" if isinstance(self.rescaler, WideRescaler) else "int32"
 
     @property
     def dtype(self) -> str:
-        return self.narrowing.dtype
+        return self.narrower.dtype
 
     def finish(
-        self, target: Target, totals: Sequence[Vector], channels: Sequence[Channels]
+        self, function: Function, totals: Sequence[Vector], channels: Sequence[Channels]
     ) -> list[Vector]:
         fields = {place: functools.cache(place.field) for place in channels}
         pairs = zip(totals, channels, strict=True)
-        return self.narrowing.emit_all(
-            [self.rescaler.emit(target, total, fields[place]) for total, place in pairs]
-        )
+        steps = [self.rescaler.emit(function.target, total, fields[at]) for total, at in pairs]
+        numbers = Parameter.ZERO_POINT, Parameter.LOW, Parameter.HIGH
+        return self.narrower.emit_all(steps, [number.read(function) for number in numbers])
 
 
 Epilogue = FloatEpilogue | IntegerEpilogue

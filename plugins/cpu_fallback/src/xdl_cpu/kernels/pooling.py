@@ -1,4 +1,7 @@
-"""Pooling. Buffers: input, output, and a float32 plane of each window's number of elements."""
+"""Pooling.
+
+Buffers: input, output, a float32 plane of each window's number of elements, and the parameters.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,8 @@ from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.values import Index, Pointer, Vector
 from xdl_cpu.kernels.sliding import Sliding, Tile
 from xdl_cpu.kernels.terms import Scope, Term
+
+PARAMETERS = 3
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""From int32 accumulators to 8-bit results, exactly, by the cheapest sequence that provably can."""
+"""Rescales int32 accumulators exactly, by the cheapest sequence that provably can."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,12 +15,12 @@ from xdl_cpu.codegen.targets import Target
 from xdl_cpu.codegen.values import Vector
 
 Fields = Callable[[int], Vector]
-"""Returns one row of a rescaler's table of int32 constants, for the channels at hand."""
+"""Returns one row of a rescaler's table of constants, for the channels at hand."""
 
-Form = Literal["narrow", "high", "wide", "float32", "float64"]
+Form = Literal["narrow", "high", "long", "float32", "float64"]
 
 # Results beyond this saturate in every output type, and float32 still holds halves here.
-_LARGEST = 1 << 21
+LARGEST_ROUNDED = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Rescaler:
         if rounding is Rounding.HALF_UP:
             if np.all((reach * multiplier + 2.0**shift / 2 < 2**31) & (shift < 32)):
                 return cls("narrow", rounding), _table(multiplier << left, _half(shift), shift)
-            multiplier, shift, left = _normalise(multiplier, shift, left)
+            multiplier, shift, left = normalise(multiplier, shift, left)
             reach = np.ldexp(np.asarray(bound, np.float64), left)
         rest = shift - 31
         # A shift of 0 has no ties, and must not be nudged. The general form minds that.
@@ -55,7 +55,7 @@ class Rescaler:
         if np.all((reach + 2.0**rest / 2 < 2**31) & (rest < 32) & (left < 32)):
             table = _table(multiplier, _half(rest), rest, left, -(rest > 0).astype(np.int64))
             return cls("high", rounding, bool(np.any(left)), signed), table
-        return cls("wide", rounding), _table(rescale.multiplier, rescale.shift, rescale.left_shift)
+        return cls("long", rounding), _table(rescale.multiplier, rescale.shift, rescale.left_shift)
 
     def emit(self, target: Target, accumulator: Vector, field: Fields) -> Vector:
         """Return the rescaled int32 lanes."""
@@ -63,8 +63,8 @@ class Rescaler:
             return (accumulator * field(0) + field(1)) >> field(2)
         if self.form == "high":
             return self._high(target, accumulator, field)
-        if self.form == "wide":
-            return self._wide(accumulator, field)
+        if self.form == "long":
+            return self._long(accumulator, field)
         if self.form == "float32":
             product = accumulator.astype(np.float32) * field(0).view(np.float32)
         else:
@@ -80,7 +80,7 @@ class Rescaler:
             high += (high >> 31) & field(4)
         return (high + field(1)) >> field(2)
 
-    def _wide(self, accumulator: Vector, field: Fields) -> Vector:
+    def _long(self, accumulator: Vector, field: Fields) -> Vector:
         product = (accumulator << field(2)).astype(np.int64) * field(0).astype(np.int64)
         shift = field(1).astype(np.int64)
         if self.rounding is Rounding.DOUBLE:
@@ -98,7 +98,7 @@ def _half(shift: Array) -> Array:
     return np.asarray((1 << shift) >> 1)
 
 
-def _normalise(multiplier: Array, shift: Array, left: Array) -> tuple[Array, Array, Array]:
+def normalise(multiplier: Array, shift: Array, left: Array) -> tuple[Array, Array, Array]:
     """Scale a single-rounding rescale so that at least one bit remains to shift after the first 31.
 
     Flooring the first 31 bits then changes nothing, since the half to add is a whole number.
@@ -111,7 +111,7 @@ def _normalise(multiplier: Array, shift: Array, left: Array) -> tuple[Array, Arr
 
 def round_to_integer(real: Vector, rounding: Rounding) -> Vector:
     """Round floats to int32 lanes, saturating far beyond 16 bits. NaN becomes the lowest."""
-    real = real.like(-_LARGEST).at_least(real).at_most(_LARGEST)
+    real = real.like(-LARGEST_ROUNDED).at_least(real).at_most(LARGEST_ROUNDED)
     if rounding is Rounding.HALF_EVEN:
         # Adding this leaves no bits for a fraction, so the addition itself rounds.
         magic = 1.5 * 2.0 ** np.finfo(real.dtype).nmant
@@ -120,36 +120,3 @@ def round_to_integer(real: Vector, rounding: Rounding) -> Vector:
     fraction = real - whole.astype(real.dtype)
     falls = fraction < -0.5 if rounding is Rounding.HALF_UP else fraction <= -0.5
     return whole + (fraction >= 0.5).astype(np.int32) - falls.astype(np.int32)
-
-
-@dataclass(frozen=True)
-class Narrowing:
-    """Adds the zero point to int32 lanes, and saturates them into an 8- or 16-bit type."""
-
-    dtype: str
-    zero_point: int
-    low: int
-    high: int
-
-    def emit(self, steps: Vector) -> Vector:
-        limits = np.iinfo(self.dtype)
-        if limits.bits > 8:
-            clipped = steps.clipped(self.low - self.zero_point, self.high - self.zero_point)
-            return (clipped + self.zero_point).astype(self.dtype)
-        # Written as two saturating halvings, which is what the pack instructions do.
-        short = steps.clipped(-(2**15), 2**15 - 1).astype(np.int16)
-        if self.zero_point:
-            short = short.intrinsic("sadd.sat", self.zero_point)
-        result = short.clipped(limits.min, limits.max).astype(self.dtype)
-        result = result.at_least(self.low) if self.low > limits.min else result
-        return result.at_most(self.high) if self.high < limits.max else result
-
-    def emit_all(self, vectors: Sequence[Vector]) -> list[Vector]:
-        """Narrow vectors two at a time, since a pack instruction takes two."""
-        results = []
-        for first, second in zip(vectors[::2], vectors[1::2], strict=False):
-            both = self.emit(first.joined(second))
-            results += [both[: first.lanes], both[first.lanes :]]
-        if len(vectors) % 2:
-            results.append(self.emit(vectors[-1]))
-        return results

@@ -74,16 +74,19 @@ class Resize(Kernel):
     def _blend(self, corners: list[tuple[Vector, ...]]) -> Vector:
         if self.blend == "nearest":
             return corners[0][0]
-        # Unfused, and in this order: 8-bit results depend on each rounding.
+        if self.blend == "fixed_point" and np.dtype(self.dtype).itemsize > 1:
+            corners = [tuple(part.astype(np.int64) for part in corner) for corner in corners]
+        # Unfused, and in this order: integer results depend on each rounding.
         first, *others = (
-            seen.astype(np.int32 if seen.dtype.kind != "f" else seen.dtype).astype(down.dtype)
+            seen.astype(np.int32 if seen.dtype.itemsize < 4 else seen.dtype).astype(down.dtype)
             * down
             * across
             for seen, down, across in corners
         )
         total = sum(others, first)
         if self.blend == "fixed_point":
-            total = (total + (total >> 31) + (1 << (_FIXED_POINT_BITS - 1))) >> _FIXED_POINT_BITS
+            sign = total >> (8 * total.dtype.itemsize - 1)
+            total = (total + sign + (1 << (_FIXED_POINT_BITS - 1))) >> _FIXED_POINT_BITS
         elif self.blend == "raw":
             total = (total + 0.5).astype(np.int32)
         return total.astype(self.dtype)

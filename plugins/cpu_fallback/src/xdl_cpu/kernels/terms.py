@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from xdl_cpu.codegen.function import Function
+from xdl.plugin import Array
+from xdl_cpu.codegen.function import Function, parameter_slots
 from xdl_cpu.codegen.values import Pointer, Vector
 from xdl_cpu.kernels import transcendental
-from xdl_cpu.kernels.rescaling import Narrowing, Rescaler, round_to_integer
+from xdl_cpu.kernels.narrowing import Narrower, Narrowing
+from xdl_cpu.kernels.rescaling import Rescaler, round_to_integer
+from xdl_cpu.kernels.wide_rescaling import WideRescaler
 
 
 @dataclass(frozen=True)
 class Term:
-    """An operation on other terms and on parameters that are known while generating."""
+    """An operation on other terms and on arguments that are known while generating."""
 
     op: str
     arguments: tuple[Any, ...]
@@ -29,6 +32,15 @@ class Term:
     @staticmethod
     def number(value: float, dtype: str = "float32") -> Term:
         return Term("number", (value, dtype))
+
+    @staticmethod
+    def parameter(value: float | np.generic, dtype: str = "float32") -> Term:
+        """A number that differs from layer to layer, and so is data and no part of the code."""
+        return Term("parameter", (np.dtype(dtype).type(value),))
+
+    def narrowed(self, narrowing: Narrowing) -> Term:
+        numbers = (Term.parameter(number, "int32") for number in narrowing.numbers)
+        return self.apply("narrow", narrowing.code, *numbers)
 
     def apply(self, op: str, *arguments: Any) -> Term:
         return Term(op, (self, *arguments))
@@ -44,6 +56,25 @@ class Term:
 
     def __truediv__(self, other: Term | float) -> Term:
         return self.apply("divide", other)
+
+
+def lift_parameters(formulas: Sequence[Term], position: int) -> tuple[list[Term], Array]:
+    """Return formulas that read their parameters from the buffer at `position`, and that buffer."""
+    numbers: list[np.generic] = []
+    lifted: dict[int, Term] = {}
+
+    def lift(term: Term) -> Term:
+        if id(term) in lifted:
+            return lifted[id(term)]
+        if term.op == "parameter":
+            numbers.append(term.arguments[0])
+            lifted[id(term)] = Term("slot", (position, len(numbers) - 1, numbers[-1].dtype.name))
+        else:
+            arguments = [lift(item) if isinstance(item, Term) else item for item in term.arguments]
+            lifted[id(term)] = Term(term.op, tuple(arguments))
+        return lifted[id(term)]
+
+    return [lift(formula) for formula in formulas], parameter_slots(numbers)
 
 
 @dataclass
@@ -71,16 +102,17 @@ class Scope:
     def _number(self, value: float, dtype: str) -> Vector:
         return self.function.constant(value, dtype, self.lanes)
 
-    def _look_up(self, byte: Vector, table: int) -> Vector:
-        return self.tables[table].gather(byte.view(np.uint8))
+    def _slot(self, position: int, slot: int, dtype: str) -> Vector:
+        return self.function.parameter(position, slot, dtype).splat(self.lanes)
 
-    def _rescale(self, accumulator: Vector, rescaler: Rescaler, fields: Sequence[int]) -> Vector:
-        return rescaler.emit(
-            self.function.target, accumulator, lambda row: accumulator.like(fields[row])
-        )
+    def _look_up(self, code: Vector, table: int) -> Vector:
+        return self.tables[table].gather(code.view(f"u{code.dtype.itemsize}"))
 
-    def _narrow(self, steps: Vector, narrowing: Narrowing) -> Vector:
-        return narrowing.emit(steps)
+    def _rescale(self, total: Vector, rescaler: Rescaler | WideRescaler, *fields: Vector) -> Vector:
+        return rescaler.emit(self.function.target, total, fields.__getitem__)
+
+    def _narrow(self, steps: Vector, narrower: Narrower, *numbers: Vector) -> Vector:
+        return narrower.emit(steps, numbers)
 
 
 def _maximum(a: Vector, b: Vector) -> Vector:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from xdl.ir import Graph, Node
 from xdl.plugin import Operator, Operators
 from xdl_cpu.codegen.targets import Target
@@ -17,9 +19,8 @@ from xdl_cpu.lowering import (
 )
 from xdl_cpu.lowering.schedule import Lower, Schedule, is_planned
 from xdl_cpu.memory import require_room_for_values
-from xdl_cpu.operators import standard_operators
-
-_DEFINITIONS = {operator.kind: operator.function for operator in standard_operators()}
+from xdl_cpu.operators import is_standard
+from xdl_cpu.validation import refusing
 
 # Each returns whether it took the node, and adds no step for a node that it does not take.
 LOWERINGS: dict[str, Lower] = {
@@ -46,17 +47,22 @@ def lower(graph: Graph, operators: Operators, target: Target, threads: int) -> S
         schedule.node = node
         if node in residual_sums:
             convolution.lower_with_residual(schedule, residual_sums[node], node)
-        elif node not in deferred and not (
-            node in eligible and LOWERINGS[node.kind](schedule, node)
-        ):
+        elif node not in deferred and not (node in eligible and _lower_node(schedule, node)):
             schedule.add_numpy_step(node)
     elementwise.make_outputs_contiguous(schedule)
     return schedule
 
 
+def _lower_node(schedule: Schedule, node: Node) -> bool:
+    # Fixed-point forms derive their rescales here, from scales that may be too far apart. Like the
+    # reference kernels, they let a float that is too large become infinite.
+    with refusing(node), np.errstate(over="ignore"):
+        return LOWERINGS[node.kind](schedule, node)
+
+
 def has_kernel(operator: Operator) -> bool:
     # A plugin that overrides a standard operator means its own function to run.
-    return operator.kind in LOWERINGS and operator.function is _DEFINITIONS[operator.kind]
+    return operator.kind in LOWERINGS and is_standard(operator)
 
 
 def _is_eligible(node: Node, operators: Operators) -> bool:

@@ -53,15 +53,17 @@ def _lower_convolution(schedule: Schedule, node: Node, residual_sum: Node | None
         (other,) = (value for value in residual_sum.operands if value.producer is not node)
         residual = _as_pixels(schedule, schedule.view(other).with_axis_last(axis), strides=(1,))
     output = schedule.pixel_destination(last.outputs[0], axis)
-    zero_point = formulas.zero_point(source)
     if _is_depthwise(node):
-        lanes = fitting_lanes(len(weights), schedule.target.lanes)
+        widest = schedule.target.lanes * 4 // np.dtype(constants.epilogue.accumulator).itemsize
+        lanes, zero_point = fitting_lanes(len(weights), widest), constants.zero_point
         fields = sliding_fields(schedule, images, rows, columns, output, lanes)
-        kernel = Depthwise(**fields, zero_point=zero_point, epilogue=constants.epilogue)
+        kernel = Depthwise(**fields, has_zero_point=zero_point != 0, epilogue=constants.epilogue)
         packed = kernel.pack_weights(weights), kernel.pack_constants(constants.constants)
-        schedule.add(kernel, images, output, *map(View.constant, packed))
+        schedule.add(
+            kernel, images, output, *map(View.constant, packed), *constants.parameters(zero_point)
+        )
     else:
-        add_dense(schedule, images, (rows, columns), constants, zero_point, output, residual)
+        add_dense(schedule, images, (rows, columns), constants, output, residual)
     return True
 
 
@@ -95,14 +97,7 @@ def _lower_product(schedule: Schedule, node: Node) -> bool:
     images = pixels.regrouped([1, count, 1, depth])
     output = schedule.pixel_destination(result, len(result.static_shape) - 1)
     constants = filter_of(node, node, weights[..., None, None], bias)
-    add_dense(
-        schedule,
-        images,
-        (Axis(count, count), Axis(1, 1)),
-        constants,
-        formulas.zero_point(source),
-        output,
-    )
+    add_dense(schedule, images, (Axis(count, count), Axis(1, 1)), constants, output)
     return True
 
 

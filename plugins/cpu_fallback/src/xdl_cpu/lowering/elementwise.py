@@ -12,12 +12,13 @@ import numpy as np
 
 from xdl.ir import Method, Node, Rescale, Rounding, Value
 from xdl.plugin import evaluate
+from xdl_cpu.kernels.rescaling import LARGEST_ROUNDED
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.activations import SELU_ALPHA, SELU_GAMMA
-from xdl_cpu.operators.integer import quantization_of
+from xdl_cpu.operators.integer import magnitude, quantization_of
 from xdl_cpu.operators.windows import channel_axis
 
 
@@ -72,8 +73,22 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
 }
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
-# These have no formula, but on eight bits they are a table like any other.
-_TABLE_ONLY = ("Log", "Floor", "Ceil")
+# These have no formula, but on integers they are a table like any other.
+_TABLE_ONLY = ("Log", "Floor", "Ceil", "Round", "Sign", "Sin", "Cos", "Erf", "Gelu")
+# These formulas round as NumPy does, so they need no table of 65,536 entries to be exact.
+_EXACT = (
+    "Div",
+    "Max",
+    "Min",
+    "Abs",
+    "Neg",
+    "Relu",
+    "Clip",
+    "LeakyRelu",
+    "PRelu",
+    "HardSigmoid",
+    "HardSwish",
+)
 # Each operand of a formula is a level of recursion while its code is generated.
 _MOST_OPERANDS = 64
 _ACCUMULATORS: dict[str, Callable[..., Any]] = {
@@ -139,23 +154,29 @@ def _real_operand(schedule: Schedule, value: Value, operands: list[View]) -> Ter
         return formulas.dequantized(value, stored)
     real = formulas.real_data(value)
     if real.size == 1:
-        return Term.number(float(real.item()))
+        return Term.parameter(real.item())
     operands.append(View.constant(real))
     return stored
 
 
 def _lower_table(schedule: Schedule, node: Node) -> bool:
-    """Tabulate a function of one 8-bit tensor with its reference kernel, which makes it exact."""
+    """Tabulate a function of one integer tensor with its reference kernel, which makes it exact."""
     source = node.input(0)
+    if node.arithmetic.output is not None and node.arithmetic.output.multiplier.size > 1:
+        return False
     others_are_numbers = all(
         value.data is not None and value.size == 1 for value in node.operands[1:]
     )
     has_arithmetic = node.kind in (*_CONVERSIONS, *_ACCUMULATORS)
-    if has_arithmetic or not (formulas.is_eight_bit(source) and others_are_numbers):
+    if has_arithmetic or source.quantization is None or not others_are_numbers:
         return False
-    if not formulas.is_real_or_quantized(node.outputs[0]):
+    if not all(map(formulas.is_real_or_quantized, (source, node.outputs[0]))):
         return False
-    codes = np.arange(256, dtype=np.uint8).view(source.static_dtype)
+    size, arithmetic = source.static_dtype.itemsize, node.arithmetic
+    is_plain = arithmetic.output is None and arithmetic.method is Method.STANDARD
+    if size > 1 and is_plain and node.kind in _EXACT:
+        return False
+    codes = np.arange(256**size, dtype=f"u{size}").view(source.static_dtype)
     constants = [value and value.copy() for value in node.inputs[1:]]
     probe = node.copy([source.copy(), *constants], [node.outputs[0].copy()])
     probe.input(0).shape = probe.outputs[0].shape = codes.shape
@@ -181,37 +202,39 @@ def _lower_integer(schedule: Schedule, node: Node) -> bool:
     terms = [
         formulas.centred(value, Term.operand(index)) for index, value in enumerate(node.operands)
     ]
-    bounds = [formulas.magnitude(value) for value in node.operands]
-    for index, rescale in enumerate(
-        arithmetic.inputs if node.kind in ("Add", "Sub", "Sum") else ()
-    ):
-        terms[index] = formulas.rescaled(terms[index], rescale, bounds[index])
+    bounds = [magnitude(value) for value in node.operands]
+    for index, rescale in enumerate(arithmetic.inputs):
+        terms[index] = formulas.rescaled(node, terms[index], rescale, bounds[index], False)
         bounds[index] = int(bounds[index] * rescale.ratio[0]) + 2
+        is_real = rescale.rounding in (Rounding.HALF_EVEN, Rounding.HALF_AWAY)
+        if is_real and bounds[index] > LARGEST_ROUNDED:
+            return False
     bound = math.prod(bounds) if node.kind == "Mul" else sum(bounds)
-    steps = formulas.rescaled(_ACCUMULATORS[node.kind](*terms), arithmetic.output, bound)
+    dtype = formulas.accumulator_type(node, arithmetic.output, bound)
+    total = _ACCUMULATORS[node.kind](*(term.apply("convert", dtype) for term in terms))
+    steps = formulas.rescaled(node, total, arithmetic.output, bound)
     operands = [schedule.view(value) for value in node.operands]
-    return _add(schedule, node, steps.apply("narrow", formulas.narrowing(node)), operands)
+    return _add(schedule, node, steps.narrowed(formulas.narrowing(node)), operands)
 
 
 def _lower_fixed_point_prelu(schedule: Schedule, node: Node) -> bool:
     values = source, slopes, _ = (*node.operands, node.outputs[0])
     if node.arithmetic.method is not Method.FIXED_POINT:
         return False
-    if not all(map(formulas.is_eight_bit, values)):
+    if not all(value.quantization and formulas.is_real_or_quantized(value) for value in values):
         return False
     source_scale, slope_scale, result_scale = (
         float(quantization_of(value).scale[0]) for value in values
     )
-    x, bound = formulas.centred(source, Term.operand(0)), formulas.magnitude(source)
-    above = formulas.rescaled(
-        x, Rescale.from_ratio(source_scale / result_scale, Rounding.DOUBLE), bound
-    )
-    below = formulas.rescaled(
-        x * formulas.centred(slopes, Term.operand(1)),
-        Rescale.from_ratio(source_scale * slope_scale / result_scale, Rounding.DOUBLE),
-        bound * formulas.magnitude(slopes),
-    )
-    formula = x.apply("by_sign", below, above).apply("narrow", formulas.narrowing(node))
+    x, slope = formulas.centred(source, Term.operand(0)), formulas.centred(slopes, Term.operand(1))
+    plain = Rescale.from_ratio(source_scale / result_scale, Rounding.DOUBLE)
+    sloped = Rescale.from_ratio(source_scale * slope_scale / result_scale, Rounding.DOUBLE)
+    bound = magnitude(source) * magnitude(slopes)
+    dtype = formulas.accumulator_type(node, sloped, bound)
+    product = x.apply("convert", dtype) * slope.apply("convert", dtype)
+    above = formulas.rescaled(node, x, plain, magnitude(source))
+    below = formulas.rescaled(node, product, sloped, bound)
+    formula = x.apply("by_sign", below, above).narrowed(formulas.narrowing(node))
     return _add(schedule, node, formula, [schedule.view(source), schedule.view(slopes)])
 
 

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from xdl.ir import Node, Value
 from xdl.plugin import Array
+from xdl_cpu.codegen.function import parameter_slots
 from xdl_cpu.kernels.base import Axis
-from xdl_cpu.kernels.dense import Dense, DenseProblem, choose_tiling
+from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, choose_tiling
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
+from xdl_cpu.kernels.narrowing import Narrowing
 from xdl_cpu.kernels.rescaling import Rescaler
+from xdl_cpu.kernels.wide_rescaling import WideRescaler
 from xdl_cpu.lowering import formulas
-from xdl_cpu.lowering.images import (
-    strides_of,
-)
+from xdl_cpu.lowering.images import strides_of
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
-from xdl_cpu.operators.integer import quantization_of
+from xdl_cpu.operators.integer import is_wide, magnitude, quantization_of
+
+_LARGEST_SUM = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,20 @@ class Filter:
     """A node's constants, ready to pack."""
 
     weights: Array
-    """Float32, or int16 less the zero point, as (output, input, row, column)."""
+    """Float32, or integers less their zero point, as (output, input, row, column)."""
     constants: Array
     epilogue: Epilogue
+    zero_point: int = 0
+    """The input's."""
+    narrowing: Narrowing | None = None
+    partial_sums: PartialSums | None = None
+
+    def parameters(self, input_offset: int) -> list[View]:
+        """Return the buffer of an integer kernel's `Parameter`s."""
+        if self.narrowing is None:
+            return []
+        inputs = np.int32(input_offset), np.int32(self.zero_point - input_offset)
+        return [View.constant(parameter_slots([*self.narrowing.numbers, *inputs]))]
 
 
 def is_float(node: Node) -> bool:
@@ -37,26 +52,40 @@ def is_float(node: Node) -> bool:
 
 
 def has_kernel(node: Node) -> bool:
-    source, weights, bias = node.input(0), node.input(1), node.optional_input(2)
     if any(value.data is None or not value.size for value in node.operands[1:]):
         return False
     if node.arithmetic.output is None:
         return is_float(node)
+    ends = node.input(0), node.outputs[0]
     return (
-        formulas.is_eight_bit(source)
-        and weights.quantization is not None
-        and weights.static_dtype.itemsize == 1
-        and (bias is None or bias.dtype == np.int32)
-        and node.outputs[0].quantization is not None
-        and formulas.is_real_or_quantized(node.outputs[0])
+        all(map(formulas.is_real_or_quantized, ends)) and node.input(1).static_dtype.itemsize <= 2
     )
 
 
 def centred_weights(value: Value) -> Array:
-    data = np.asarray(value.data)
-    return (
-        data if value.quantization is None else quantization_of(value).centre(data).astype(np.int16)
-    )
+    """Return floats as they are, and integers less their zero point in a signed type."""
+    data, quantization = np.asarray(value.data), value.quantization
+    if quantization is None or (data.dtype.kind == "i" and not quantization.zero_point.any()):
+        return data
+    dtype = f"i{2 * data.itemsize}"
+    along = [-1 if axis == quantization.axis else 1 for axis in range(data.ndim)]
+    return np.asarray(data.astype(dtype) - quantization.zero_point.astype(dtype).reshape(along))
+
+
+def _partial_sums(source: Value, weights: Value) -> PartialSums:
+    """Go by the types and not by the weights at hand, so that other weights share the code."""
+    reach = 2**15 if source.static_dtype.itemsize > 1 else 2**8
+    has_bytes = weights.static_dtype.itemsize == 1
+    is_centred = np.all(quantization_of(weights).zero_point == _middle(weights.static_dtype))
+    if not has_bytes and is_centred and reach == 2**8:
+        return PartialSums(1, _LARGEST_SUM // (reach * 2**15))
+    largest_byte = 128 if is_centred else 256
+    return PartialSums(1 if has_bytes else 2, _LARGEST_SUM // (reach * largest_byte))
+
+
+def _middle(dtype: np.dtype[Any]) -> int:
+    """Return what to take off a type's integers to make them signed ones of the same size."""
+    return 1 << (8 * dtype.itemsize - 1) if dtype.kind == "u" else 0
 
 
 def filter_of(node: Node, last: Node, weights: Array, bias: Array | None) -> Filter:
@@ -66,14 +95,29 @@ def filter_of(node: Node, last: Node, weights: Array, bias: Array | None) -> Fil
     if node.arithmetic.output is None:
         epilogue = FloatEpilogue(*(last.clamp or (-math.inf, math.inf)))
         return Filter(weights, bias.astype(np.float32)[None], epilogue)
-    weight_sums = np.abs(weights).reshape(channels, -1).sum(axis=1, dtype=np.int64)
-    bound = weight_sums * formulas.magnitude(node.input(0)) + np.abs(bias.astype(np.int64))
-    narrowing = formulas.narrowing(node)
-    rescaler, table = Rescaler.plan(
-        node.arithmetic.output, bound, narrowing.low < narrowing.zero_point
+    source, narrowing = node.input(0), formulas.narrowing(node)
+    rescaler: Rescaler | WideRescaler
+    if is_wide(node):
+        rescaler, table = WideRescaler.plan(node.arithmetic.output)
+    else:
+        # As unsigned, the magnitude of -128 is right too.
+        sizes = np.abs(weights).view(f"u{weights.itemsize}").reshape(channels, -1)
+        bound = sizes.sum(axis=1, dtype=np.int64) * magnitude(source) + np.abs(
+            bias.astype(np.int64)
+        )
+        rescaler, table = Rescaler.plan(
+            node.arithmetic.output, bound, narrowing.low < narrowing.zero_point
+        )
+    integer = IntegerEpilogue(rescaler, narrowing.code)
+    constants = np.vstack([bias, np.broadcast_to(table, (len(table), channels))])
+    return Filter(
+        weights,
+        constants.astype(integer.accumulator),
+        integer,
+        formulas.zero_point(source),
+        narrowing,
+        _partial_sums(source, node.input(1)) if is_wide(node) else None,
     )
-    constants = np.vstack([bias, np.broadcast_to(table, (len(table), channels))]).astype(np.int32)
-    return Filter(weights, constants, IntegerEpilogue(rescaler, narrowing))
 
 
 def constant_input(node: Node, position: int) -> Array | None:
@@ -86,7 +130,6 @@ def add_dense(
     images: View,
     window: tuple[Axis, Axis],
     constants: Filter,
-    zero_point: int,
     output: View,
     residual: View | None = None,
 ) -> None:
@@ -109,13 +152,27 @@ def add_dense(
         width=outputs // groups,
         source=strides_of(images),
         source_dtype=images.dtype.name,
-        zero_point=zero_point,
         output_stride=output.strides[0],
         residual_stride=None if residual is None else residual.strides[0],
         epilogue=constants.epilogue,
+        partial_sums=constants.partial_sums,
     )
     kernel = Dense(problem, choose_tiling(problem, schedule.target, schedule.threads))
-    packed = kernel.pack_weights(constants.weights), kernel.pack_constants(constants.constants)
-    schedule.add(
-        kernel, images, *map(View.constant, packed), output, *([residual] if residual else [])
-    )
+    offset, table = _offset_inputs(images, constants)
+    packed = kernel.pack_weights(constants.weights), kernel.pack_constants(table)
+    last = [residual] if residual else constants.parameters(offset)
+    schedule.add(kernel, images, *map(View.constant, packed), output, *last)
+
+
+def _offset_inputs(images: View, constants: Filter) -> tuple[int, Array]:
+    """Return what to take off the inputs so that they fit int16, and the constants to go with it.
+
+    Less their zero point, 16-bit inputs would need 17 bits. The bias makes up for the difference.
+    """
+    if images.dtype.itemsize != 2:
+        return constants.zero_point, constants.constants
+    offset, table = _middle(images.dtype), constants.constants.copy()
+    if offset != constants.zero_point:
+        sums = constants.weights.sum(axis=(1, 2, 3), dtype=np.int64)
+        table[0] += sums * (offset - constants.zero_point)
+    return offset, table

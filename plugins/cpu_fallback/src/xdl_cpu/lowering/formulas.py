@@ -11,11 +11,13 @@ from xdl.ir import Method, Node, Rescale, Value
 from xdl.plugin import Array, integer_bounds
 from xdl_cpu.kernels.base import fitting_lanes, pieces
 from xdl_cpu.kernels.elementwise import Elementwise
-from xdl_cpu.kernels.rescaling import Narrowing, Rescaler
-from xdl_cpu.kernels.terms import Term
+from xdl_cpu.kernels.narrowing import Narrowing
+from xdl_cpu.kernels.rescaling import Rescaler
+from xdl_cpu.kernels.terms import Term, lift_parameters
+from xdl_cpu.kernels.wide_rescaling import WideRescaler
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
-from xdl_cpu.operators.integer import quantization_of
+from xdl_cpu.operators.integer import is_wide, quantization_of
 
 
 def add_formula(
@@ -45,7 +47,9 @@ def add_formula(
     if split == len(shape) - 1:
         piece = min(pieces(piece, lanes) * lanes, shape[split])
     dtypes = tuple(view.dtype.name for view in (*views, *tables))
-    schedule.add(Elementwise(shape, strides, dtypes, formula, lanes, split, piece), *views, *tables)
+    (formula,), parameters = lift_parameters([formula], len(dtypes))
+    kernel = Elementwise(shape, strides, dtypes, formula, lanes, split, piece)
+    schedule.add(kernel, *views, *tables, *([View.constant(parameters)] if parameters.size else []))
 
 
 def add_copy(schedule: Schedule, output: View, source: View) -> None:
@@ -94,20 +98,16 @@ def zero_point(value: Value) -> int:
     return 0 if value.quantization is None else int(value.quantization.zero_point[0])
 
 
-def magnitude(value: Value) -> int:
-    """Return how far a quantized value's integers can lie from its zero point."""
-    limits = np.iinfo(value.static_dtype)
-    return max(int(limits.max) - zero_point(value), zero_point(value) - int(limits.min))
-
-
 def centred(value: Value, stored: Term) -> Term:
-    return stored.apply("convert", "int32") - zero_point(value)
+    whole, offset = stored.apply("convert", "int32"), zero_point(value)
+    return whole - Term.parameter(offset, "int32") if offset else whole
 
 
 def dequantized(value: Value, stored: Term) -> Term:
     if value.quantization is None:
         return stored
-    return centred(value, stored).apply("convert", "float32") * float(value.quantization.scale[0])
+    scale = Term.parameter(value.quantization.scale[0])
+    return centred(value, stored).apply("convert", "float32") * scale
 
 
 def real_data(value: Value) -> Array:
@@ -123,20 +123,36 @@ def narrowing(node: Node) -> Narrowing:
 
 def stored_result(node: Node, real: Term) -> Term:
     """From a node's real result to what it stores: clamped, and quantized if its output is."""
-    if node.clamp is not None:
-        real = real.apply("clip", *node.clamp)
     output = node.outputs[0]
     if output.quantization is None:
-        return real
+        return real if node.clamp is None else real.apply("clip", *node.clamp)
+    if node.clamp is not None:
+        real = real.apply("clip", *map(Term.parameter, node.clamp))
     scale = quantization_of(output).scale[0]
-    is_reciprocal = node.arithmetic.method is Method.RECIPROCAL
-    steps = real * float(np.float32(1) / scale) if is_reciprocal else real / float(scale)
+    if node.arithmetic.method is Method.RECIPROCAL:
+        steps = real * Term.parameter(np.float32(1) / scale)
+    else:
+        steps = real / Term.parameter(scale)
     limits = np.iinfo(output.static_dtype)
     saturation = Narrowing(limits.dtype.name, zero_point(output), int(limits.min), int(limits.max))
-    return steps.apply("round", node.arithmetic.rounding).apply("narrow", saturation)
+    return steps.apply("round", node.arithmetic.rounding).narrowed(saturation)
 
 
-def rescaled(accumulator: Term, rescale: Rescale, bound: int) -> Term:
+def accumulator_type(node: Node, rescale: Rescale, bound: int) -> str:
+    """Return what holds a node's accumulator: int32, unless it is wide and could outgrow that."""
+    outgrows = bound << int(rescale.left_shift.max()) >= 2**31
+    return "float64" if outgrows and is_wide(node) else "int32"
+
+
+def rescaled(
+    node: Node, accumulator: Term, rescale: Rescale, bound: int, is_narrowed: bool = True
+) -> Term:
     """Apply a rescale that is the same for every channel to an accumulator within `bound`."""
-    rescaler, table = Rescaler.plan(rescale, bound)
-    return accumulator.apply("rescale", rescaler, tuple(table[:, 0].tolist()))
+    dtype = accumulator_type(node, rescale, bound)
+    rescaler, table = (
+        Rescaler.plan(rescale, bound)
+        if dtype == "int32"
+        else WideRescaler.plan(rescale, is_narrowed)
+    )
+    fields = [Term.parameter(number, dtype) for number in table[:, 0]]
+    return accumulator.apply("convert", dtype).apply("rescale", rescaler, *fields)

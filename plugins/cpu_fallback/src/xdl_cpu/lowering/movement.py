@@ -95,9 +95,9 @@ def _concatenated_formula(node: Node, part: Value) -> Term:
     if node.arithmetic.method is not Method.RECIPROCAL:
         return formulas.stored_result(node, formulas.dequantized(part, Term.operand(0)))
     ratio = quantization_of(part).scale[0] * (np.float32(1) / quantization_of(result).scale[0])
-    real = Term.operand(0).apply("convert", "float32") * float(ratio)
-    steps = real - float(np.float32(formulas.zero_point(part)) * ratio)
-    return steps.apply("round", node.arithmetic.rounding).apply("narrow", formulas.narrowing(node))
+    real = Term.operand(0).apply("convert", "float32") * Term.parameter(ratio)
+    steps = real - Term.parameter(np.float32(formulas.zero_point(part)) * ratio)
+    return steps.apply("round", node.arithmetic.rounding).narrowed(formulas.narrowing(node))
 
 
 def _lower_concat(schedule: Schedule, node: Node) -> bool:

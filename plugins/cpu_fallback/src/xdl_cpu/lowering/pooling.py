@@ -10,20 +10,20 @@ import numpy as np
 from xdl.ir import Method, Node, Rescale
 from xdl.plugin import Array, keeps_integers
 from xdl_cpu.kernels.base import Axis, fitting_lanes
-from xdl_cpu.kernels.pooling import Pool
-from xdl_cpu.kernels.rescaling import Narrowing
-from xdl_cpu.kernels.terms import Term
+from xdl_cpu.kernels.narrowing import Narrowing
+from xdl_cpu.kernels.pooling import PARAMETERS, Pool
+from xdl_cpu.kernels.terms import Term, lift_parameters
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.images import WIDEST_WINDOW, images_of, sliding_fields, window_axes
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.integer import magnitude
 from xdl_cpu.operators.reduction import mean_rescale, reduced_axes
 from xdl_cpu.operators.windows import Window, channel_axis, split_shape
 
 _TOTAL, _COUNT = Term.operand(0), Term.operand(1)
 # Longer float32 sums drift by more than a rounding or two.
 _LONGEST_FLOAT32_SUM = 256
-_LONGEST_INT32_SUM = 2**31 // 256
 
 
 def _maximum(schedule: Schedule, node: Node) -> dict[str, Any]:
@@ -34,22 +34,24 @@ def _maximum(schedule: Schedule, node: Node) -> dict[str, Any]:
     else:
         narrowing = formulas.narrowing(node)
         element, dtype = Term.operand(0), narrowing.dtype
-        result = _TOTAL.apply("clip", narrowing.low, narrowing.high)
+        bounds = (Term.parameter(bound, dtype) for bound in (narrowing.low, narrowing.high))
+        result = _TOTAL if node.clamp is None else _TOTAL.apply("clip", *bounds)
     return {"takes_maximum": True, "total_dtype": dtype, "element": element, "result": result}
 
 
 def _average(node: Node, rescale: Rescale | None, taps: int) -> dict[str, Any]:
     source = node.input(0)
     if node.kind == "AveragePool" and node.arithmetic.method is Method.RAW:
-        element, dtype = Term.operand(0), "int32"
+        fits = taps << (8 * source.static_dtype.itemsize) <= 2**31
+        element, dtype = Term.operand(0), "int32" if fits else "float64"
         mean = _TOTAL.apply("convert", "float64") / _COUNT.apply("convert", "float64")
         bounds = formulas.narrowing(node)
         result = mean.apply("round", node.arithmetic.rounding)
-        result = result.apply("narrow", Narrowing(bounds.dtype, 0, bounds.low, bounds.high))
+        result = result.narrowed(Narrowing(bounds.dtype, 0, bounds.low, bounds.high))
     elif rescale is not None:
-        element, dtype = formulas.centred(source, Term.operand(0)), "int32"
-        result = formulas.rescaled(_TOTAL, rescale, taps * formulas.magnitude(source))
-        result = result.apply("narrow", formulas.narrowing(node))
+        element, bound = formulas.centred(source, Term.operand(0)), taps * magnitude(source)
+        dtype = formulas.accumulator_type(node, rescale, bound)
+        result = formulas.rescaled(node, _TOTAL, rescale, bound).narrowed(formulas.narrowing(node))
     else:
         element = formulas.dequantized(source, Term.operand(0))
         dtype = "float64" if node.is_quantized or taps > _LONGEST_FLOAT32_SUM else "float32"
@@ -58,10 +60,10 @@ def _average(node: Node, rescale: Rescale | None, taps: int) -> dict[str, Any]:
     return {"takes_maximum": False, "total_dtype": dtype, "element": element, "result": result}
 
 
-def _has_kernel(node: Node, taps: int) -> bool:
+def _has_kernel(node: Node) -> bool:
     rescale, ends = node.arithmetic.output, (node.input(0), node.outputs[0])
     is_integer = rescale is not None or node.arithmetic.method in (Method.RAW, Method.FIXED_POINT)
-    if is_integer and (taps > _LONGEST_INT32_SUM or not all(map(formulas.is_eight_bit, ends))):
+    if is_integer and not all(value.quantization for value in ends):
         return False
     return all(map(formulas.is_real_or_quantized, ends)) and (
         rescale is None or rescale.multiplier.size == 1
@@ -89,8 +91,13 @@ def _add_pool(
     fields = sliding_fields(
         schedule, images, *window, output, fitting_lanes(images.shape[3], widest)
     )
-    kernel = Pool(**fields, **reduction, result_dtype=output.dtype.name)
-    schedule.add(kernel, images, output, View.constant(np.maximum(counts, 1).astype(np.float32)))
+    (element, result), parameters = lift_parameters(
+        [reduction["element"], reduction["result"]], PARAMETERS
+    )
+    fields.update(reduction, element=element, result=result)
+    constants = np.maximum(counts, 1).astype(np.float32), parameters
+    kernel = Pool(**fields, result_dtype=output.dtype.name)
+    schedule.add(kernel, images, output, *map(View.constant, constants))
 
 
 def _lower_window(schedule: Schedule, node: Node) -> bool:
@@ -104,7 +111,7 @@ def _lower_window(schedule: Schedule, node: Node) -> bool:
     ):
         return _lower_plane(schedule, node)
     taps = math.prod(window.kernel)
-    if len(sizes) > 2 or window.kernel[-1] > WIDEST_WINDOW or not _has_kernel(node, taps):
+    if len(sizes) > 2 or window.kernel[-1] > WIDEST_WINDOW or not _has_kernel(node):
         return False
     axis = channel_axis(layout, len(source.static_shape))
     images = images_of(schedule, source, axis)
@@ -135,7 +142,7 @@ def _lower_reduction(schedule: Schedule, node: Node) -> bool:
 
 def _lower_axes(schedule: Schedule, node: Node, axes: list[int], result_axis: int) -> bool:
     taps = math.prod(node.input(0).static_shape[axis] for axis in axes)
-    if not _has_kernel(node, taps):
+    if not _has_kernel(node):
         return False
     output = schedule.pixel_destination(node.outputs[0], result_axis)
     source = schedule.view(node.input(0))

@@ -42,9 +42,7 @@ def _lower_resize(schedule: Schedule, node: Node) -> bool:
         return False
     method = node.arithmetic.method
     on_integers = method in _INTEGER_BLENDS
-    if on_integers and (
-        node.clamp or source.dtype != result.dtype or not formulas.is_eight_bit(source)
-    ):
+    if on_integers and (node.clamp or source.dtype != result.dtype or source.quantization is None):
         return False
     scales, sizes = (value.data if value else None for value in map(node.optional_input, (2, 3)))
     samples = sample_axes(source.static_shape, scales, sizes, node.attributes, method)

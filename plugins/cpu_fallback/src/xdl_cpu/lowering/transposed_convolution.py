@@ -115,7 +115,6 @@ def _lower_transposed_convolution(schedule: Schedule, node: Node) -> bool:
         images,
         (rows.window, columns.window),
         _phase_filter(node, rows, columns),
-        0 if in_reals else formulas.zero_point(source),
         phases.regrouped((count * height * width, channels * rows.stride * columns.stride)),
     )
     in_order = phases.transposed([0, 1, 4, 2, 5, 3, 6])

@@ -18,7 +18,7 @@ from xdl_cpu.operators.checks import (
     require_numbers,
     require_single,
 )
-from xdl_cpu.operators.integer import centred, quantization_of, requantize
+from xdl_cpu.operators.integer import centred, is_wide, quantization_of, requantize
 
 _LEAK = 0.01
 SELU_ALPHA = 1.6732632423543772
@@ -68,9 +68,11 @@ def _saturate(node: Node, steps: Array) -> Array:
 def _two_slopes(node: Node, x: Array, negatives: Array, slope: float) -> Array:
     """TFLite rescales each side of zero by its own multiplier."""
     source, result = map(float, _scales(node))
-    above = Rescale.from_ratio(source / result, Rounding.DOUBLE).apply(x)
+    above = Rescale.from_ratio(source / result, Rounding.DOUBLE)
     below = Rescale.from_ratio(source * abs(slope) / result, Rounding.DOUBLE)
-    return _saturate(node, np.where(x >= 0, above, below.apply(negatives * int(np.sign(slope)))))
+    wide, signed = is_wide(node), negatives * int(np.sign(slope))
+    steps = np.where(x >= 0, above.apply(x, wide=wide), below.apply(signed, wide=wide))
+    return _saturate(node, steps)
 
 
 def _integer_leaky_relu(node: Node, inputs: Sequence[Array | None]) -> Array | None:

@@ -14,7 +14,6 @@ from xdl_cpu.operators.checks import common_dtype, require, require_float
 from xdl_cpu.operators.integer import centred, finish
 from xdl_cpu.operators.windows import (
     Window,
-    channel_axis,
     channels_last,
     from_channels_last,
     join_shape,
@@ -79,8 +78,7 @@ def integer_convolution(
     # float64 holds these sums exactly, and unlike int64 it has a fast matrix product.
     x, weights = (centred(node, inputs, position).astype(np.float64) for position in (0, 1))
     accumulator = convolve(x, weights, *inputs[2:], **node.attributes)
-    axis = channel_axis(node.attributes["layout"], x.ndim)
-    return finish(node, accumulator, node.arithmetic.output, axis)
+    return finish(node, accumulator, node.arithmetic.output)
 
 
 @operator("Conv", resolve=_resolve, shape=_shape, integer=_integer, macs=_macs)

@@ -19,7 +19,7 @@ from xdl_cpu.operators.checks import (
     require,
     require_numbers,
 )
-from xdl_cpu.operators.integer import centred, finish
+from xdl_cpu.operators.integer import centred, finish, is_wide
 
 
 def _variadic_shape(first: TensorType, *others: TensorType) -> TensorType:
@@ -38,7 +38,7 @@ def _integer_sum(node: Node, inputs: Sequence[Array | None]) -> Array | None:
     terms = [centred(node, inputs, position) for position in range(len(inputs))]
     if node.arithmetic.inputs:
         pairs = zip(node.arithmetic.inputs, terms, strict=True)
-        terms = [rescale.apply(term) for rescale, term in pairs]
+        terms = [rescale.apply(term, wide=is_wide(node)) for rescale, term in pairs]
     accumulator = functools.reduce(np.subtract if node.op == "Sub" else np.add, terms)
     return finish(node, np.asarray(accumulator), node.arithmetic.output)
 

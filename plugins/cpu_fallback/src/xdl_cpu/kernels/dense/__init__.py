@@ -1,13 +1,17 @@
 """Dense and grouped convolution, and with it every product with a constant matrix.
 
 A task computes a band of output rows for a share of the output channels. Where the input is
-padded or 8-bit, the task first copies the rows that it needs into scratch, with their border and
-as centred int16, so the inner loop never tests an edge. That loop keeps a tile of pixels by
+padded or quantized, the task first copies the rows that it needs into scratch, with their border
+and integers as int16, so the inner loop never tests an edge. That loop keeps a tile of pixels by
 channel vectors in registers, and reads the weights in the order in which they were packed.
+
+16-bit nodes use the same instructions. Their sums stay in int32 for as many products as cannot
+overflow it, and are then added to wide totals. So that this is hundreds and not one, 16-bit weights
+that meet 16-bit inputs are split into two planes of bytes, each with sums of its own.
 """
 
 from xdl_cpu.kernels.dense.kernel import Dense
-from xdl_cpu.kernels.dense.problem import DenseProblem
+from xdl_cpu.kernels.dense.problem import DenseProblem, PartialSums
 from xdl_cpu.kernels.dense.tiling import choose_tiling
 
-__all__ = ["Dense", "DenseProblem", "choose_tiling"]
+__all__ = ["Dense", "DenseProblem", "PartialSums", "choose_tiling"]

@@ -6,6 +6,7 @@ from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.values import Index, Pointer
 from xdl_cpu.kernels.base import fitting_lanes
 from xdl_cpu.kernels.dense.problem import DenseProblem
+from xdl_cpu.kernels.epilogue import Parameter
 
 
 def copy_band(
@@ -21,7 +22,7 @@ def copy_band(
             _copy_row(function, problem, source, line)
             continue
         with function.when((row < 0) | (row >= rows.size)):
-            _clear(function, line, line_length)
+            _pad(function, line, line_length)
         with function.when((row >= 0) & (row < rows.size)):
             _copy_row(function, problem, source, line)
     return scratch
@@ -32,10 +33,10 @@ def _copy_row(function: Function, problem: DenseProblem, source: Pointer, line: 
     span = columns.span(columns.outputs)
     left = min(columns.before, span)
     inside = min(columns.size, span - left)
-    _clear(function, line, left * channels)
+    _pad(function, line, left * channels)
     if inside:
         _copy_pixels(function, problem, source, line + left * channels, inside)
-    _clear(function, line + (left + inside) * channels, (span - left - inside) * channels)
+    _pad(function, line + (left + inside) * channels, (span - left - inside) * channels)
 
 
 def _copy_pixels(
@@ -48,14 +49,20 @@ def _copy_pixels(
     for pixel in function.range(0, count):
         for start in function.covering(length, lanes):
             values = source.load(pixel * problem.source.pixel + start * step, lanes, step)
-            line.store(pixel * length + start, values.astype(line.dtype) - problem.zero_point)
+            if not problem.is_float:
+                offset = Parameter.INPUT_OFFSET.read(function).astype(line.dtype)
+                values = values.astype(line.dtype) - offset
+            line.store(pixel * length + start, values)
 
 
-def _clear(function: Function, start: Pointer, length: int) -> None:
+def _pad(function: Function, start: Pointer, length: int) -> None:
     if length:
         lanes = _lanes_for(function, start, length)
+        zero = function.constant(0, start.dtype)
+        if start.dtype.kind != "f":
+            zero = Parameter.PADDING.read(function).astype(start.dtype)
         for offset in function.covering(length, lanes):
-            start.store(offset, function.constant(0, start.dtype, lanes))
+            start.store(offset, zero.splat(lanes))
 
 
 def _lanes_for(function: Function, pointer: Pointer, length: int) -> int:

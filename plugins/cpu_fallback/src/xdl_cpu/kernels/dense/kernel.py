@@ -18,7 +18,7 @@ from xdl_cpu.kernels.dense.tile import Band
 
 @dataclass(frozen=True)
 class Dense(Kernel):
-    """Buffers: input, weights, constants, output, and optionally a residual to add."""
+    """Buffers: input, weights, constants, output, then any float residual or integer parameters."""
 
     problem: DenseProblem
     tiling: Tiling
@@ -37,18 +37,24 @@ class Dense(Kernel):
         return elements * problem.working_dtype.itemsize
 
     def pack_weights(self, weights: Array) -> Array:
-        """Order centred OIHW weights by group, block, run, step, output channel and product."""
+        """Order OIHW weights by group, block, run, step, vector, plane, lane and product."""
         problem, tiling = self.problem, self.tiling
         groups, runs = problem.groups, problem.rows.taps * problem.runs
-        width = tiling.blocks(problem) * tiling.block
-        length = tiling.steps(problem) * tiling.products
-        padded = np.zeros((groups, width, runs, length), problem.working_dtype)
         by_run = weights.transpose(0, 2, 3, 1).reshape(groups, problem.width, runs, -1)
-        padded[:, : problem.width, :, : problem.run_length] = by_run
-        by_block = padded.reshape(
-            groups * tiling.blocks(problem), tiling.block, -1, tiling.products
-        )
-        return by_block.swapaxes(1, 2)
+        missing_channels = -problem.width % tiling.block
+        missing_products = -problem.run_length % tiling.products
+        if missing_channels or missing_products:
+            by_run = np.pad(by_run, [(0, 0), (0, missing_channels), (0, 0), (0, missing_products)])
+        planes = [by_run] if problem.planes == 1 else _bytes_of(by_run)
+        # NumPy moves a lane's products several times faster as one element.
+        lane = np.dtype(f"u{tiling.products * problem.working_dtype.itemsize}")
+        blocks, steps = groups * tiling.blocks(problem), runs * tiling.steps(problem)
+        packed = np.empty((blocks, steps, tiling.vectors, len(planes), tiling.lanes), lane)
+        for number, plane in enumerate(planes):
+            lanes = np.ascontiguousarray(plane, problem.working_dtype).reshape(-1).view(lane)
+            by_lane = lanes.reshape(blocks, tiling.vectors, tiling.lanes, steps)
+            packed[:, :, :, number] = by_lane.transpose(0, 3, 1, 2)
+        return packed.view(problem.working_dtype)
 
     def pack_constants(self, table: Array) -> Array:
         """Pad each group's channels to whole blocks."""
@@ -100,3 +106,9 @@ class Dense(Kernel):
                 yield block, self.tiling.block
             with function.when(within.equals(blocks - 1)):
                 yield block, last
+
+
+def _bytes_of(weights: Array) -> list[Array]:
+    """Return `low` and `high`, where `low + 256 * high` is each weight and `low` is an int8."""
+    low = weights.astype(np.int8)
+    return [low, (weights >> 8) + (low < 0)]

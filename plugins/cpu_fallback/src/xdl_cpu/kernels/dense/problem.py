@@ -11,6 +11,16 @@ from xdl_cpu.kernels.epilogue import Epilogue
 
 
 @dataclass(frozen=True)
+class PartialSums:
+    """How a wide accumulator is made of int32 sums."""
+
+    planes: int
+    """One for whole weights, or two for their low and their high bytes."""
+    longest: int
+    """The most products that a sum can take."""
+
+
+@dataclass(frozen=True)
 class DenseProblem:
     images: int
     rows: Axis
@@ -22,11 +32,15 @@ class DenseProblem:
     """Output channels in a group."""
     source: Strides
     source_dtype: str
-    zero_point: int
     output_stride: int
     """From pixel to pixel. Rows and images follow each other without a gap."""
     residual_stride: int | None
     epilogue: Epilogue
+    partial_sums: PartialSums | None = None
+
+    @property
+    def planes(self) -> int:
+        return self.partial_sums.planes if self.partial_sums else 1
 
     @property
     def is_float(self) -> bool:
@@ -39,7 +53,8 @@ class DenseProblem:
     @property
     def weight_bytes(self) -> int:
         taps = self.rows.taps * self.columns.taps
-        return self.groups * self.width * self.depth * taps * self.working_dtype.itemsize
+        count = self.groups * self.width * self.depth * taps
+        return count * self.planes * self.working_dtype.itemsize
 
     @property
     def copies_input(self) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.instructions import dot
-from xdl_cpu.codegen.values import Index, Pointer, Vector, divide
+from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide
 from xdl_cpu.kernels.base import pieces
 from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
 from xdl_cpu.kernels.epilogue import Channels
@@ -15,6 +17,8 @@ from xdl_cpu.kernels.epilogue import Channels
 # Weights larger than this come from memory or the last cache, too slowly for the first tile.
 _PREFETCHED_WEIGHT_BYTES = 256 * 1024
 _CACHE_LINE = 64
+
+_Step = tuple[list[Vector], Index, Index, Index]
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,12 @@ class Band:
     def _accumulate(
         self, totals: list[Vector], corners: list[Pointer], pixel: Index, block: Index
     ) -> None:
-        function, problem, tiling = self.function, self.problem, self.tiling
+        problem, tiling = self.problem, self.tiling
         strides, steps = problem.strides, tiling.steps(problem)
         down = problem.rows.dilation * strides.row
         across = problem.columns.dilation * strides.pixel
         advance = tiling.products * strides.channel
-        step_size = tiling.block * tiling.products
+        step_size = tiling.block * tiling.products * problem.planes
         block_steps = problem.rows.taps * problem.runs * steps
         weights = self.weights + block * (block_steps * step_size)
         # LLVM regroups an unrolled integer sum into a tree, for which no registers are left.
@@ -81,16 +85,52 @@ class Band:
         upcoming = (
             weights + block_steps * step_size + pixel // tiling.pixels * (block_steps * fetched)
         )
+        for sums, row, run, step in self._each_step(totals, unrolled):
+            number = (row * problem.runs + run) * steps + step
+            self._prefetch(upcoming + number * fetched, unrolled * fetched)
+            offset = row * down + run * across + step * advance
+            inputs = [corner + offset for corner in corners]
+            packed = weights + number * step_size
+            for extra in range(unrolled):
+                self._step(sums, inputs, extra * advance, packed + extra * step_size)
+
+    def _each_step(self, totals: list[Vector], unrolled: int) -> Iterator[_Step]:
+        """Loop over the window. Yield the sums to add to, with the row, the run and the step."""
+        function, problem, tiling = self.function, self.problem, self.tiling
+        steps = tiling.steps(problem)
+        if problem.partial_sums is None:
+            yield from self._whole_window(totals, unrolled)
+            return
+        longest = problem.partial_sums.longest // tiling.products
+        if problem.rows.taps * problem.runs * steps <= longest:
+            with self._partial_sums(totals) as sums:
+                yield from self._whole_window(sums, unrolled)
+            return
+        length = pieces(steps, pieces(steps, longest))
         for row in function.range(0, problem.rows.taps, carrying=totals):
             for run in function.range(0, problem.runs, carrying=totals):
-                for step in function.range(0, steps, unrolled, carrying=totals):
-                    number = (row * problem.runs + run) * steps + step
-                    self._prefetch(upcoming + number * fetched, unrolled * fetched)
-                    offset = row * down + run * across + step * advance
-                    inputs = [corner + offset for corner in corners]
-                    packed = weights + number * step_size
-                    for extra in range(unrolled):
-                        self._step(totals, inputs, extra * advance, packed + extra * step_size)
+                for start in function.range(0, steps, length, carrying=totals):
+                    stop = at_most(start + length, steps)
+                    with self._partial_sums(totals) as sums:
+                        for step in function.range(start, stop, carrying=sums):
+                            yield sums, row, run, step
+
+    def _whole_window(self, sums: list[Vector], unrolled: int) -> Iterator[_Step]:
+        function, problem = self.function, self.problem
+        for row in function.range(0, problem.rows.taps, carrying=sums):
+            for run in function.range(0, problem.runs, carrying=sums):
+                for step in function.range(0, self.tiling.steps(problem), unrolled, carrying=sums):
+                    yield sums, row, run, step
+
+    @contextmanager
+    def _partial_sums(self, totals: list[Vector]) -> Iterator[list[Vector]]:
+        """Start an int32 sum for each plane of each wide total, and add them to it at the end."""
+        planes = self.problem.planes
+        sums = [self.function.constant(0, "int32", self.tiling.lanes)] * (len(totals) * planes)
+        yield sums
+        for position, partial in enumerate(sums):
+            total, plane = divmod(position, planes)
+            totals[total] = partial.astype("float64").multiply_add(256.0**plane, totals[total])
 
     def _prefetch(self, start: Pointer, count: int) -> None:
         if (
@@ -132,7 +172,7 @@ class Band:
                 present = min(lanes, channels - start)
                 addend = residual.load(offset * problem.residual_stride + start, present)
                 totals[position] += addend.shuffle(lane % present for lane in range(lanes))
-        results = problem.epilogue.finish(self.function.target, totals, places * pixels)
+        results = problem.epilogue.finish(self.function, totals, places * pixels)
         output = self.output + (pixel * problem.output_stride + channel)
         for result, (offset, start) in zip(results, spots, strict=True):
             output.store(offset * problem.output_stride + start, result[: channels - start])

@@ -57,14 +57,18 @@ def _register_tiles(problem: DenseProblem, target: Target) -> Iterator[tuple[int
     widest = min(pieces(problem.width, target.lanes), 8 if count == 1 else 4)
     for vectors in range(1, widest + 1):
         # Each pixel of a tile that runs over the ends of rows needs an address register.
-        most = min((target.registers - spare - vectors) // vectors, 8, count)
+        columns = vectors * problem.planes
+        most = min((target.registers - spare - columns) // columns, 8, count)
+        if problem.planes > 1 and most < 1:
+            return
         for pixels in (1, *range(max(most - 2, 2), most + 1)):
             yield pixels, vectors
 
 
 def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
     # Two products and two loads a cycle, and a float sum is ready four cycles later.
-    totals, loads = tiling.pixels * vectors, tiling.pixels + vectors
+    columns = vectors * problem.planes
+    totals, loads = tiling.pixels * columns, tiling.pixels + columns
     step = max(totals / 2, loads / 2, 4.5 if problem.is_float else 1) + loads / 8
     steps = problem.rows.taps * problem.runs * tiling.steps(problem)
     return steps * step + totals * (1.5 if problem.is_float else 5) + 15
