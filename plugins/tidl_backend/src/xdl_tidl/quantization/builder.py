@@ -7,8 +7,10 @@ from typing import Any
 
 from xdl import InputError
 from xdl.ir import Arithmetic, Graph, Node, Rescale, Value
+from xdl_tidl.precision.bits import Precision
 from xdl_tidl.quantization.ranges import Range, Ranges, representable
-from xdl_tidl.quantization.scheme import ROUNDING, Format, Scheme, nearest_rescale
+from xdl_tidl.quantization.scheme import ROUNDING, WIDE_HEADROOM, Format, Scheme, nearest_rescale
+from xdl_tidl.quantization.tuning import Tuning
 from xdl_tidl.tensors import UNBOUNDED, activation_bounds, as_real, is_real
 
 
@@ -18,13 +20,18 @@ class Builder:
     Each is converted from the other when it is first asked for.
     """
 
-    def __init__(self, source: Graph, ranges: Ranges, scheme: Scheme) -> None:
+    def __init__(
+        self, source: Graph, ranges: Ranges, scheme: Scheme, precision: Precision, tuning: Tuning
+    ) -> None:
         self.scheme = scheme
+        self.precision = precision
+        self.tuning = tuning
         self._ranges = ranges
         self._nodes: list[Node] = []
         self._inputs = [value.copy() for value in source.inputs]
         self._own = dict(zip(source.inputs, self._inputs, strict=True))
         self._integers = {value: own for value, own in self._own.items() if self.keeps(value)}
+        tuning.start(self._inputs)
 
     def graph(self, outputs: Iterable[Value]) -> Graph:
         """Return the graph that computes some of the source's tensors, in their own types."""
@@ -45,18 +52,22 @@ class Builder:
     def has_integers(self, value: Value) -> bool:
         return value in self._integers
 
-    def format_for(self, value: Value) -> Format:
+    def format_for(self, value: Value, constant_bits: int = 8) -> Format:
         """Return the format that suits a source tensor."""
         if self.keeps(value):
             return Format.of(value)
         if value.data is not None:
-            return self.scheme.format(Range.of(value, value.data))
+            return self.scheme.format(Range.of(value, value.data), constant_bits)
         if value not in self._ranges:
             raise InputError(
                 f"TIDL needs calibration data to quantize the float tensor '{value.name}'",
                 "Give about 20 typical inputs, with --calibration or calibration=.",
             )
-        return self.scheme.format(self._ranges[value])
+        span = self._ranges[value]
+        if self.precision.tensor_bits(value) == 8:
+            return self.scheme.format(self.tuning.ranges.get(value, span))
+        roomy = Range(WIDE_HEADROOM * span.low, WIDE_HEADROOM * span.high)
+        return self.scheme.format(roomy.clip(*self.bounds(value) or UNBOUNDED), 16)
 
     def bounds(self, result: Value) -> tuple[float, float] | None:
         """Return what a source tensor must be clipped to, beside the range of its new format."""
@@ -79,6 +90,12 @@ class Builder:
             self._integers[value] = own
         integers = self._integers[value]
         return integers if wanted is None else self.requantized(integers, wanted)
+
+    def term(self, node: Node, value: Value) -> Value:
+        """Return one of a node's operands as integers. A constant has the node's bits."""
+        if value.data is None:
+            return self.integers(value)
+        return self.integers(value, self.format_for(value, self.precision.node_bits(node)))
 
     def in_own_type(self, value: Value) -> Value:
         """Return a source tensor in the type, and with the quantization, that it has there."""
@@ -103,8 +120,9 @@ class Builder:
         """Bring integers to another format, as a layer does: by a multiplier and a shift."""
         if Format.of(integers) == wanted and clamp is None:
             return integers
-        result = wanted.tensor_like(integers)
-        arithmetic = Arithmetic(ROUNDING, nearest_rescale(Format.of(integers).scale / wanted.scale))
+        result, stored = wanted.tensor_like(integers), Format.of(integers)
+        rescale = nearest_rescale(stored.scale / wanted.scale, max(stored.bits, wanted.bits))
+        arithmetic = Arithmetic(ROUNDING, rescale)
         self._nodes.append(
             Node("QuantizeLinear", [integers], [result], clamp=clamp, arithmetic=arithmetic)
         )

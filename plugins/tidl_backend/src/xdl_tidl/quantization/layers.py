@@ -11,25 +11,35 @@ import numpy as np
 from xdl.ir import Arithmetic, Graph, Method, Node, Rescale, Value
 from xdl.plugin import Array, Operators
 from xdl_tidl.lowering.folding import as_affine, channel_axis
+from xdl_tidl.precision.bits import Precision
 from xdl_tidl.quantization.builder import Builder
 from xdl_tidl.quantization.ranges import Ranges
 from xdl_tidl.quantization.scheme import (
-    LARGEST_MULTIPLIER,
     ROUNDING,
     Format,
     Scheme,
+    largest_multiplier,
     nearest_rescale,
     quantization,
 )
+from xdl_tidl.quantization.tuning import Tuning
 from xdl_tidl.quantization.weights import RealWeights, quantize_weights
 from xdl_tidl.tensors import RESHAPES, as_real, constant, is_real
 
 _LARGEST_ACCUMULATOR = 2**31 - 1
+_LARGEST_WIDE_ACCUMULATOR = 2**52
 
 
-def quantize(graph: Graph, ranges: Ranges, scheme: Scheme, operators: Operators) -> Builder:
+def quantize(
+    graph: Graph,
+    ranges: Ranges,
+    scheme: Scheme,
+    operators: Operators,
+    precision: Precision | None = None,
+    tuning: Tuning | None = None,
+) -> Builder:
     """Express every node in TIDL's arithmetic. The builder then gives graphs of any tensors."""
-    builder = Builder(graph, ranges, scheme)
+    builder = Builder(graph, ranges, scheme, precision or Precision(), tuning or Tuning())
     for node in graph.nodes:
         default = _move if operators[node.kind].moves_data else _function
         add = _at_boundary if _relabels(node) else _LAYERS.get(node.kind, default)
@@ -64,7 +74,7 @@ def _relabels(node: Node) -> bool:
 
 def _move(node: Node, builder: Builder) -> None:
     """The results are among the input's integers, or between them, and keep its format."""
-    stored = Format.of(builder.integers(node.input(0)))
+    stored = Format.of(builder.term(node, node.input(0)))
     builder.add(node, builder.operands(node), stored, clips=False)
     for result in node.outputs:
         if result.quantization not in (None, node.input(0).quantization):
@@ -101,35 +111,42 @@ def _concatenate(node: Node, builder: Builder) -> None:
 
 
 def _sum(node: Node, builder: Builder) -> None:
-    """Each operand has an 8-bit multiplier, and their sum is shifted once."""
-    terms = [builder.integers(value) for value in node.operands]
+    """Each operand has a multiplier, and their sum is shifted once."""
+    terms = [builder.term(node, value) for value in node.operands]
+    bits = builder.precision.node_bits(node)
     stored = builder.format_for(node.outputs[0])
     ratios = np.array([Format.of(term).scale for term in terms]) / stored.scale
-    unit = 2.0 ** math.ceil(math.log2(ratios.max() / LARGEST_MULTIPLIER))
+    unit = 2.0 ** math.ceil(math.log2(ratios.max() / largest_multiplier(bits)))
     rescales = [Rescale.exact(factor, 0, ROUNDING) for factor in ROUNDING.apply(ratios / unit)]
-    builder.add(node, terms, stored, nearest_rescale(unit), rescales)
+    builder.add(node, terms, stored, nearest_rescale(unit, bits), rescales)
 
 
 def _product(node: Node, builder: Builder) -> None:
     """Multiply two tensors, neither of which is a matrix of weights."""
     depth = node.input(0).static_shape[-1] if node.kind == "MatMul" else 1
-    if depth * 255 * 255 > _LARGEST_ACCUMULATOR:
+    factors = [builder.term(node, value) for value in node.operands]
+    if not _fits_accumulator(depth, *factors):
         return _function(node, builder)
-    factors = [builder.integers(value) for value in node.operands]
     unit = np.array([math.prod(Format.of(factor).scale for factor in factors)])
     rescale, stored = builder.scheme.requantization(unit, builder.format_for(node.outputs[0]))
     return builder.add(node, factors, stored, rescale)
 
 
 def _average(node: Node, builder: Builder) -> None:
-    count = _averaged_count(node)
-    if count is None or count * 255 > _LARGEST_ACCUMULATOR:
+    count, source = _averaged_count(node), builder.integers(node.input(0))
+    if count is None or not _fits_accumulator(count, source):
         return _function(node, builder)
     stored = builder.format_for(node.outputs[0])
-    rescale = nearest_rescale(
-        Format.of(builder.integers(node.input(0))).scale / count / stored.scale
-    )
+    ratio = Format.of(source).scale / count / stored.scale
+    rescale = nearest_rescale(ratio, builder.precision.node_bits(node))
     return builder.add(node, builder.operands(node), stored, rescale)
+
+
+def _fits_accumulator(count: int, *factors: Value) -> bool:
+    """Tell whether a sum of so many products can never overflow."""
+    bits = [Format.of(factor).bits for factor in factors]
+    room = _LARGEST_ACCUMULATOR if max(bits) == 8 else _LARGEST_WIDE_ACCUMULATOR
+    return count * math.prod((1 << each) - 1 for each in bits) <= room
 
 
 def _averaged_count(node: Node) -> int | None:
@@ -191,7 +208,15 @@ def _add_weights(
 ) -> None:
     source, wanted = builder.integers(node.input(0)), builder.format_for(node.outputs[0])
     input_scale = Format.of(source).scale
-    quantized = quantize_weights(real, input_scale, wanted.scale, builder.scheme)
+    quantized = quantize_weights(
+        real,
+        input_scale,
+        wanted.scale,
+        builder.scheme,
+        weight_bits=builder.precision.node_bits(node),
+        input_bits=Format.of(source).bits,
+        guide=builder.tuning.guide(node, source),
+    )
     integers = np.ascontiguousarray(np.moveaxis(quantized.integers, 0, channels_along))
     unit = quantized.scale * input_scale
     inputs = [
@@ -200,7 +225,8 @@ def _add_weights(
             node.input(1).name, integers, quantization(quantized.scale, 0, channels_along)
         ),
     ]
-    if quantized.bias.any():
+    # A MatMul has no input for the bias that calibration may have found.
+    if quantized.bias.any() and node.kind != "MatMul":
         inputs.append(Value.constant(f"{node.name}:bias", quantized.bias, quantization(unit, 0, 0)))
     rescale, stored = builder.scheme.requantization(unit, wanted)
     builder.add(node, inputs, stored, rescale, form=form)

@@ -1,0 +1,28 @@
+"""`tensor_bits` 32: TIDL's layers without quantization, as in TI's host emulation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdl.ir import Graph
+from xdl.plugin import Array, Context, Executable
+from xdl_tidl.lowering import Network
+from xdl_tidl.precision import options
+
+
+class FloatEmulator(Executable):
+    executor = "xdl's TIDL emulator in float on this machine's CPU, not TI's hardware"
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        self.details = {"quantization": "none added: 32-bit float, which no board runs"}
+        self.graph = graph
+        self._network = context.compile_on_cpu(graph)
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return self._network.run(inputs)
+
+
+def emulate_in_float(network: Network, context: Context) -> FloatEmulator | None:
+    """Return the partition in the model's own types, if the options ask for that."""
+    is_float = context.options[options.TENSOR_BITS] == options.FLOAT_BITS
+    return FloatEmulator(network.graph, context) if is_float else None

@@ -1,0 +1,111 @@
+"""From `tensor_bits` and the two lists of names to a partition's precision."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from xdl import UsageError
+from xdl.ir import Graph, Node
+from xdl.plugin import Context, Refusal, nearest
+from xdl_tidl.lowering import Network
+from xdl_tidl.options import SCALE_TYPE, device_of
+from xdl_tidl.precision import options
+from xdl_tidl.precision.bits import Precision, Ties, is_activation, results_of
+from xdl_tidl.rules import scale_type
+
+_KEEPING_SCALE_TYPES = (3, 4)
+_LEAST_MMA_FOR_WIDE_DECONVOLUTION = 64
+
+
+def names_of(node: Node) -> Iterator[str]:
+    """Yield what a user may call a node: its results first, as TI's tools expect those."""
+    yield from (value.name for value in node.outputs)
+    for source in node.sources:
+        yield from source.outputs
+        yield source.name
+
+
+def can_widen(graph: Graph, context: Context) -> bool:
+    """Tell whether 16 bits are open to a graph. TI imports a quantized model in 8 bits only."""
+    is_quantized = any(node.is_quantized for node in graph.nodes)
+    return not (is_quantized and scale_type(context) in _KEEPING_SCALE_TYPES)
+
+
+def check_names(graph: Graph, verdicts: Mapping[Node, Sequence[Refusal]], context: Context) -> None:
+    """Refuse 16-bit options that do not fit the model. Warn of names that stay on the CPU."""
+    offloaded = [node for node in graph.nodes if not verdicts.get(node)]
+    _check_model(Graph([], [], offloaded), context)
+    if not any(context.options[key] for key in options.LISTS):
+        return
+    known = [value.name for value in graph.inputs]
+    known += [name for node in graph.nodes for name in names_of(node)]
+    reached = {value.name for node in offloaded for value in node.operands}
+    reached.update(name for node in offloaded for name in names_of(node))
+    for key in options.LISTS:
+        for name in context.options[key]:
+            if name not in known:
+                remedy = nearest(name, known).strip() or "Give the name of a node or its result."
+                raise UsageError(f"'{name}' in {key} names no node or tensor that runs", remedy)
+            if name not in reached:
+                context.warn(f"'{name}' in {key} stays on the CPU, so it has no effect there.")
+
+
+def _check_model(offloaded: Graph, context: Context) -> None:
+    bits = context.options[options.TENSOR_BITS]
+    asking = [key for key in (*options.LISTS, *options.SEARCHES) if context.options[key]]
+    if bits != 8:
+        asking = [options.TENSOR_BITS] if bits == 16 else []
+    if asking and not can_widen(offloaded, context):
+        raise UsageError(
+            f"'{asking[0]}' asks for 16 bits, but TIDL imports a quantized model in 8 bits only",
+            f"Give the float model, or have it quantized again with -O {SCALE_TYPE}=0.",
+        )
+
+
+def precision_of(network: Network, context: Context) -> Precision:
+    """Return the precision that the options give a partition. This needs no data."""
+    bits = context.options[options.TENSOR_BITS]
+    outputs, weights = (context.options[key] for key in options.LISTS)
+    if bits != 8 or not (outputs or weights):
+        return Precision.uniform(network, bits)
+    precision = Names(network).precision(outputs, weights)
+    if node := unsupported_node(network, precision, context):
+        raise UsageError(
+            f"The 16-bit lists reach {node}, but {device_of(context).name} has no 16-bit Deconv2D",
+            "Take it and the layer before it off the lists, or keep it on the CPU by a deny list.",
+        )
+    return precision
+
+
+def unsupported_node(network: Network, precision: Precision, context: Context) -> Node | None:
+    """Return a node that the SoC cannot run in the precision that it has been given."""
+    accelerator = device_of(context).accelerator
+    if accelerator is None or accelerator.mma_size >= _LEAST_MMA_FOR_WIDE_DECONVOLUTION:
+        return None
+    wide = (node for node in network.graph.nodes if node in precision.nodes)
+    return next((node for node in wide if node.kind == "ConvTranspose"), None)
+
+
+class Names:
+    """What each name means in one partition. Names that it lacks are other partitions'."""
+
+    def __init__(self, network: Network) -> None:
+        self._ties = Ties(network)
+        self._inputs = list(filter(is_activation, network.graph.inputs))
+        self._layers = network.layers
+        self._positions: dict[str, set[int]] = {}
+        for position, layer in enumerate(network.layers):
+            for node in layer.nodes:
+                for name in names_of(node):
+                    self._positions.setdefault(name, set()).add(position)
+
+    def precision(self, outputs: Collection[str], weights: Collection[str]) -> Precision:
+        """Widen the results and weights of some layers, and only the weights of others."""
+        tensors = [value for value in self._inputs if value.name in outputs]
+        nodes: list[Node] = []
+        for name in (*outputs, *weights):
+            for position in self._positions.get(name, ()):
+                nodes += self._layers[position].nodes
+                if name in outputs:
+                    tensors += results_of(self._layers[position])
+        return self._ties.widen(tensors, nodes)
