@@ -15,12 +15,15 @@ import numpy as np
 from xdl.errors import BackendError, InputError
 from xdl.feeds import check_feed
 from xdl.ir import Graph, Value
-from xdl.partitioner import CPU
 from xdl.plugin import Array, Backend, Context
 
 
 class StandIn(list[Mapping[str, Any]]):
     """Feeds that nobody chose for calibration, for only those partitions that cannot do without."""
+
+
+class RandomFeeds(StandIn):
+    """Feeds of random numbers. A bundle that they calibrate says so."""
 
 
 class Spool:
@@ -109,8 +112,6 @@ class Calibration:
 
     def is_for(self, backend: Backend, partition: Graph) -> bool:
         """Tell whether a partition should be given these frames."""
-        if backend.name == CPU:
-            return False
         return not self._feeds.is_stand_in or backend.needs_calibration(partition, self._context)
 
     def read(self, frame: int, value: Value) -> Array:
@@ -136,10 +137,12 @@ class PartitionFrames:
     def __init__(self, calibration: Calibration, inputs: Sequence[Value]) -> None:
         self._calibration = calibration
         self._inputs = inputs
+        self.was_read = False
 
     def __len__(self) -> int:
         return len(self._calibration)
 
     def __iter__(self) -> Iterator[list[Array]]:
+        self.was_read = True
         for frame in range(len(self)):
             yield [self._calibration.read(frame, value) for value in self._inputs]

@@ -12,6 +12,7 @@ from xdl.ir import Graph, Value, format_shape
 from xdl.plugin import Array
 
 Shapes = Mapping[str, Sequence[int]]
+SEED = 0
 
 
 def check_feed(inputs: Sequence[Value], feed: Mapping[str, Any]) -> list[Array]:
@@ -58,6 +59,29 @@ def assume_batch_of_one(inputs: Sequence[Value]) -> dict[str, tuple[int, ...]]:
             )
         shapes[value.name] = (1, *rest)
     return shapes
+
+
+def random_feed(inputs: Sequence[Value], seed: int = SEED) -> dict[str, Array]:
+    """Return the same random data on every run. An open batch counts as 1."""
+    assumed = assume_batch_of_one(inputs)
+    generator = np.random.default_rng(seed)
+    feed = {}
+    for value in inputs:
+        shape, dtype = assumed.get(value.name) or value.static_shape, value.static_dtype
+        numbers: Array
+        try:
+            if dtype.kind == "f":
+                numbers = generator.standard_normal(shape, np.float32)
+            elif dtype.kind in "iu" and (value.quantization or dtype.itemsize == 1):
+                numbers = generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
+            else:
+                # Wide integers are usually indices or masks, for which 0 and 1 are valid.
+                numbers = generator.integers(0, 2, shape)
+        except (ValueError, MemoryError) as error:
+            cause = f"Input '{value.name}' is too large: {format_shape(shape)}"
+            raise InputError(cause, "Use a smaller shape.") from error
+        feed[value.name] = np.asarray(numbers, dtype)
+    return feed
 
 
 def _describe(value: Value) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from xdl import loading
+from xdl.bundle import Bundle, is_bundle, read_bundle
 from xdl.errors import UsageError
 from xdl.feeds import Shapes, bind_shapes
 from xdl.ir import Graph
@@ -50,12 +51,29 @@ def plan(
 ) -> Plan:
     """Return where each node of a model would run, without calibrating or compiling."""
     registry = Registry.discover(plugins)
-    target = choose_target(registry, backend, device, options)
-    return plan_assuming_shapes(open_model(model, registry, shapes), target)
+    if (bundle := open_bundle(model, registry, shapes)) is None:
+        target = choose_target(registry, backend, device, options)
+        return plan_assuming_shapes(open_model(model, registry, shapes), target)
+    target = bundle.choose_target(registry, backend, device, options)
+    if bundle.plan is None:
+        return plan_assuming_shapes(bundle.graph, target)
+    return bundle.plan.restore(bundle.graph, target)
+
+
+def open_bundle(model: Model, registry: Registry, shapes: Shapes | None = None) -> Bundle | None:
+    """Return the bundle that a model is, if it is one."""
+    if not isinstance(model, str | os.PathLike) or not is_bundle(Path(model)):
+        return None
+    bundle = read_bundle(Path(model), registry)
+    if shapes is not None:
+        bind_shapes(bundle.graph, shapes)
+    return bundle
 
 
 def open_model(model: Model, registry: Registry, shapes: Shapes | None = None) -> Graph:
     """Return a valid graph of one's own, from a file or from another graph."""
+    if bundle := open_bundle(model, registry, shapes):
+        return bundle.graph
     if isinstance(model, Graph):
         graph = model.copy()
     elif isinstance(model, str | os.PathLike):

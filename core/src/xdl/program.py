@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import zip_longest
 
 import numpy as np
 
+from xdl.bundle import StoredPartition
 from xdl.calibration import Calibration, PartitionFrames, Spool
 from xdl.errors import FAULTS, BackendError, XdlError, backend_failure, blame_backend
-from xdl.ir import Value, format_shape
+from xdl.ir import Graph, Value, format_shape
 from xdl.partitioner import CPU
 from xdl.plans import Partition, Plan
-from xdl.plugin import Array, Executable
+from xdl.plugin import Array, Backend, Executable, Stage, Stored
 from xdl.plugin.evaluation import read_only
 from xdl.target import Target
 
@@ -21,25 +23,57 @@ from xdl.target import Target
 class Program:
     """One specialisation of a session: a plan with every partition compiled."""
 
-    def __init__(self, plan: Plan, target: Target, feeds: Spool | None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        target: Target,
+        feeds: Spool | None,
+        stored: Sequence[StoredPartition] = (),
+    ) -> None:
         self.plan = plan
         offloaded = [partition for partition in plan.partitions if partition.backend != CPU]
         wanted = [value for partition in offloaded for value in partition.inputs]
         calibration = Calibration(plan.graph, wanted, feeds, target.context) if feeds else None
-        self._steps: list[_Step] = []
-        for partition, spent in zip(plan.partitions, _spent_values(plan), strict=True):
-            backend, graph, frames = target.backends[partition.backend], partition.graph(), None
-            with blame_backend(backend.name, "compile a partition"):
-                if calibration and calibration.is_for(backend, graph):
-                    frames = PartitionFrames(calibration, partition.inputs)
-                executable = backend.compile(graph, target.context, frames)
-                self._steps.append(_Step(partition, executable, spent))
-            partition._executable = executable
-        if calibration and feeds and feeds.frames_read and len(plan.partitions) > 1:
-            frames = PartitionFrames(calibration, plan.graph.inputs)
-            for name in dict.fromkeys(partition.backend for partition in offloaded):
-                with blame_backend(name, "verify the model"):
-                    target.backends[name].verify(plan.graph, frames, self._trace, target.context)
+        whole = PartitionFrames(calibration, plan.graph.inputs) if calibration else None
+        accelerators = [each for each in target.accelerators if _has_partition(each, plan)]
+        self.target = target
+        self._frames = {each: _frames_for(each, calibration, target) for each in plan.partitions}
+        for backend in () if stored else accelerators:
+            self._tune(backend, whole)
+        self._steps = [
+            _Step(partition, self._compile(partition, kept), spent)
+            for partition, spent, kept in zip_longest(plan.partitions, _spent_values(plan), stored)
+        ]
+        if whole and feeds and feeds.frames_read and len(plan.partitions) > 1:
+            for backend in accelerators:
+                with blame_backend(backend.name, "verify the model"):
+                    backend.verify(plan.graph, whole, self._trace, target.context)
+        self._calibrated = {each for each, own in self._frames.items() if own and own.was_read}
+        self._frames.clear()  # They hold temporary files.
+
+    def _tune(self, backend: Backend, whole: PartitionFrames | None) -> None:
+        context = self.target.context
+        stages = [
+            Stage(each.backend, Graph([*each.inputs], [*each.outputs], [*each.nodes]), frames)
+            for each, frames in self._frames.items()
+        ]
+        with blame_backend(backend.name, "choose its options"):
+            chosen = backend.tune(self.plan.graph, stages, whole, context)
+            options, given = {**context.options, **chosen}, {*context.given, *chosen}
+        vars(context).update(options=options, given=given)
+        for partition in self.plan.partitions:
+            vars(partition).pop("estimate", None)
+
+    def _compile(self, partition: Partition, kept: StoredPartition | None) -> Executable:
+        backend, context = self.target.backends[partition.backend], self.target.context
+        with blame_backend(backend.name, "compile a partition"):
+            if kept and kept.stored:
+                executable = backend.restore(partition.graph(), kept.stored, context)
+                executable.details = {**kept.details, **executable.details}
+            else:
+                executable = backend.compile(partition.graph(), context, self._frames[partition])
+        partition._executable = executable
+        return executable
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """Run on inputs that have been checked."""
@@ -54,6 +88,17 @@ class Program:
             value.name: values[value] if value.producer else np.array(values.get(value, value.data))
             for value in graph.outputs
         }
+
+    def store(self) -> list[Stored | None]:
+        """Return what a bundle must keep of each partition."""
+        kept = []
+        for partition in self.plan.partitions:
+            with blame_backend(partition.backend, "store a partition"):
+                kept.append(partition._executable.store() if partition._executable else None)
+            if kept[-1] is None and partition in self._calibrated:
+                cause = f"Backend '{partition.backend}' cannot store what it has calibrated"
+                raise BackendError(cause, "Ask its authors for `Executable.store`.")
+        return kept
 
     def _trace(self, inputs: Sequence[Array]) -> dict[Value, Array]:
         """Run, and keep every value that enters or leaves a partition."""
@@ -91,6 +136,20 @@ class _Step:
         results = [np.array(result, order="C") for result in returned]
         _check_results(self._partition, results)
         return results
+
+
+def _has_partition(backend: Backend, plan: Plan) -> bool:
+    return any(partition.backend == backend.name for partition in plan.partitions)
+
+
+def _frames_for(
+    partition: Partition, calibration: Calibration | None, target: Target
+) -> PartitionFrames | None:
+    if calibration is None or partition.backend == CPU:
+        return None
+    with blame_backend(partition.backend, "judge a partition"):
+        is_wanted = calibration.is_for(target.backends[partition.backend], partition.graph())
+    return PartitionFrames(calibration, partition.inputs) if is_wanted else None
 
 
 def _spent_values(plan: Plan) -> list[list[Value]]:

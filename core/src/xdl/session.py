@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from xdl.calibration import Spool, store_feeds
-from xdl.errors import InputError, XdlWarning, printable
-from xdl.feeds import Shapes, bind_shapes, check_feed
+from xdl.bundle import Bundle, Golden, Origin, StoredPlan, write_bundle
+from xdl.calibration import RandomFeeds, Spool, store_feeds
+from xdl.errors import BackendError, InputError, XdlWarning, printable
+from xdl.feeds import Shapes, bind_shapes, check_feed, random_feed
 from xdl.ir import Value, format_shape
-from xdl.models import Model, open_model
+from xdl.models import Model, open_bundle, open_model
 from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
-from xdl.plugin import Array
+from xdl.plugin import Array, write_atomically
 from xdl.plugin.backend import Progress
 from xdl.plugin.registry import Registry
 from xdl.program import Program
@@ -30,7 +34,7 @@ class Session:
     """A model, partitioned between backends and compiled. Several threads may call `run`.
 
     Args:
-        model: A file in any format that a plugin reads, or an `xdl.ir.Graph`.
+        model: A file in any format that a plugin reads, a bundle, or an `xdl.ir.Graph`.
         backend: The backend to offer nodes to, or several in order: "a,b". The CPU takes the rest.
             The default is the device's backend, or "cpu" without a device.
         device: A SoC's name or alias, in any case.
@@ -56,9 +60,11 @@ class Session:
         plugins: Sequence[object] | None = None,
         progress: Progress | None = None,
     ) -> None:
-        registry = Registry.discover(plugins)
-        self._target = choose_target(registry, backend, device, options, threads, progress)
-        self._graph = open_model(model, registry, shapes)
+        self._registry = registry = Registry.discover(plugins)
+        self._bundle = bundle = open_bundle(model, registry, shapes)
+        choose = bundle.choose_target if bundle else choose_target
+        self._target = choose(registry, backend, device, options, threads, progress)
+        self._graph = bundle.graph if bundle else open_model(model, registry, shapes)
         self._inputs = [value.copy() for value in self._graph.inputs]
         self._outputs = [value.copy() for value in self._graph.outputs]
         self._fixed: Program | None = None
@@ -66,14 +72,30 @@ class Session:
         self._programs: dict[_ShapeKey, Program] = {}
         self._latest: Program | None = None
         self._lock = threading.Lock()
+        self.metadata: dict[str, Any] = copy.deepcopy(bundle.metadata) if bundle else {}
+        """JSON values that travel in a bundle, such as the preprocessing."""
+        self._origin = bundle.calibration if bundle else Origin()
+        self._sample = bundle.golden.inputs if bundle else None
+        if bundle and calibration is not None:
+            self._target.context.warn("A bundle is compiled already: the calibration is not used.")
+        self._start(None if bundle else calibration)
+
+    def _start(self, calibration: Iterable[Mapping[str, Any]] | None) -> None:
+        """Compile now, if the shapes are known."""
         feeds = None
         known = {value.name: value.static_shape for value in self._inputs if value.is_static}
         if calibration is not None and self._target.accelerators:
             feeds, known = store_feeds(self._inputs, calibration, self._target.context)
         if len(known) == len(self._inputs):
             self._specialise(tuple(known.values()), feeds)
-        self.calibration_frames = 0 if feeds is None else len(feeds.frames_read)
+        if feeds is not None and feeds.frames_read:
+            self._origin = Origin(len(feeds.frames_read), isinstance(calibration, RandomFeeds))
+            self._sample = dict(zip(known, feeds.read(0, range(len(known))), strict=True))
+
+    @property
+    def calibration_frames(self) -> int:
         """How many calibration frames the backends really read."""
+        return self._origin.frames
 
     @property
     def inputs(self) -> Sequence[Value]:
@@ -105,6 +127,42 @@ class Session:
             self._programs[key] = self._latest = program
         return program.run(arrays)
 
+    def save(
+        self, path: str | os.PathLike[str], *, golden: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a bundle, from which a session starts without the model or calibration data.
+
+        The bundle keeps one input with its outputs: `golden`, else the first calibration frame,
+        else seeded random data. It replaces `path` only once it has reproduced them.
+        """
+        if golden is None:
+            golden = self._sample or random_feed(self.inputs)
+        names = [value.name for value in self._inputs]
+        feed = dict(zip(names, check_feed(self._inputs, golden), strict=True))
+        outputs = self.run(feed)
+        program = self._fixed
+        graph = self._graph
+        if program is not None:
+            in_order = [node for each in program.plan.partitions for node in each.nodes]
+            graph = dataclasses.replace(graph, nodes=in_order)
+        bundle = Bundle.of(
+            graph,
+            StoredPlan.of(program.plan, program.store()) if program else None,
+            program.target if program else self._target,
+            self._registry,
+            golden=Golden(feed, outputs),
+            calibration=self._origin,
+            metadata=self.metadata,
+        )
+        with write_atomically(path) as partial:
+            write_bundle(bundle, partial)
+            with warnings.catch_warnings(action="ignore", category=XdlWarning):
+                again = Session(partial, plugins=self._registry.requests).run(feed)
+            is_repeatable = all(self._registry.operators[node.kind].pure for node in graph.nodes)
+            if is_repeatable and (differing := bundle.golden.differing(again)):
+                cause = f"The bundle does not reproduce the session's output '{differing[0]}'"
+                raise BackendError(cause, "Report this to the authors of the backend.")
+
     def _specialise(self, key: _ShapeKey, feeds: Spool | None) -> Program:
         if self._fixed is not None:
             compiled = ", ".join(format_shape(value.shape) for value in self.inputs)
@@ -117,7 +175,10 @@ class Session:
         graph = self._graph if is_only else self._graph.copy()
         bind_shapes(graph, dict(zip((value.name for value in self._inputs), key, strict=True)))
         target = self._target.for_another_plan()
-        program = Program(make_plan(graph, target), target, feeds)
+        if self._bundle and (stored := self._bundle.plan):
+            program = Program(stored.restore(graph, target), target, None, stored.partitions)
+        else:
+            program = Program(make_plan(graph, target), target, feeds)
         for message in program.plan.warnings:
             warnings.warn(printable(message), XdlWarning, stacklevel=3)
         for declared, planned in zip(self._inputs, graph.inputs, strict=True):

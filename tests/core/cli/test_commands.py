@@ -39,7 +39,7 @@ def test_check_groups_refusals_by_cause(cli):
     text = cli.text("check model.onnx --device j721s2 --sdk 11.2 -O deny_list:layer_type=Conv")
     assert "predicted" in text
     assert "conv1 (Conv), conv2 (Conv)" in text
-    assert text.count("Not taken by tidl") == 2
+    assert text.count("Not taken by tidl, by the rule 'deny-list'") == 1
     assert "1.6% of 309,248 MACs" in text
 
 

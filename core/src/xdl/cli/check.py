@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from xdl.bundle import is_bundle
 from xdl.cli import flags
 from xdl.cli.console import Document, reporting, show_table
-from xdl.cli.placement import describe_plan, milliseconds, share_offloaded, show_plan
+from xdl.cli.placement import describe_plan, milliseconds, omissions, share_offloaded, show_plan
 from xdl.cli.request import apply_flags, read_request
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
@@ -41,8 +42,11 @@ def _show_matrix(document: Document) -> None:
     for report in document["devices"]:
         count = sum(partition["backend"] != CPU for partition in report["partitions"]) or "CPU only"
         rules = ", ".join(dict.fromkeys(refusal["rule"] for refusal in report["refusals"]))
-        rows.append((report["device"], share_offloaded(report), count, milliseconds(report), rules))
+        time = milliseconds(report) + "+" * bool(omissions(report))
+        rows.append((report["device"], share_offloaded(report), count, time, rules))
     show_table(rows, ("Device", "Offloaded", "Partitions", "Estimated", "Rules that refuse nodes"))
+    for omitted in dict.fromkeys(text for each in document["devices"] for text in omissions(each)):
+        print(f"+ leaves out {omitted}")
 
 
 def _show_estimates(partitions: Sequence[Document]) -> None:
@@ -75,7 +79,7 @@ def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> I
 
 def _plan(request: Request) -> Document:
     apply_flags(request)
-    report = describe_plan(plan(request.graph, **request.choices))
+    report = describe_plan(plan(request.model, **request.choices))
     return {**report, "notes": report["notes"] + request.notes}
 
 
@@ -130,14 +134,17 @@ def check(
 
     Nothing is calibrated or compiled. '--device all' compares the installed SoCs.
     """
+    is_compiled = is_bundle(model)
     if device is not None and device.lower() == "all":
-        if layers:
-            raise UsageError("--layers is for one SoC", "Name it with --device.")
-        document = _plan_every_device(
-            registry, read_request(registry, model, backend, None, **given)
-        )
+        if layers or is_compiled:
+            subject = "--layers" if layers else "A bundle"
+            raise UsageError(f"{subject} is for one SoC", "Name it with --device.")
+        request = read_request(registry, model, None, None, given["shapes"], {})
+        request = replace(request, backend=backend, options=given["options"])
+        document = _plan_every_device(registry, request)
     else:
-        backend = _DEFAULT_BACKEND if backend is None and device is None else backend
+        if backend is None and device is None and not is_compiled:
+            backend = _DEFAULT_BACKEND
         request = read_request(registry, model, backend, device, **given)
         document = {**_plan(request), "by_layer": layers}
     reports = document.get("devices", [document])

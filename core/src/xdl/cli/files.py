@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 
-from xdl.errors import InputError
+from xdl.errors import InputError, ModelError
 from xdl.feeds import check_feed
 from xdl.ir import Shape, Value, format_shape
 from xdl.loading import read_head
@@ -29,6 +30,7 @@ class Files:
             reader: {str(flag.name): reader_flags[str(flag.name)] for flag in reader.flags()}
             for reader in registry.readers.values()
         }
+        self._given = {reader: _changed(reader, own) for reader, own in self._settings.items()}
         self._used: set[Reader] = set()
         self.preprocessing: dict[str, str] = {}
 
@@ -62,13 +64,32 @@ class Files:
 
     def unused_flags(self) -> list[str]:
         """Return the flags that were given for a reader which read nothing."""
-        return [
-            flag.opts[0]
-            for reader, settings in self._settings.items()
-            for flag in reader.flags()
-            if reader not in self._used
-            and settings[str(flag.name)] not in (None, False, flag.default)
+        unused = (given for reader, given in self._given.items() if reader not in self._used)
+        return [flag.opts[0] for given in unused for flag in given]
+
+    def store(self) -> dict[str, Any]:
+        """Return the settings of the readers that matter, for a bundle."""
+        readers = [
+            reader for reader in self._settings if reader in self._used or self._given[reader]
         ]
+        self._used.update(readers)
+        return {reader.name: reader.store(self._settings[reader]) for reader in readers}
+
+    def restore(self, stored: object) -> list[str]:
+        """Take a bundle's settings, wherever no flag says otherwise. Return notes for the user."""
+        notes = []
+        for name, kept in stored.items() if isinstance(stored, dict) else ():
+            if (reader := self._registry.readers.get(name)) is None:
+                notes.append(f"No reader '{name}' is installed, so its preprocessing is not done.")
+                continue
+            if not isinstance(kept, dict):
+                cause = f"The bundle's preprocessing for '{name}' is malformed"
+                raise ModelError(cause, "Compile the model again.")
+            settings, given = self._settings[reader], self._given[reader]
+            own = {str(flag.name): settings[str(flag.name)] for flag in given}
+            self._settings[reader] = {**settings, **reader.restore(kept), **own}
+            notes += [f"{flag.opts[0]} replaces the bundle's own setting." for flag in given]
+        return notes
 
     def _record(self, reader: Reader, wanted: Value) -> None:
         self._used.add(reader)
@@ -95,6 +116,15 @@ class Files:
     def _is_claimed(suffix: str) -> bool:
         is_ours = suffix in (".npy", ".npz", *_RAW_SUFFIXES)
         return is_ours or distribution_for("reader", suffix[1:]) is not None
+
+
+def _changed(reader: Reader, settings: Mapping[str, Any]) -> list[click.Option]:
+    """Return the reader's flags that the user gave."""
+    return [
+        flag
+        for flag in reader.flags()
+        if settings[str(flag.name)] not in (None, False, flag.default)
+    ]
 
 
 def _unstack(array: Array, shape: Shape | None) -> list[Array]:

@@ -14,6 +14,7 @@ import click
 
 from xdl import BackendError, UsageError, XdlError, __version__
 from xdl.cli import bench, check, devices, doctor, ops, plugins, run
+from xdl.cli.compile import compile_bundle
 from xdl.cli.flags import takes_input_files
 from xdl.cli.request import as_option
 from xdl.errors import nearest
@@ -23,6 +24,7 @@ from xdl.plugin.registry import Registry
 _BUILT_IN = [
     run.run,
     check.check,
+    compile_bundle,
     bench.bench,
     plugins.plugins,
     devices.devices,

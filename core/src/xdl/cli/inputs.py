@@ -6,16 +6,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from xdl.cli.files import Files
 from xdl.errors import InputError, nearest
 from xdl.feeds import check_feed
-from xdl.ir import Value, format_shape
+from xdl.ir import Value
 from xdl.plugin import Array
 
 Feed = dict[str, Array]
-SEED = 0
 
 
 def read_feed(
@@ -101,25 +98,3 @@ def read_frames(paths: Sequence[Path], inputs: Sequence[Value], files: Files) ->
         except ValueError as error:
             cause = f"The arrays of '{path}' hold different numbers of frames"
             raise InputError(cause, "Give each input as many.") from error
-
-
-def random_feed(inputs: Sequence[Value]) -> Feed:
-    """Return the same random data on every run."""
-    generator = np.random.default_rng(SEED)
-    feed: Feed = {}
-    for value in inputs:
-        shape, dtype = value.static_shape, value.static_dtype
-        numbers: Array
-        try:
-            if dtype.kind == "f":
-                numbers = generator.standard_normal(shape, np.float32)
-            elif dtype.kind in "iu" and (value.quantization or dtype.itemsize == 1):
-                numbers = generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
-            else:
-                # Wide integers are usually indices or masks, for which 0 and 1 are valid.
-                numbers = generator.integers(0, 2, shape)
-        except (ValueError, MemoryError) as error:
-            cause = f"Input '{value.name}' is too large: {format_shape(shape)}"
-            raise InputError(cause, "Use a smaller shape.") from error
-        feed[value.name] = np.asarray(numbers, dtype)
-    return feed

@@ -1,33 +1,40 @@
-"""What `run` and `bench` share: from their flags to a session and a feed, and the report on it."""
+"""From the flags of a command that runs a model to its session, its feed and its report."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from xdl.calibration import StandIn
+from xdl.calibration import RandomFeeds, StandIn
 from xdl.cli import inputs
 from xdl.cli.console import Document, progress
 from xdl.cli.files import Files
 from xdl.cli.placement import describe_plan, show_plan
-from xdl.cli.request import apply_flags, read_request
-from xdl.feeds import Shapes, assume_batch_of_one, bind_shapes
+from xdl.cli.request import apply_flags, open_request
+from xdl.errors import UsageError
+from xdl.feeds import SEED, Shapes, assume_batch_of_one, bind_shapes, random_feed
 from xdl.ir import Graph, format_shape
+from xdl.plugin import Array
 from xdl.plugin.registry import Registry
 from xdl.session import Session
 from xdl.simplify import simplify
 from xdl.target import choose_target
 
-_RANDOM = f"seeded random data (seed {inputs.SEED})"
+_RANDOM = f"seeded random data (seed {SEED})"
+_GOLDEN = "the bundle's golden input"
+_RANDOM_FRAMES = 10
 
 
 class Job:
-    """A model with its feed and its calibration data, read and checked."""
+    """A model with its feed and its calibration data, read and checked.
+
+    The arguments are click's context object, and all that `planning` and `running` add.
+    """
 
     def __init__(
         self,
-        registry: Registry,
+        installed: Registry,
         model: Path,
         backend: str | None,
         device: str | None,
@@ -38,14 +45,20 @@ class Job:
         threads: int | None,
         **reader_flags: Any,
     ) -> None:
-        # A mistyped name should not have to wait for a large model to load.
-        self.threads = choose_target(registry, backend, device, options, threads).context.threads
-        self.request = read_request(registry, model, backend, device, shapes, options)
-        self._interface = _interface_of(self.request.graph, registry)
-        self._files = Files(registry, reader_flags)
+        self.threads = choose_target(installed, None, None, None, threads).context.threads
+        self.request, self._bundle = open_request(
+            installed, model, backend, device, shapes, options
+        )
+        self._interface = _interface_of(self.request.graph, installed)
+        self._files = Files(installed, reader_flags)
         self._calibration = calibration
         self._calibration_files: list[Path] = []
+        self._stand_in: str | None = None
         self._notes = self.request.notes
+        if self._bundle is not None:
+            if calibration is not None:
+                raise UsageError(f"'{model}' is calibrated already", "Leave --calibration out.")
+            self._notes += self._files.restore(self._bundle.metadata.get("preprocessing"))
         if calibration is not None:
             self._calibration_files, strays = inputs.list_calibration_files(
                 calibration, self._files
@@ -53,15 +66,10 @@ class Job:
             if strays:
                 self._notes.append(f"Skipped {strays} file(s) in '{calibration}': not data.")
         self._paths: dict[str, Path] = {}
-        if input_files:
-            self.feed, self._paths = inputs.read_feed(
-                input_files, self._interface.inputs, self._files
-            )
-            self._bind_to(self.feed)
-        else:
-            self._bind_without_inputs()
-            self.feed = inputs.random_feed(self._interface.inputs)
-        bind_shapes(self.request.graph, {name: array.shape for name, array in self.feed.items()})
+        self._origin = _RANDOM
+        self.feed = self._read_feed(input_files)
+        for graph in (self._interface, self.request.graph):
+            _bind_to(graph, self.feed)
         apply_flags(self.request)
 
     @property
@@ -69,12 +77,25 @@ class Job:
         """The model, the inputs and the calibration data."""
         return [self.request.path, *self._paths.values(), *self._calibration_files]
 
-    def start(self) -> Session:
-        """Calibrate, where a backend needs it, and compile."""
-        # Only a partition that cannot do without calibration gets the feed in its place.
-        frames = StandIn([self.feed]) if self._calibration is None else self._frames()
+    def frames(self) -> Iterator[dict[str, Array]]:
+        """Yield the feeds of `--calibration`."""
+        return inputs.read_frames(self._calibration_files, self._interface.inputs, self._files)
+
+    def start(self, stand_in: Literal["feed", "random"] | None = "feed") -> Session:
+        """Calibrate and compile. Without `--calibration`, a partition that must gets `stand_in`."""
+        frames: Iterable[Mapping[str, Any]] | None = None
+        if self._calibration is not None:
+            frames = self.frames()
+        elif stand_in == "random":
+            seeds = range(SEED, SEED + _RANDOM_FRAMES)
+            frames = RandomFeeds(random_feed(self._interface.inputs, seed) for seed in seeds)
+            self._stand_in = "random"
+        elif stand_in == "feed" and self._bundle is None:
+            frames = (StandIn if self._paths else RandomFeeds)([self.feed])
+            self._stand_in = "inputs" if self._paths else "random"
         return Session(
-            self.request.graph,
+            self.request.model,
+            shapes={name: array.shape for name, array in self.feed.items()},
             calibration=frames,
             threads=self.threads,
             progress=progress,
@@ -90,6 +111,7 @@ class Job:
                 "dtype": str(array.dtype),
                 "shape": array.shape,
                 "file": str(self._paths[name]) if self._paths else None,
+                "origin": str(self._paths.get(name, f"{self._origin}, as there is no --input")),
             }
             for name, array in self.feed.items()
         ]
@@ -100,19 +122,33 @@ class Job:
             document["warnings"].append(f"No effect on these inputs: {', '.join(unused)}.")
         return document
 
-    def _frames(self) -> Iterable[inputs.Feed]:
-        return inputs.read_frames(self._calibration_files, self._interface.inputs, self._files)
+    def save(self, session: Session, path: Path) -> None:
+        """Write a bundle, with the preprocessing and the most real input that there is."""
+        if not self._paths and (first := next(self.frames(), None)):
+            self.feed, self._origin = first, "the first calibration frame"
+        session.metadata["preprocessing"] = self._files.store()
+        session.save(path, golden=self.feed)
 
-    def _bind_to(self, feed: inputs.Feed) -> None:
-        bind_shapes(self._interface, {name: array.shape for name, array in feed.items()})
+    def check_golden(self, outputs: Mapping[str, Array]) -> list[str] | None:
+        """Name the outputs that differ from a bundle's own. None if the feed is another."""
+        is_golden = self._origin == _GOLDEN
+        return self._bundle.golden.differing(outputs) if self._bundle and is_golden else None
 
-    def _bind_without_inputs(self) -> None:
-        if not all(value.is_static for value in self._interface.inputs):
-            self._bind_to(next(iter(self._frames()), {}))
-        assumed = assume_batch_of_one(self._interface.inputs)
-        bind_shapes(self._interface, assumed)
-        for name, shape in assumed.items():
+    def _read_feed(self, input_files: Sequence[str]) -> dict[str, Array]:
+        wanted = self._interface.inputs
+        if input_files:
+            feed, self._paths = inputs.read_feed(input_files, wanted, self._files)
+            return feed
+        if self._bundle and all(value.is_static for value in wanted):
+            golden = self._bundle.golden.inputs
+            if all(golden[value.name].shape == value.shape for value in wanted):
+                self._origin = _GOLDEN
+                return dict(golden)
+        if not all(value.is_static for value in wanted):
+            _bind_to(self._interface, next(self.frames(), {}))
+        for name, shape in assume_batch_of_one(wanted).items():
             self._notes.append(f"Input '{name}' has an open batch: run as {format_shape(shape)}.")
+        return random_feed(wanted)
 
     def _describe_calibration(self, session: Session) -> Document:
         frames = session.calibration_frames
@@ -120,13 +156,21 @@ class Job:
             source = None
             why = "no partition needs it" if session.plan.offloads else "nothing is offloaded"
             text = f"{'none' if self._calibration is None else 'not used'}: {why}"
+        elif self._bundle is not None:
+            source = "random" if self._bundle.calibration.random else "bundle"
+            text = f"done when it was compiled, on {frames} frame(s)"
+            text += " of random data" if self._bundle.calibration.random else ""
         elif self._calibration is not None:
             source, text = "files", f"{frames} frame(s) from {self._calibration}"
         else:
-            source = "inputs" if self._paths else "random"
-            text = f"on {'the inputs' if self._paths else _RANDOM}, as there is no --calibration: "
-            text += "results are flattered" if self._paths else "of no use for real data"
+            source, is_random = self._stand_in, self._stand_in == "random"
+            text = f"on {_RANDOM if is_random else 'the inputs'}, as there is no --calibration: "
+            text += "of no use for real data" if is_random else "results are flattered"
         return {"source": source, "frames": frames, "description": text}
+
+
+def _bind_to(graph: Graph, feed: Mapping[str, Array]) -> None:
+    bind_shapes(graph, {name: array.shape for name, array in feed.items()})
 
 
 def _interface_of(graph: Graph, registry: Registry) -> Graph:
@@ -142,9 +186,8 @@ def show_job(document: Document) -> None:
     """Print what `Job.describe` returns."""
     facts = []
     for given in document["inputs"]:
-        origin = given["file"] or f"{_RANDOM}, as there is no --input"
         tensor = f"{given['name']} ({given['dtype']} {format_shape(given['shape'])})"
-        facts.append(("Input", f"{tensor}: {origin}"))
+        facts.append(("Input", f"{tensor}: {given['origin']}"))
     facts += [
         ("Preprocessing", f"{name}: {how}") for name, how in document["preprocessing"].items()
     ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdl.cli.console import Document, show_table
 from xdl.partitioner import CPU
@@ -62,9 +62,7 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
         offloaded += f", with {document['boundary_bytes']:,} bytes across its boundaries"
     heading = [("Model", document["model"]), ("Device", device), ("Offloaded", offloaded)]
     if document["estimated_ms"] is not None:
-        heading.append(
-            ("Estimate", f"{milliseconds(document)} on {device}: estimated, not measured")
-        )
+        heading.append(("Estimate", "\n".join(_describe_time(document))))
     show_table([*heading, *facts])
     print()
     rows = []
@@ -75,12 +73,27 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
         lines += [f"{name}: {text}" for name, text in partition["details"].items()]
         if estimate := partition["estimate"]:
             lines.append(f"{estimate['milliseconds']:,.3f} ms, {estimate['basis']}")
+            lines += filter(None, [estimate["summary"]])
         sizes = len(partition["source_names"]), f"{partition['macs']:,}"
         rows.append((number, partition["backend"], *sizes, "\n".join(lines)))
     show_table(rows, ("Partition", "Backend", "Nodes", "MACs", ""))
     _show_refusals(document["refusals"])
     if document["notes"]:
         print("", *(f"Note: {note}" for note in document["notes"]), sep="\n")
+
+
+def omissions(document: Document) -> list[str]:
+    """Return what a plan's estimated time leaves out."""
+    estimates = filter(None, (partition["estimate"] for partition in document["partitions"]))
+    return list(dict.fromkeys(estimate["omits"] for estimate in estimates if estimate["omits"]))
+
+
+def _describe_time(document: Document) -> Iterator[str]:
+    yield f"{milliseconds(document)} on {document['device']}: estimated, not measured"
+    on_cpu = (each["estimate"] for each in document["partitions"] if each["backend"] == CPU)
+    if rough := round(sum(estimate["milliseconds"] for estimate in on_cpu), 2):
+        yield f"{rough:,.2f} ms of that is a rough figure for the CPU"
+    yield from (f"leaves out {omitted}" for omitted in omissions(document))
 
 
 def _show_refusals(refusals: Sequence[Document]) -> None:

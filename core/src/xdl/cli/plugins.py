@@ -6,7 +6,7 @@ import click
 
 from xdl.cli.console import Document, reporting, show_table
 from xdl.plugin.registry import Registry
-from xdl.target import REWRITES
+from xdl.target import CORE_OPTIONS
 
 _FIELDS = ("name", "distribution", "module", "error", "switched_off", "provides")
 _MOST_NAMES = 8
@@ -54,6 +54,6 @@ def plugins(registry: Registry, options: bool) -> Document:
                 {"name": option.name, "default": _as_typed(option.default), "help": option.help}
                 for option in listed
             ]
-            for name, listed in {**declared, "xdl": [REWRITES]}.items()
+            for name, listed in {**declared, "xdl": CORE_OPTIONS}.items()
         }
     return document

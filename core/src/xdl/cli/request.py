@@ -8,11 +8,13 @@ from typing import Any
 
 import click
 
-from xdl.errors import FAULTS, BackendError, XdlError, summarise
+from xdl.bundle import Bundle
+from xdl.errors import FAULTS, BackendError, UsageError, XdlError, summarise
 from xdl.feeds import Shapes
-from xdl.models import open_model
+from xdl.models import open_bundle, open_model
 from xdl.plugin import Flag, Request
 from xdl.plugin.registry import Registry
+from xdl.target import choose_target
 
 _GIVEN = "xdl.flags"
 
@@ -31,7 +33,7 @@ def as_option(flag: Flag) -> click.Option:
     return option
 
 
-def given_flags() -> list[tuple[Flag, Any]]:
+def _given_flags() -> list[tuple[Flag, Any]]:
     """Return the plugins' flags that the user gave, with their values."""
     context = click.get_current_context(silent=True)
     return list(context.meta.get(_GIVEN, ())) if context else []
@@ -46,19 +48,39 @@ def read_request(
     options: Mapping[str, Any],
 ) -> Request:
     """Read the model. The arguments are click's context object and what `planning` adds."""
-    return Request(
+    return open_request(installed, model, backend, device, shapes, options)[0]
+
+
+def open_request(
+    registry: Registry,
+    model: Path,
+    backend: str | None,
+    device: str | None,
+    shapes: Shapes,
+    options: Mapping[str, Any],
+) -> tuple[Request, Bundle | None]:
+    """Return the request, and the bundle if the model is one."""
+    if (bundle := open_bundle(model, registry, shapes)) is None:
+        # A mistyped name should not have to wait for a large model to load.
+        choose_target(registry, backend, device, options)
+    request = Request(
         path=model,
-        graph=open_model(model, installed, shapes),
+        graph=bundle.graph if bundle else open_model(model, registry, shapes),
+        is_bundle=bundle is not None,
         backend=backend,
         device=device,
         options=dict(options),
-        plugins=installed.requests,
+        plugins=registry.requests,
     )
+    return request, bundle
 
 
 def apply_flags(request: Request) -> None:
     """Let the plugins' flags edit a request."""
-    for flag, value in given_flags():
+    for flag, value in _given_flags():
+        if request.is_bundle and flag.edits_model:
+            cause = f"{flag.option().opts[0]} cannot change a bundle"
+            raise UsageError(cause, "Give it with the source model, to 'xdl compile'.")
         try:
             flag.prepare(request, value)
         except XdlError:

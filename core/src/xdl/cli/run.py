@@ -42,6 +42,12 @@ def run(registry: Registry, /, labels: Path | None, output: Path | None, **given
         results.describe_output(value, arrays[value.name], lines) for value in session.outputs
     ]
     document = {**job.describe(session), "outputs": outputs, "saved": output and str(output)}
+    if (differing := job.check_golden(arrays)) is not None:
+        document["golden"] = not differing
+        if differing:
+            document["warnings"].append(f"Not the bundle's golden output: {', '.join(differing)}.")
+        else:
+            document["notes"].append("The outputs agree with the bundle's golden ones.")
     if lines and all(at["label"] is None for item in outputs for at in item.get("top", ())):
         document["warnings"].append(
             f"The labels are not used: no output has one score for each of the "

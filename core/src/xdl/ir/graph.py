@@ -45,6 +45,8 @@ class Source:
     name: str
     code: int | None = None
     """The operator's number, in formats that number them."""
+    outputs: tuple[str, ...] = ()
+    """The names of its results in the file."""
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -1,7 +1,17 @@
 """Everything that a plugin needs, beside `xdl.ir` (docs/plugins.md)."""
 
 from xdl.errors import nearest, printable
-from xdl.plugin.backend import Backend, Context, Executable, Frames, Layer, Limits, Refusal
+from xdl.plugin.backend import (
+    Backend,
+    Context,
+    Executable,
+    Frames,
+    Layer,
+    Limits,
+    Refusal,
+    Stage,
+    Stored,
+)
 from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.estimates import Estimate, LayerEstimate
@@ -38,6 +48,8 @@ __all__ = [
     "Refusal",
     "Request",
     "Rewrite",
+    "Stage",
+    "Stored",
     "TensorType",
     "check_destination",
     "evaluate",

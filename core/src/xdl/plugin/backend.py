@@ -30,6 +30,8 @@ class Refusal:
     fix: str
     backend: str = ""
     """Who refused. The core fills this in."""
+    of_partition: bool = False
+    """The node is fine, but its partition was returned. The core fills this in too."""
 
     @classmethod
     def of(cls, node: Node, rule: str, observed: str, allowed: str, fix: str) -> Refusal:
@@ -45,6 +47,8 @@ class Limits:
     """Beyond this many, the most valuable stay and the rest return to the CPU."""
     nodes: int | None = None
     """A larger partition is split evenly."""
+    keeps_islands: bool = False
+    """The user chose the nodes, so no partition returns to the CPU for its cost."""
 
     def __post_init__(self) -> None:
         if (self.partitions or 0) < 0 or (self.nodes is not None and self.nodes < 1):
@@ -68,6 +72,25 @@ class Frames(Protocol):
     def __iter__(self) -> Iterator[list[Array]]: ...
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One partition of a model that is about to be compiled."""
+
+    backend: str
+    graph: Graph
+    """It shares its values with the model, and must not be edited."""
+    calibration: Frames | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """What a bundle keeps of a compiled partition. It holds no code, so any host can run it."""
+
+    graphs: Mapping[str, Graph] = field(default_factory=dict)
+    data: Mapping[str, Any] = field(default_factory=dict)
+    """Numbers, strings and NumPy arrays, and lists, tuples and dicts of these."""
+
+
 class Executable(ABC):
     """A compiled partition."""
 
@@ -81,6 +104,10 @@ class Executable(ABC):
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         """Return new arrays for the graph's outputs. The inputs are contiguous and read-only."""
+
+    def store(self) -> Stored | None:
+        """Return what `Backend.restore` needs. None means that compiling again gives the same."""
+        return None
 
 
 class Progress(Protocol):
@@ -162,6 +189,14 @@ class Backend(ABC):
         """Return the bounds on this backend's partitions."""
         return Limits()
 
+    def patterns(self, graph: Graph, context: Context) -> Iterable[Sequence[Node]]:
+        """Yield the model's nodes that become one layer, so that no size limit parts them."""
+        return ()
+
+    def versions(self, context: Context) -> Mapping[str, Sequence[int]]:
+        """Return the versions of model files that the target reads, such as its "onnx.opset"s."""
+        return {}
+
     def veto(self, nodes: Sequence[Node], context: Context) -> Sequence[Refusal]:
         """Return reasons to send a whole candidate partition back to the CPU."""
         return ()
@@ -181,13 +216,32 @@ class Backend(ABC):
         """Estimate one of the CPU's partitions on the device's own cores."""
         return None
 
+    def price(self, graph: Graph, context: Context) -> float | None:
+        """Return the milliseconds by which a candidate partition is weighed against the CPU."""
+        estimate = self.estimate(graph, context)
+        return None if estimate is None else estimate.milliseconds
+
     def needs_calibration(self, graph: Graph, context: Context) -> bool:
         """Tell whether a partition cannot be compiled without calibration data."""
         return True
 
+    def tune(
+        self, model: Graph, stages: Sequence[Stage], calibration: Frames | None, context: Context
+    ) -> Mapping[str, Any]:
+        """Choose options for the model as a whole, before any partition is compiled.
+
+        The frames are the model's inputs. The result replaces the session's values, as if the user
+        had given it, so it must not change the plan.
+        """
+        return {}
+
     @abstractmethod
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         """Compile one partition. The graph is the backend's own copy, to edit as it likes."""
+
+    def restore(self, graph: Graph, stored: Stored, context: Context) -> Executable:
+        """Undo `Executable.store`, for the same partition, without calibration data."""
+        raise NotImplementedError("it stores its partitions, but has no `restore`")
 
     def verify(  # noqa: B027 (optional)
         self,

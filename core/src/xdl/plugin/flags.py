@@ -21,12 +21,18 @@ class Request:
     path: Path
     graph: Graph
     """The model as it was read, with `--shape` applied."""
+    is_bundle: bool = False
     backend: str | None
     device: str | None
     options: dict[str, Any]
     plugins: Sequence[object]
     notes: list[str] = field(default_factory=list)
     """Sentences for the command's report."""
+
+    @property
+    def model(self) -> Graph | Path:
+        """What to give `xdl.plan` or `xdl.Session`. A bundle holds more than its graph."""
+        return self.path if self.is_bundle else self.graph
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -39,6 +45,8 @@ class Flag(ABC):
 
     name: str
     commands: Collection[str]
+    edits_model: bool = True
+    """Whether it may change the graph or the options, which a bundle does not allow."""
     overrides: bool = False
     """Replaces another plugin's flag of the same name."""
 

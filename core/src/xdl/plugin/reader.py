@@ -44,3 +44,11 @@ class Reader(ABC):
     def describe(self, wanted: Value, settings: Mapping[str, Any]) -> str:
         """Tell the user what `read` does to the data."""
         return f"read as {self.name}"
+
+    def store(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the settings as JSON values, for a bundle."""
+        return dict(settings)
+
+    def restore(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Undo `store`, of this release or any earlier one."""
+        return stored

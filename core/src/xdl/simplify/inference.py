@@ -24,10 +24,12 @@ MAXIMUM_ELEMENTS = 2**31 - 1
 FOLDING_ALLOWANCE = 2**28
 
 
-def infer(graph: Graph, operators: Operators, keep: Collection[str] = ()) -> None:
+def infer(
+    graph: Graph, operators: Operators, keep: Collection[str] = (), fold: bool = True
+) -> None:
     """Give each value its shape and type, or None where these depend on data.
 
-    Nodes on constants become constants, unless their kind is in `keep`.
+    Nodes on constants become constants, unless their kind is in `keep` or `fold` is off.
     """
     given = [value for value in graph.values() if value.producer is None and value.is_static]
     for value in given:
@@ -42,14 +44,14 @@ def infer(graph: Graph, operators: Operators, keep: Collection[str] = ()) -> Non
             raise
         except FAULTS as error:
             raise failure(node, operator, error) from error
-        if known is None and _is_constant(node, operator) and node.kind not in keep:
+        if fold and known is None and _is_constant(node, operator) and node.kind not in keep:
             spent = {value for value in node.operands if len(value.consumers) == 1}
             growth = _bytes(node.outputs) - _bytes(spent)
             if growth <= allowance:
                 allowance -= growth
                 operands = [value.data if value else None for value in node.inputs]
                 known = evaluate(node, operator, operands)
-        if known is None:
+        if known is None or not fold:
             remaining.append(node)
             continue
         for output, data in zip(node.outputs, known, strict=True):

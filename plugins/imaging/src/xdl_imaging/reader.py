@@ -62,3 +62,9 @@ class ImageReader(Reader):
 
     def describe(self, wanted: Value, settings: Mapping[str, Any]) -> str:
         return str(Recipe(Preprocessing(**settings), wanted))
+
+    def store(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return Preprocessing(**settings).to_dict()
+
+    def restore(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        return vars(Preprocessing.from_dict(stored))

@@ -68,7 +68,8 @@ def _translate_graph(graph: GraphProto, opsets: Mapping[str, int], folder: Path)
     nodes = []
     # Constants go first, so that translators see their data whatever the file's order is.
     for proto, name in sorted(named, key=lambda pair: pair[0].op_type != "Constant"):
-        nodes += _translate_node(proto, Source("onnx", text(proto.op_type), name), opsets, scope)
+        source = Source("onnx", text(proto.op_type), name, outputs=tuple(map(text, proto.output)))
+        nodes += _translate_node(proto, source, opsets, scope)
     return Graph(inputs, scope.outputs(), nodes, text(graph.name))
 
 

@@ -46,7 +46,8 @@ def _read_operator(file: ModelFile, tensors: Tensors, operator: Any) -> TfliteNo
     indices = integers(operator.InputsAsNumpy())
     inputs = [None if index == _OMITTED else tensors[index] for index in indices]
     options = file.custom_options(operator) if code == CUSTOM else file.builtin_options(operator)
-    source = Source("tflite", op, outputs[0].name if outputs else op, code)
+    names = tuple(value.name for value in outputs)
+    source = Source("tflite", op, names[0] if names else op, code, names)
     node = TfliteNode(source, inputs, outputs, options)
     for index in indices:
         if index != _OMITTED and tensors.is_variable(index):

@@ -1,0 +1,210 @@
+"""What a bundle holds, and the way from there to a plan."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xdl import partitioner
+from xdl.bundle.archive import blame_damage, read_archive, write_archive
+from xdl.bundle.checks import require
+from xdl.bundle.encoding import Decoder, Encoder
+from xdl.bundle.needs import Needs
+from xdl.errors import ModelError, UsageError
+from xdl.feeds import check_feed
+from xdl.ir import Graph
+from xdl.loading import validate
+from xdl.plans import Partition, Plan
+from xdl.plugin import Array, Refusal, Stored
+from xdl.plugin.registry import Registry
+from xdl.simplify import infer
+from xdl.target import Target
+
+_FLOAT_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Golden:
+    """One input, and what the session that was saved made of it."""
+
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+
+    def differing(self, outputs: Mapping[str, Array]) -> list[str]:
+        """Name the outputs that are not these. Floats may differ as they do between CPUs."""
+        return [name for name, due in self.outputs.items() if not _agree(outputs.get(name), due)]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a session was calibrated on."""
+
+    frames: int = 0
+    random: bool = False
+
+
+@dataclass(frozen=True)
+class StoredPartition:
+    """The next so many nodes of the graph."""
+
+    backend: str
+    nodes: int
+    macs: int
+    stored: Stored | None
+    details: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class StoredPlan:
+    """A plan, apart from its graph and its backends."""
+
+    partitions: list[StoredPartition]
+    refusals: list[Refusal]
+    notes: list[str]
+    warnings: list[str]
+    removed_names: list[str]
+
+    @classmethod
+    def of(cls, plan: Plan, stored: list[Stored | None]) -> StoredPlan:
+        """Take a compiled plan, and what each partition's backend keeps."""
+        partitions = [
+            # Without stored data a partition is compiled again, and its details are that host's.
+            StoredPartition(
+                each.backend, len(each.nodes), each.macs, kept, each.details if kept else {}
+            )
+            for each, kept in zip(plan.partitions, stored, strict=True)
+        ]
+        said = [*plan.refusals], [*plan.notes], [*plan.warnings]
+        return cls(partitions, *said, [*plan.removed_names])
+
+    def restore(self, graph: Graph, target: Target) -> Plan:
+        """Return the plan of a graph whose nodes are in the partitions' order."""
+        nodes, results, partitions = iter(graph.nodes), set(graph.outputs), []
+        for each in self.partitions:
+            own = list(itertools.islice(nodes, each.nodes))
+            inputs, outputs = partitioner.boundary(own, results)
+            partitions.append(Partition(each.backend, own, inputs, outputs, each.macs, target))
+        context = target.context
+        context.notes[:] = dict.fromkeys([*self.notes, *context.notes])
+        context.warnings[:] = dict.fromkeys([*self.warnings, *context.warnings])
+        said = self.refusals, context.notes, context.warnings
+        name = context.device.name if context.device else None
+        return Plan(name, partitions, *said, graph, self.removed_names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundle:
+    """All that a session is made of."""
+
+    needs: Needs
+    graph: Graph
+    plan: StoredPlan | None
+    """None where the inputs' shapes are open, so that each is planned as it comes."""
+    golden: Golden
+    calibration: Origin
+    metadata: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, graph: Graph, plan: StoredPlan | None, target: Target, registry: Registry, **rest: Any
+    ) -> Bundle:
+        """Work out what a graph and its plan need. The keywords are the other fields."""
+        kept = filter(None, (each.stored for each in plan.partitions)) if plan else ()
+        graphs = [graph, *(own for stored in kept for own in stored.graphs.values())]
+        return cls(needs=Needs.of(target, registry, graphs), graph=graph, plan=plan, **rest)
+
+    def choose_target(self, *choices: Any) -> Target:
+        """Like `Needs.choose_target`, with what the user must know of this bundle."""
+        target = self.needs.choose_target(*choices)
+        if self.calibration.random:
+            target.context.warn(
+                "This bundle was calibrated on random data, so its results on real data are "
+                "wrong. Compile it again with --calibration before you ship it."
+            )
+        return target
+
+
+def write_bundle(bundle: Bundle, path: Path) -> None:
+    """Write a bundle over a file."""
+    from xdl import __version__
+
+    manifest = {
+        "written_by": f"xdl {__version__}",
+        **dataclasses.asdict(bundle.needs),
+        "calibration": vars(bundle.calibration),
+        "metadata": bundle.metadata,
+    }
+    try:
+        json.dumps(bundle.metadata, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"Cannot store the metadata: {error}", "Give JSON values.") from error
+    plan = None
+    if bundle.plan is not None:
+        plan = {**vars(bundle.plan), "partitions": list(map(vars, bundle.plan.partitions))}
+    parts = {"graph": bundle.graph, "plan": plan, "golden": vars(bundle.golden)}
+    encoder = Encoder()
+    model = {name: encoder.encode(part) for name, part in parts.items()}
+    write_archive(path, manifest, model, encoder.chunks)
+
+
+def read_bundle(path: Path, registry: Registry) -> Bundle:
+    """Read a bundle, and trust it no more than any other model file."""
+    manifest, model, block = read_archive(path)
+    with blame_damage(path):
+        graph, plan, golden = Decoder(block).decode(
+            [model[at] for at in ("graph", "plan", "golden")]
+        )
+        if plan is not None:
+            partitions = [StoredPartition(**fields) for fields in plan["partitions"]]
+            plan = StoredPlan(**{**plan, "partitions": partitions})
+        bundle = Bundle(
+            needs=Needs(
+                **{field.name: manifest[field.name] for field in dataclasses.fields(Needs)}
+            ),
+            graph=graph,
+            plan=plan,
+            golden=Golden(**golden),
+            calibration=Origin(**manifest["calibration"]),
+            metadata=manifest["metadata"],
+        )
+        require(bundle, Bundle, "description")
+        bundle.needs.check_plugins(registry, f"The bundle '{path}'")
+        try:
+            _validate(bundle, registry)
+        except ModelError as error:
+            raise ValueError(error.cause) from error
+    return bundle
+
+
+def _validate(bundle: Bundle, registry: Registry) -> None:
+    graph, order = bundle.graph, list(bundle.graph.nodes)
+    validate(graph, registry)
+    check_feed(graph.inputs, bundle.golden.inputs)
+    if bundle.plan is None:
+        return
+    # Every shape is derived again. Nothing may fold, or the nodes would not be the plan's.
+    infer(graph, registry.operators, fold=False)
+    sizes = [partition.nodes for partition in bundle.plan.partitions]
+    backends = {partition.backend for partition in bundle.plan.partitions}
+    is_whole = graph.nodes == order and sum(sizes) == len(order) and min(sizes, default=1) > 0
+    if not is_whole or not backends <= {*bundle.needs.backends}:
+        raise ValueError("its plan does not fit its graph")
+    for partition in bundle.plan.partitions:
+        for own in partition.stored.graphs.values() if partition.stored else ():
+            validate(own, registry)
+
+
+def _agree(result: Array | None, due: Array) -> bool:
+    if result is None or (result.shape, result.dtype) != (due.shape, due.dtype):
+        return False
+    if due.dtype.kind != "f":
+        return np.array_equal(result, due)
+    largest = float(np.abs(due[np.isfinite(due)]).max(initial=0))
+    return np.allclose(result, due, 0, _FLOAT_TOLERANCE * largest, equal_nan=True)

@@ -1,0 +1,118 @@
+"""What a bundle needs of the session that opens it: its plugins, its SoC and its options."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from xdl.errors import BackendError, UsageError
+from xdl.ir import Graph, Node, Value
+from xdl.partitioner import CPU
+from xdl.plugin import Option
+from xdl.plugin.backend import Progress
+from xdl.plugin.registry import Registry
+from xdl.target import Target, choose_target
+
+_SDK = "sdk"
+_COMPILE_AGAIN = "Leave that out, or compile the model again with it."
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a session was compiled for, as JSON values."""
+
+    backends: list[str]
+    device: str | None
+    options: dict[str, Any]
+    plugins: dict[str, dict[str, list[str]]]
+    """For each distribution, or plugin file, the names that it provides by role."""
+
+    @classmethod
+    def of(cls, target: Target, registry: Registry, graphs: Iterable[Graph]) -> Needs:
+        """Describe a session."""
+        device = target.context.device.name if target.context.device else None
+        operators = {registry.operators[node.kind] for graph in graphs for node in graph.nodes}
+        plugins: dict[str, dict[str, list[str]]] = {}
+        for plugin in registry.plugins.values():
+            used: dict[str, set[str]] = {
+                "backends": target.backends.keys() & plugin.provides.get("backends", ()),
+                "devices": {name for name in plugin.provides.get("devices", ()) if name == device},
+                "operators": {each.kind for each in operators if each.provider == plugin.name},
+            }
+            for role, names in used.items():
+                if names:
+                    provides = plugins.setdefault(plugin.distribution or plugin.name, {})
+                    provides[role] = sorted({*names, *provides.get(role, ())})
+        options = _options_to_store(target)
+        by_name = dict(sorted(plugins.items()))
+        return cls(list(target.backends), device, options, by_name)
+
+    def check_plugins(self, registry: Registry, where: str) -> None:
+        """Name the first plugin that is missing. Another that provides the same will do."""
+        for plugin, provides in self.plugins.items():
+            for role, names in provides.items():
+                if missing := [name for name in names if not _has(registry, role, name)]:
+                    cause = (
+                        f"{where} needs the plugin {plugin}, for the {role} {', '.join(missing)}"
+                    )
+                    remedy = f"Install it, or give its file with --plugin.{registry.failures()}"
+                    raise BackendError(cause, remedy)
+
+    def choose_target(
+        self,
+        registry: Registry,
+        backend: str | None,
+        device: str | None,
+        options: Mapping[str, Any] | None,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> Target:
+        """Return the bundle's own target. The caller may repeat its choices, not change them."""
+        if device is not None and (named := registry.device(device).name) != self.device:
+            cause = f"The bundle was compiled for {self.device or 'no SoC'}, not for {named}"
+            raise UsageError(cause, f"Compile the model again with --device {named}.")
+        own = ",".join(self.backends)
+        asked = choose_target(registry, backend or own, self.device, options)
+        if list(asked.backends) != self.backends:
+            raise UsageError(f"The bundle is for the backends {own}, not {backend}", _COMPILE_AGAIN)
+        stored = choose_target(registry, own, self.device, self.options).context.options
+        of_host = {option.name for option in asked.backends[CPU].options}
+        for name in asked.context.given:
+            if name not in of_host and asked.context.options[name] != stored[name]:
+                cause = f"The bundle was compiled with {name}={stored[name]}"
+                raise UsageError(f"{cause}, not {asked.context.options[name]}", _COMPILE_AGAIN)
+        merged = {**(options or {}), **self.options}
+        return choose_target(registry, own, self.device, merged, threads, progress)
+
+
+def _has(registry: Registry, role: str, name: str) -> bool:
+    if role != "operators":
+        return name in (registry.backends if role == "backends" else registry.devices)
+    domain, _, op = name.rpartition(":")
+    return registry.serves(Node(op, [], [Value("")], domain=domain))
+
+
+def _options_to_store(target: Target) -> dict[str, Any]:
+    """Return what a later default or preset must not change. The CPU's options are the host's."""
+    context = target.context
+    names = {_SDK, *context.given, *(context.device.preset if context.device else ())}
+    declared = {option.name: option for one in target.accelerators for option in one.options}
+    of_host = {option.name for option in target.backends[CPU].options}
+    return {
+        name: _as_json(context.options[name], declared.get(name))
+        for name in sorted((names & context.options.keys()) - of_host)
+        if context.options[name] is not None
+    }
+
+
+def _as_json(value: Any, option: Option | None) -> Any:
+    stored = json.loads(json.dumps(value, default=str))
+    try:
+        if option is not None:
+            option.parse(stored)
+    except (TypeError, ValueError) as error:
+        cause = f"Option '{option and option.name}' cannot read its own value, {stored!r}"
+        raise BackendError(cause, "Report this to the backend's authors.") from error
+    return stored

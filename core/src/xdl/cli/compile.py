@@ -1,0 +1,58 @@
+"""`xdl compile`."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from xdl.cli import flags
+from xdl.cli.console import Document, reporting
+from xdl.cli.job import Job, show_job
+from xdl.errors import UsageError
+from xdl.plugin import check_destination
+from xdl.plugin.registry import Registry
+
+
+def _show(document: Document) -> None:
+    show_job(document)
+    size = f"{document['bytes']:,} bytes"
+    print(f"\nWrote {document['saved']} ({size}). It reproduces its golden output.")
+
+
+@click.command("compile")
+@flags.planning
+@flags.running
+@click.option(
+    "-o", "--output", type=flags.PATH, required=True, metavar="FILE.xdl", help="The bundle."
+)
+@click.option(
+    "--random-calibration",
+    is_flag=True,
+    help="Calibrate on random data. The bundle is marked, and is of no use for real data.",
+)
+@reporting(_show)
+@click.pass_obj
+def compile_bundle(
+    registry: Registry, /, output: Path, random_calibration: bool, **given: Any
+) -> Document:
+    """Calibrate a model once, and write a bundle that runs by itself.
+
+    The bundle keeps a golden input: --input, else the first calibration frame.
+    """
+    if given["device"] is None:
+        remedy = f"Name it with --device: {', '.join(sorted(registry.devices))}."
+        raise UsageError("A bundle is compiled for one SoC", remedy)
+    if random_calibration and given["calibration"] is not None:
+        raise UsageError("--calibration and --random-calibration disagree", "Give one of them.")
+    job = Job(registry, **given)
+    if job.request.is_bundle:
+        raise UsageError(f"'{job.request.path}' is compiled already", "Give the source model.")
+    check_destination(output, job.files_read)
+    session = job.start("random" if random_calibration else None)
+    with job.request.path.open("rb") as file:
+        session.metadata["model_sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
+    job.save(session, output)
+    return {**job.describe(session), "saved": str(output), "bytes": output.stat().st_size}

@@ -1,0 +1,99 @@
+"""Whatever happened to a bundle, it gives its own results or an error."""
+
+import copy
+import hashlib
+import json
+import os
+import random
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xdl
+
+SAMPLE = Path(__file__).parent / "samples" / "digits-1.xdl"
+FEED = {"image": np.linspace(0, 16, 64, dtype=np.float32).reshape(1, 1, 8, 8)}
+EDITS = int(os.environ.get("XDL_MUTATIONS", "150"))
+
+
+def parts():
+    with zipfile.ZipFile(SAMPLE) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write(path, contents, sign=False, compression=zipfile.ZIP_STORED):
+    if sign:
+        lines = [f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in contents.items()]
+        contents = {**contents, "SHA256SUMS": "".join(lines)}
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, data in contents.items():
+            archive.writestr(name, data)
+    return path
+
+
+def test_flipped_and_missing_bytes(tmp_path):
+    whole, path, generator = SAMPLE.read_bytes(), tmp_path / "a.xdl", random.Random(0)
+    expected = xdl.Session(SAMPLE).run(FEED)["log_probabilities"]
+    ends = [*range(1, 60, 3), *range(len(whole) - 260, len(whole), 5)]
+    errors = []
+    for position in [*ends, *generator.sample(range(1, len(whole)), 60)]:
+        path.write_bytes(whole[:position])
+        with pytest.raises(xdl.ModelError, match="is damaged"):
+            xdl.Session(path)
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])
+        try:
+            # A zip file has fields, such as dates, that mean nothing here.
+            assert np.array_equal(xdl.Session(path).run(FEED)["log_probabilities"], expected)
+        except xdl.ModelError as error:
+            errors.append(str(error))
+    assert len(errors) > 80
+    assert all("is damaged" in error for error in errors)
+
+
+@pytest.mark.parametrize("name", ["xdl-bundle.json", "model.json", "tensors.bin"])
+def test_an_edited_part_is_named(tmp_path, name):
+    edited = {**parts(), name: parts()[name] + b" "}
+    with pytest.raises(xdl.ModelError, match=f"the checksum of {name} is wrong"):
+        xdl.Session(write(tmp_path / "a.xdl", edited))
+
+
+def test_a_newer_format_is_named(tmp_path):
+    path = write(tmp_path / "a.xdl", {"xdl-bundle.json": '{"version": 99}'})
+    with pytest.raises(xdl.ModelError, match=r"newer format version 99\. Upgrade xdl"):
+        xdl.Session(path)
+
+
+def test_nothing_is_unpacked(tmp_path):
+    path = write(tmp_path / "a.xdl", parts(), compression=zipfile.ZIP_DEFLATED)
+    with pytest.raises(xdl.ModelError, match="is compressed"):
+        xdl.Session(path)
+
+
+def places(tree):
+    for key, item in enumerate(tree) if isinstance(tree, list) else tree.items():
+        yield tree, key
+        if isinstance(item, list | dict):
+            yield from places(item)
+
+
+NONSENSE = [None, -1, 0, 1, 3, 10**6, 0.5, "", "x", "object", [], {}, {"float": "nan"}, True]
+
+
+@pytest.mark.filterwarnings("ignore::xdl.XdlWarning")
+def test_edits_with_right_checksums_end_in_a_result_or_an_error(tmp_path):
+    generator, original, refused = random.Random(0), parts(), 0
+    del original["SHA256SUMS"]
+    for _ in range(EDITS):
+        name = generator.choice(["xdl-bundle.json", *["model.json"] * 9])
+        tree = json.loads(original[name])
+        everywhere = list(places(tree))
+        (parent, key), (other, other_key) = generator.sample(everywhere, 2)
+        parent[key] = copy.deepcopy(generator.choice([*NONSENSE, other[other_key]]))
+        path = write(tmp_path / "a.xdl", {**original, name: json.dumps(tree).encode()}, sign=True)
+        try:
+            xdl.Session(path, threads=1).run(FEED)
+        except xdl.XdlError:
+            refused += 1
+    assert EDITS / 2 < refused < EDITS
