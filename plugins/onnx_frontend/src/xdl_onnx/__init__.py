@@ -9,19 +9,32 @@ from xdl.ir import Graph
 from xdl.plugin import Diagnostic, Finding, Frontend, hookimpl
 from xdl_onnx.frontend import OnnxFrontend
 
-__all__ = ["save"]
+__all__ = ["save", "versions"]
 
 
 def save(
-    graph: Graph, path: str | os.PathLike[str], *, opset: int = 21, ir_version: int | None = None
+    graph: Graph,
+    path: str | os.PathLike[str],
+    *,
+    opset: int = 21,
+    ir_version: int | None = None,
+    metadata_from: str | os.PathLike[str] | None = None,
 ) -> None:
     """Write a graph as an ONNX model, by default with the oldest IR version that has the opset.
 
     One `ModelError` names every node that the opset cannot express, and no file is written then.
+    `metadata_from` is the ONNX file that the graph came from, whose descriptions are kept.
     """
     from xdl_onnx.export.saving import save_graph
 
-    save_graph(graph, path, opset, ir_version)
+    save_graph(graph, path, opset, ir_version, metadata_from)
+
+
+def versions(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    """Return the opset and the IR version of an ONNX file, or None for a file of another format."""
+    from xdl_onnx.export.metadata import read_versions
+
+    return read_versions(path)
 
 
 @hookimpl

@@ -40,14 +40,16 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
     model.graph.input.extend(declare(interface[value]) for value in graph.inputs)
     model.graph.output.extend(declare(interface[value]) for value in graph.outputs)
     declared = set(interface.values())
+    is_fixed = all(value.is_static for value in graph.inputs)
     for step in steps:
         step.proto.name = step_names[step]
         step.proto.input[:] = [names[tensor] if tensor else "" for tensor in step.inputs]
         step.proto.output[:] = [names[tensor] for tensor in step.outputs]
         model.graph.node.append(step.proto)
-        if step.proto.domain:  # Nothing could infer these types again.
-            typed = (y for y in step.outputs if y.dtype in CODES and y not in declared)
-            model.graph.value_info.extend(map(declare, typed))
+        # TI's importer wants every shape stated, and nothing could infer a custom operator's.
+        typed = (y for y in step.outputs if y.dtype in CODES and y not in declared)
+        stated = (y for y in typed if step.proto.domain or (is_fixed and _is_static(y)))
+        model.graph.value_info.extend(map(declare, stated))
     for tensor, name in names.items():
         if tensor.step is None and tensor.data is not None:
             model.graph.initializer.append(numpy_helper.from_array(tensor.data, name))
@@ -146,6 +148,10 @@ class _Export:
                 raise ModelError(cause, "Add it to the graph's inputs.")
             self._tensors[value] = Tensor.constant(value.data, label=value.name)
         return self._tensors[value]
+
+
+def _is_static(tensor: Tensor) -> bool:
+    return tensor.shape is not None and all(isinstance(size, int) for size in tensor.shape)
 
 
 def _listing(names: Sequence[str]) -> str:

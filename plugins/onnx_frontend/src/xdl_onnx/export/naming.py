@@ -20,9 +20,22 @@ def name_steps(steps: Sequence[Step]) -> dict[Step, str]:
         if rival is None or _likeness(step) >= _likeness(rival):
             principals[step.owner.source] = step
     wanted = {step: step.owner.name or step.proto.op_type for step in principals.values()}
+    wanted |= _absorbed_names([step for step in steps if step not in wanted], set(principals))
     for step in steps:
         wanted.setdefault(step, f"{step.owner.name}/{step.proto.op_type}")
     return _unique(wanted)
+
+
+def _absorbed_names(steps: Sequence[Step], taken: set[object]) -> dict[Step, str]:
+    """A conversion or an activation that was folded into a node gets its own name back."""
+    names = {}
+    for step in steps:
+        for source in step.owner.sources[1:]:
+            if source.op == step.proto.op_type and source not in taken:
+                names[step] = source.name
+                taken.add(source)
+                break
+    return names
 
 
 def name_tensors(interface: Mapping[Tensor, str], steps: Mapping[Step, str]) -> dict[Tensor, str]:

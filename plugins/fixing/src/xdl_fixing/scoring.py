@@ -1,0 +1,57 @@
+"""What it means that one plan is better than another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdl import Plan
+from xdl.ir import Source
+from xdl_fixing.solving import reshapes_indices
+from xdl_fixing.target import CPU
+
+_FASTER = 0.95
+_TOLERATED = 1.25
+"""Estimates are rough, so a plan that is otherwise better may seem this much slower."""
+_FIRST_CALL_MS = 1.0
+"""What a plan may lose by offloading at all: a tiny model is always faster on the CPU."""
+
+
+@dataclass(frozen=True)
+class Score:
+    on_cpu: frozenset[str]
+    """The user's nodes of which any piece runs on the CPU."""
+    partitions: int
+    """Those that are offloaded."""
+    notes: int
+    offloaded_macs: int
+    milliseconds: float | None
+
+    @classmethod
+    def of(cls, plan: Plan, origins: Mapping[Source, str]) -> Score:
+        """`origins` names the user's node from which each added one came."""
+        left = (
+            origins.get(source, source.name)
+            for partition in plan.partitions
+            if partition.backend == CPU
+            for node in partition.nodes
+            if not reshapes_indices(node)
+            for source in node.sources
+        )
+        offloaded = sum(partition.backend != CPU for partition in plan.partitions)
+        times = plan.offloaded_macs, plan.estimated_ms
+        return cls(frozenset(left), offloaded, len(plan.notes), *times)
+
+    def beats(self, other: Score) -> bool:
+        own, others = ((len(each.on_cpu), each.partitions, each.notes) for each in (self, other))
+        is_split_more = self.partitions > max(other.partitions, 1)
+        if self.milliseconds is None or other.milliseconds is None:
+            return own < others and (
+                self.offloaded_macs > other.offloaded_macs or not is_split_more
+            )
+        if self.milliseconds < _FASTER * other.milliseconds:
+            return own[0] <= others[0]
+        allowed = other.milliseconds * (1 if is_split_more else _TOLERATED)
+        if not other.partitions and not is_split_more:
+            allowed += _FIRST_CALL_MS
+        return own < others and self.milliseconds <= allowed

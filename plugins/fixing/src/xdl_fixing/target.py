@@ -1,0 +1,37 @@
+"""The user's choice of backend, device and options, and the core's calls that take it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xdl
+from xdl.ir import Graph
+from xdl.plugin import Array
+
+CPU = "cpu"
+Feed = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: str | None
+    device: str | None
+    options: Mapping[str, Any] | None
+    plugins: Sequence[object] | None
+
+    def simplified(self, model: Graph | Path) -> Graph:
+        return xdl.load(model, plugins=self.plugins, simplify=True)
+
+    def plan(self, model: Graph | Path) -> xdl.Plan:
+        return xdl.plan(
+            model, self.backend, self.device, options=self.options, plugins=self.plugins
+        )
+
+    def run(self, graph: Graph, feeds: Sequence[Feed]) -> list[list[Array]]:
+        """Return the outputs for each feed, on the kernels that define the operators."""
+        session = xdl.Session(graph, options={"cpu:kernels": "reference"}, plugins=self.plugins)
+        results = map(session.run, feeds)
+        return [[named[value.name] for value in graph.outputs] for named in results]
