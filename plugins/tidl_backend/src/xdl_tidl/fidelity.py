@@ -7,6 +7,7 @@ import math
 import shlex
 import statistics
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +15,24 @@ from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array, Context, Frames
 from xdl_tidl import options
 from xdl_tidl.lowering import Network, TidlLayer
-from xdl_tidl.quantization import Builder, Range, Ranges, Scheme, range_of
-from xdl_tidl.rules import release_for
+from xdl_tidl.precision import options as precision_options
+from xdl_tidl.precision.bits import Precision
+from xdl_tidl.precision.lists import can_widen
+from xdl_tidl.quantization import Builder, Range, Ranges, range_of
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES, as_real, is_real
 
-# The error is then a third of the signal. Classifiers lose many points below this.
-LEAST_DECIBELS = 10.0
+# The error is then an eighth of the signal. Classifiers begin to lose points below this.
+LEAST_DECIBELS = 18.0
+# Without a tensor's mean. This is a second net, for where an offset makes the first look good.
+LEAST_DECIBELS_OF_DEVIATIONS = 12.0
+# What the remedy asks of mixed precision, which clears both.
+_MENDED_DECIBELS = 20
+# Inner layers of sound networks dip as low as this, so only a worse one is blamed for a collapse.
+_COLLAPSED_DECIBELS = 10.0
 # The narrower input is then left fewer than 8 of the 256 levels.
 WIDEST_CONCAT_RATIO = 32
-# A collapse shows on any frame, and each compared frame costs two runs.
-COMPARED_FRAMES = 4
+# Each compared frame costs two runs.
+COMPARED_FRAMES = 8
 # Deviations with less than this share of a tensor's energy are only float32's rounding.
 _ROUNDING_ENERGY = 1e-12
 
@@ -31,7 +40,23 @@ _DECISIONS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ArgMin"})
 _FAR = "far from the original model's"
 
 
-def check_ranges(graph: Graph, ranges: Ranges, context: Context) -> None:
+class _Ratio(NamedTuple):
+    """A tensor's signal-to-noise ratios, in decibels."""
+
+    numbers: float
+    deviations: float
+
+    @property
+    def worst(self) -> float:
+        return min(self)
+
+    @property
+    def margin(self) -> float:
+        """Below zero, the tensor is not to be trusted."""
+        return min(self.numbers - LEAST_DECIBELS, self.deviations - LEAST_DECIBELS_OF_DEVIATIONS)
+
+
+def check_ranges(graph: Graph, ranges: Ranges, precision: Precision, context: Context) -> None:
     """Warn of inputs that calibration never saw move, and of Concats that crush an input."""
     for value in graph.inputs:
         if value in ranges and not ranges[value].width:
@@ -40,7 +65,7 @@ def check_ranges(graph: Graph, ranges: Ranges, context: Context) -> None:
                 "zero. Calibrate on typical inputs."
             )
     for node in graph.nodes:
-        if node.kind != "Concat":
+        if node.kind != "Concat" or precision.tensor_bits(node.outputs[0]) > 8:
             continue
         spans = {value.name: range_of(value, ranges) or Range() for value in node.operands}
         ordered = sorted((span.width, name) for name, span in spans.items() if span.width)
@@ -51,8 +76,9 @@ def check_ranges(graph: Graph, ranges: Ranges, context: Context) -> None:
             )
             context.warn(
                 f"Concat '{node.name}' joins very different ranges under one 8-bit scale: "
-                f"{wide} leaves few levels for {narrow}. Make them separate outputs, or keep the "
-                f"Concat in float with {_denial([node.name])}"
+                f"{wide} leaves few levels for {narrow}. Make them separate outputs, keep a "
+                f"detector's decoding in float with -O {options.FLOAT_DECODING}=1, or this Concat "
+                f"alone with {_denial([node.name])}"
             )
 
 
@@ -88,23 +114,27 @@ def compare(
 ) -> str | None:
     """Describe the worst output's signal-to-noise ratio on some data, and warn if it is low."""
     graph = network.graph
-    tensors = [value for node in graph.nodes for value in node.outputs if is_real(value)]
+
+    def ratios(tensors: list[Value], description: str) -> dict[Value, _Ratio]:
+        original = context.compile_on_cpu(Graph(graph.inputs, tensors, graph.nodes))
+        emulated = context.compile_on_cpu(builder.graph(tensors))
+        steps = context.progress(frames, description, len(frames))
+        return _ratios(tensors, ((original.run(frame), emulated.run(frame)) for frame in steps))
+
     judged = judged_tensors(graph.outputs)
     if not judged:
         return None
-    original = context.compile_on_cpu(Graph(graph.inputs, tensors, graph.nodes))
-    emulated = context.compile_on_cpu(builder.graph(tensors))
-    steps = context.progress(frames, "Checking the quantized network", len(frames))
-    results = ((original.run(frame), emulated.run(frame)) for frame in steps)
-    decibels = _signal_to_noise(tensors, results)
-    worst = min(judged, key=decibels.__getitem__)
-    summary = f"{decibels[worst]:.1f} dB on {data} (emulated)"
-    if decibels[worst] < LEAST_DECIBELS:
-        layer, first = _first_bad_layer(network, worst, decibels)
+    found = ratios(judged, "Checking the quantized network")
+    worst = min(judged, key=lambda value: found[value].margin)
+    summary = f"{found[worst].worst:.1f} dB on {data} (emulated)"
+    if found[worst].margin < 0:
+        inner = [value for node in graph.nodes for value in node.outputs if is_real(value)]
+        found = ratios(inner, "Looking for the first bad layer") | found
+        layer, first = _first_bad_layer(network, worst, found)
         context.warn(
-            f"8-bit quantization leaves '{worst.name}' {_FAR}: its signal-to-noise ratio is "
-            f"{summary}. The first bad layer is '{layer.name}' "
-            f"({layer.type}, {first:.1f} dB). {_remedy(layer, builder.scheme, context)}"
+            f"{builder.precision} quantization leaves '{worst.name}' {_FAR}: its signal-to-noise "
+            f"ratio is {summary}. The first bad layer is '{layer.name}' "
+            f"({layer.type}, {first:.1f} dB). {_remedy(graph, layer, context)}"
         )
     return summary
 
@@ -120,7 +150,7 @@ def compare_model(
     `run` gives the values between partitions. Scores inside one are computed from those in float,
     as `compare` has judged that partition's own error.
     """
-    judged = judged_tensors(_continuous_ends(model, context))
+    judged = judged_tensors(continuous_ends(model, context))
     if not judged or any(_FAR in warning for warning in context.warnings):
         return
     count = min(context.options[options.CALIBRATION_FRAMES] or len(frames), COMPARED_FRAMES)
@@ -135,18 +165,22 @@ def compare_model(
             results = compiled.run([trace[value] for value in tail.inputs])
             trace.update(zip(inner, results, strict=True))
     emulated = ([trace[value] for value in judged] for trace in traces)
-    decibels = _signal_to_noise(judged, zip(map(original.run, sample), emulated, strict=True))
-    worst = min(judged, key=decibels.__getitem__)
-    if decibels[worst] < LEAST_DECIBELS:
+    found = _ratios(judged, zip(map(original.run, sample), emulated, strict=True))
+    worst = min(judged, key=lambda value: found[value].margin)
+    if found[worst].margin < 0:
+        in_float = (
+            f"keep more layers in float, with -O {options.DENIED_NAMES} or a lower "
+            f"-O {options.MAXIMUM_PARTITIONS}."
+        )
         context.warn(
-            f"8-bit quantization leaves '{worst.name}' {_FAR}: its signal-to-noise ratio is "
-            f"{decibels[worst]:.1f} dB on the calibration data (emulated). Each partition passes "
-            "alone, but later layers add to its error or amplify it. Keep more layers in float, "
-            f"with -O {options.DENIED_NAMES} or a lower -O {options.MAXIMUM_PARTITIONS}."
+            f"Quantization leaves '{worst.name}' {_FAR}: its signal-to-noise ratio is "
+            f"{found[worst].worst:.1f} dB on the calibration data (emulated). Each partition "
+            "passes alone, but later layers add to its error or amplify it. "
+            + _widen_or(in_float, model, context)
         )
 
 
-def _continuous_ends(model: Graph, context: Context) -> list[Value]:
+def continuous_ends(model: Graph, context: Context) -> list[Value]:
     """Return the outputs, or what they are selected from, as by a detector's suppression.
 
     Selected elements change places at a near tie, so they cannot be compared by position.
@@ -178,10 +212,16 @@ def _graph_between(model: Graph, known: Collection[Value], wanted: list[Value]) 
     return Graph([value for value in known if value in needed], wanted, nodes[::-1])
 
 
-def _signal_to_noise(
+def signal_to_noise(
     tensors: Sequence[Value], results: Iterable[tuple[Sequence[Array], Sequence[Array]]]
 ) -> dict[Value, float]:
-    """Return each tensor's ratio in decibels, from the original and the emulated results."""
+    """Return each tensor's worst ratio in decibels, from the original and the emulated results."""
+    return {value: ratio.worst for value, ratio in _ratios(tensors, results).items()}
+
+
+def _ratios(
+    tensors: Sequence[Value], results: Iterable[tuple[Sequence[Array], Sequence[Array]]]
+) -> dict[Value, _Ratio]:
     energies: dict[Value, list[Array]] = {value: [] for value in tensors}
     for original, emulated in results:
         for value, due, got in zip(tensors, original, emulated, strict=True):
@@ -189,10 +229,10 @@ def _signal_to_noise(
             with np.errstate(invalid="ignore"):
                 error = as_real(value, got) - expected
                 energies[value].append(np.transpose([_energies(expected), _energies(error)]))
-    return {value: _worst_ratio(frames) for value, frames in energies.items()}
+    return {value: _ratio(frames) for value, frames in energies.items()}
 
 
-def _worst_ratio(frames: Sequence[Array]) -> float:
+def _ratio(frames: Sequence[Array]) -> _Ratio:
     """Judge the numbers, their deviations from their mean, and the median frame.
 
     An offset that all logits share would hide an error in their order, and one frame of huge
@@ -201,7 +241,7 @@ def _worst_ratio(frames: Sequence[Array]) -> float:
     whole, deviations = np.sum(frames, axis=0)
     median = statistics.median_high(_decibels(*frame[0]) for frame in frames)
     is_flat = deviations[0] <= _ROUNDING_ENERGY * whole[0]
-    return min(_decibels(*whole), math.inf if is_flat else _decibels(*deviations), median)
+    return _Ratio(min(_decibels(*whole), median), math.inf if is_flat else _decibels(*deviations))
 
 
 def _energies(numbers: Array) -> tuple[float, float]:
@@ -216,30 +256,38 @@ def _decibels(signal: float, noise: float) -> float:
 
 
 def _first_bad_layer(
-    network: Network, bad_output: Value, decibels: Mapping[Value, float]
+    network: Network, bad_output: Value, ratios: Mapping[Value, _Ratio]
 ) -> tuple[TidlLayer, float]:
+    """Return the first layer before an output that has collapsed, or has half of its noise."""
     causes = _ancestors(network.graph, bad_output)
+    limit = max(_COLLAPSED_DECIBELS, ratios[bad_output].worst + 3)
+    bad = {value for value, ratio in ratios.items() if ratio.margin < 0 and ratio.worst < limit}
     return next(
-        (layer, decibels[value])
+        (layer, ratios[value].worst)
         for layer in network.layers
         for node in layer.nodes
         for value in node.outputs
-        if value in causes and decibels.get(value, math.inf) < LEAST_DECIBELS
+        if value in causes and value in bad
     )
 
 
-def _remedy(layer: TidlLayer, scheme: Scheme, context: Context) -> str:
+def _remedy(graph: Graph, layer: TidlLayer, context: Context) -> str:
     # A fused activation must go too, or TIDL would quantize its far wider input.
     sources = (source for node in layer.nodes for source in node.sources)
     names = [layer.name, *(source.name for source in sources if source.op not in CONVERSIONS)]
-    deny = f"the bad layers on the CPU, starting with {_denial(names)}"
-    if scheme.asymmetric:
-        return f"Train the model with quantization, or keep {deny}"
-    if 4 not in release_for(context).scale_types:
-        return f"Quantize per channel, which takes a newer SDK and MMA v2, or keep {deny}"
-    if scheme.bare_shift:
-        return f"Use a SoC that quantizes per channel (MMA v2 in 'xdl devices'), or keep {deny}"
-    return f"Quantize per channel with -O {options.SCALE_TYPE}=4, or keep {deny}"
+    deny = f"keep the bad layers on the CPU, starting with {_denial(names)}"
+    return _widen_or(deny, graph, context)
+
+
+def _widen_or(otherwise: str, graph: Graph, context: Context) -> str:
+    """Offer mixed precision before another remedy, unless it cannot be had or is in use."""
+    is_wide = context.options[precision_options.TENSOR_BITS] > 8
+    if is_wide or precision_options.is_automatic(context) or not can_widen(graph, context):
+        return otherwise[0].upper() + otherwise[1:]
+    return (
+        "Have 16-bit layers chosen on the calibration data with "
+        f"-O {precision_options.DECIBELS}={_MENDED_DECIBELS}, or {otherwise}"
+    )
 
 
 def _denial(names: Iterable[str]) -> str:

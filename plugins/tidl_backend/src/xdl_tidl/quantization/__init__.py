@@ -7,7 +7,6 @@ from xdl_tidl.quantization.ranges import (
     Ranges,
     implied_ranges,
     is_complete,
-    measure_ranges,
     range_of,
     stated_ranges,
 )
@@ -20,7 +19,6 @@ __all__ = [
     "Scheme",
     "implied_ranges",
     "is_complete",
-    "measure_ranges",
     "quantize",
     "range_of",
     "stated_ranges",

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from xdl.ir import Graph, Node, Value
-from xdl.plugin import Array, Context, Operators
-from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real, variables
+from xdl.plugin import Array, Operators
+from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real, sole_consumer, variables
+
+WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
+_RELU6 = (0.0, 6.0)
 
 # Operators whose results lie between their inputs' extremes, or are zero.
 _BOUNDED_BY_INPUTS = frozenset(
@@ -76,20 +80,48 @@ def representable(value: Value) -> Range:
     return Range.of(value, np.array([limits.min, limits.max]))
 
 
-def measure_ranges(graph: Graph, frames: Iterable[Sequence[Array]], context: Context) -> Ranges:
-    """Run the graph once on each frame, and keep only each tensor's extremes."""
-    results = [value for node in graph.nodes for value in node.outputs]
-    model = context.compile_on_cpu(Graph(graph.inputs, results, graph.nodes))
-    tensors = [*graph.inputs, *results]
-    ranges = {value: Range() for value in tensors if is_real(value)}
-    for frame in frames:
-        for value, data in zip(tensors, [*frame, *model.run(frame)], strict=True):
-            if value in ranges:
-                ranges[value] = ranges[value].join(Range.of(value, data))
-    for node in graph.nodes:
-        if node.kind == "Cast" and (exact := _implied_by_bytes(node)):
-            ranges[node.outputs[0]] = exact
+def is_clip_trained(graph: Graph) -> bool:
+    """Tell whether a float model carries its ranges as Clips, as TI's training tools write them.
+
+    Every layer with weights is then clipped on both sides. ReLU6 alone proves no such training.
+    """
+    layers = [node for node in graph.nodes if node.kind in WEIGHTED]
+    clipped = {node: _clip_of(node) for node in graph.nodes}
+    if any(node.is_quantized for node in graph.nodes) or not layers:
+        return False
+    readers = (node.outputs[0].consumers for node in layers if not clipped[node])
+    if not all(nodes and all(map(clipped.get, nodes)) for nodes in readers):
+        return False
+    return any(span != _RELU6 for span in clipped.values() if span)
+
+
+def trained_ranges(graph: Graph) -> Ranges:
+    """Return the ranges that a model's Clips were trained to give it, if they were."""
+    ranges: Ranges = {}
+    outputs = frozenset(graph.outputs)
+    for node in graph.nodes if is_clip_trained(graph) else ():
+        if (span := _clip_of(node)) is None:
+            continue
+        # In training, the upper bound is the first number that 8 bits do not hold.
+        steps = 128 if span.low < 0 else 256
+        span = Range(span.low, span.high * (steps - 1) / steps)
+        ranges[node.outputs[0]] = span
+        source = node.input(0)
+        if node.kind == "Clip" and sole_consumer(source, outputs):
+            ranges.setdefault(source, span)
     return ranges
+
+
+def _clip_of(node: Node) -> Range | None:
+    low, high = activation_bounds(node)
+    is_bounded = math.isfinite(high - low) and is_real(node.outputs[0])
+    return Range(min(low, 0.0), max(high, 0.0)) if is_bounded else None
+
+
+def byte_ranges(graph: Graph) -> Ranges:
+    """Return the ranges of bytes that are cast to floats, which then stay exact."""
+    casts = (node for node in graph.nodes if node.kind == "Cast")
+    return {node.outputs[0]: exact for node in casts if (exact := _implied_by_bytes(node))}
 
 
 def stated_ranges(graph: Graph, operators: Operators) -> Ranges:
@@ -106,8 +138,9 @@ def stated_ranges(graph: Graph, operators: Operators) -> Ranges:
 
 
 def implied_ranges(graph: Graph, operators: Operators) -> Ranges:
-    """Add looser bounds, for the elementwise nodes that quantizers leave in float."""
-    ranges = stated_ranges(graph, operators)
+    """Add a model's trained Clips, and looser bounds for the elementwise nodes left in float."""
+    ranges = stated_ranges(graph, operators) | trained_ranges(graph)
+    _imply_backwards(graph, ranges, operators)
     _imply_forwards(graph, ranges, operators, sweep=True)
     return ranges
 
