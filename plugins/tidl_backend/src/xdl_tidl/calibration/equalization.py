@@ -33,9 +33,8 @@ Factors = dict[Value, Array]
 
 @dataclass(frozen=True)
 class Outcome:
-    """The factors that were applied, and the decibels at the outputs without and with them."""
+    """The decibels at the outputs in a trial, without and with equalization."""
 
-    factors: Factors
     before: float
     after: float
 
@@ -78,23 +77,27 @@ class Equalizer:
 
     def solve(self, graph: Graph, axes: Axes, mixers: Mapping[Node, Mixer]) -> Factors:
         spaces = _free_spaces(graph, axes, mixers, self._profiles)
-        for _ in range(_SWEEPS):
-            for space in spaces:
-                factors = _descend(self._noises(space), *self._limits(space))
-                self._factors.update(dict.fromkeys(space.tensors, factors))
+        for space in spaces * _SWEEPS:
+            with np.errstate(all="ignore"):
+                factors = _descend(self._noises(space), len(self._profiles[space.tensors[0]].mean))
+            self._factors.update(dict.fromkeys(space.tensors, factors))
         return self._factors
 
     def _noises(self, space: _Space) -> list[_Noise]:
         noises = [self._tensor_noise(value) for value in space.tensors]
-        noises += [self._reader_noise(mixer) for mixer in space.readers]
-        if not self._per_channel:
-            noises += [self._maker_noise(mixer) for mixer in space.makers]
+        if self._per_channel:
+            # A filter's own scale takes up any factor on its result, or on its only input.
+            mixing = (mixer for mixer in space.readers if mixer.peaks.shape[2] > 1)
+            noises += map(self._reader_noise, mixing)
+        else:
+            noises += map(self._reader_noise, space.readers)
+            noises += map(self._maker_noise, space.makers)
         return [noise for noise in noises if noise.peaks.any() and noise.costs.any()]
 
     def _tensor_noise(self, value: Value) -> _Noise:
         profile = self._profiles[value]
         steps = 127 if profile.range.low < 0 else 255
-        return _Noise(_reach(profile, value) / steps, self._importance(value), 1)
+        return _Noise(_reach(profile) / steps, self._importance(value), 1)
 
     def _maker_noise(self, mixer: Mixer) -> _Noise:
         before = self._factors_of(mixer.source)
@@ -104,32 +107,16 @@ class Equalizer:
         return _Noise(peaks.ravel() / 127, costs.ravel() * mixer.taps, 1)
 
     def _reader_noise(self, mixer: Mixer) -> _Noise:
+        # What each output channel's weights are measured in when they are rounded.
         if self._per_channel:
-            rows = mixer.peaks.max(axis=2, keepdims=True)
-            after = 1 / np.where(rows > 0, rows, np.inf)
+            units = np.maximum(mixer.peaks.max(axis=2, keepdims=True), np.finfo(np.float32).tiny)
         else:
-            after = mixer.over_outputs(self._factors_of(mixer.result))
-            rows = 1 / after
-        peaks = (mixer.peaks * after).max(axis=1).ravel()
-        if self._per_channel and mixer.peaks.shape[2] == 1:
-            # The scale of each filter of a depthwise layer takes up any factor.
-            peaks = np.zeros_like(peaks)
-        importance = mixer.over_outputs(self._importance(mixer.result)) * np.square(rows)
+            units = 1 / mixer.over_outputs(self._factors_of(mixer.result))
+        peaks = (mixer.peaks / units).max(axis=1).ravel()
+        importance = mixer.over_outputs(self._importance(mixer.result)) * np.square(units)
         variance = mixer.over_inputs(self._profiles[mixer.source].variance)
         costs = importance.sum(axis=1, keepdims=True) * variance
         return _Noise(peaks / 127, costs.ravel() * mixer.taps, -1)
-
-    def _limits(self, space: _Space) -> tuple[Array, Array]:
-        """Keep each channel on its side of any bound, such as ReLU6's, which no factor moves."""
-        most = np.full_like(self._factors_of(space.tensors[0]), _LARGEST_FACTOR)
-        least = 1 / most
-        for value in space.tensors:
-            profile = self._profiles[value]
-            for bound in fixed_bounds(value):
-                reach = _reach(profile, value)
-                most = np.minimum(most, abs(bound) / np.clip(reach, 1e-30, abs(bound)))
-                least = np.where(reach >= abs(bound), 1, least)
-        return least, most
 
     def _importance(self, value: Value) -> Array:
         return np.asarray(self._sensitivities[value] * self._profiles[value].activity)
@@ -138,24 +125,18 @@ class Equalizer:
         return self._factors.get(value, np.ones(len(self._profiles[value].mean)))
 
 
-def fixed_bounds(value: Value) -> list[float]:
-    """Return the numbers other than zero at which a tensor is clipped."""
-    bounds = activation_bounds(value.producer) if value.producer else ()
-    return [bound for bound in bounds if bound and math.isfinite(bound)]
-
-
-def _reach(profile: Profile, value: Value) -> Array:
+def _reach(profile: Profile) -> Array:
     """Return the magnitude that each channel may be expected to reach."""
     seen = np.maximum(-profile.low, profile.high)
     spare = _SPARE_DEVIATIONS * np.sqrt(profile.variance) + _SPARE_SHARE * seen.max()
-    return np.asarray(np.minimum(seen + spare, max([seen.max(), *map(abs, fixed_bounds(value))])))
+    return np.asarray(np.minimum(seen + spare, seen.max()))
 
 
-def _descend(noises: list[_Noise], least: Array, most: Array) -> Array:
+def _descend(noises: list[_Noise], channels: int) -> Array:
     """Move each factor to where the noises that grow with it balance those that shrink."""
-    factors = np.ones(len(least))
+    factors = np.ones(channels)
     for _ in range(_STEPS if noises else 0):
-        slopes = {1: np.zeros(len(factors)), -1: np.zeros(len(factors))}
+        slopes = {1: np.zeros(channels), -1: np.zeros(channels)}
         for noise in noises:
             applied = factors**noise.sign
             peaks, costs = noise.peaks * applied, noise.costs / np.square(applied)
@@ -166,8 +147,9 @@ def _descend(noises: list[_Noise], least: Array, most: Array) -> Array:
         # A channel that matters to nothing stays where it is.
         slack = 1e-6 * slopes[1].mean()
         balance = (slopes[-1] + slack) / (slopes[1] + slack)
-        factors = np.clip(factors * balance ** (1 / (_NORM + 2)), least, most)
-    return factors if np.isfinite(factors).all() else np.ones(len(least))
+        factors = factors * balance ** (1 / (_NORM + 2))
+        factors = np.clip(factors, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
+    return factors if np.isfinite(factors).all() else np.ones(channels)
 
 
 def _free_spaces(
@@ -177,6 +159,10 @@ def _free_spaces(
     spaces = {value: _Space([value]) for value in profiles}
     fixed = {*graph.inputs, *graph.outputs}
     for node in graph.nodes:
+        if any(bound and math.isfinite(bound) for bound in activation_bounds(node)):
+            # A factor would move a bound such as ReLU6's, and so change the model. Sparing only
+            # the channels that reach it in calibration is not enough: others do on other inputs.
+            fixed.update(node.outputs)
         tensors = [*variables(node), *node.outputs]
         is_plain = not node.is_quantized and node.kind not in CONVERSIONS
         if not is_plain or not all(value in spaces for value in tensors):

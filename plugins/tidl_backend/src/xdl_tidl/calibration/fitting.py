@@ -147,7 +147,7 @@ def _equalized_if_better(plain: Calibration, mixers: Mapping[Node, Mixer]) -> Ca
     equalized = _with_factors(plain, factors)
     after = decibels(equalized)
     if after > before + _LEAST_GAIN_DECIBELS:
-        return replace(equalized, equalized=equalization.Outcome(factors, before, after))
+        return replace(equalized, equalized=equalization.Outcome(before, after))
     for node, inputs in own_inputs.items():
         node.inputs = inputs
     return plain

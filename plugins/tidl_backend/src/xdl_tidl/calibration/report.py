@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from xdl_tidl.calibration.equalization import Outcome, fixed_bounds
 from xdl_tidl.calibration.fitting import Calibration, count_frames
 from xdl_tidl.calibration.options import ACCURACY_LEVEL, CUSTOM_LEVEL
 from xdl_tidl.quantization.ranges import WEIGHTED, is_clip_trained
@@ -27,8 +26,9 @@ def describe(calibration: Calibration) -> dict[str, str]:
         details["beyond TI's tools"] = (
             f"{beyond}. -O {ACCURACY_LEVEL}={CUSTOM_LEVEL} is nearer to what they make of the model"
         )
-    if calibration.equalized:
-        details["equalization"] = _equalization(calibration.equalized)
+    if trial := calibration.equalized:
+        gain = f"from {trial.before:.1f} to {trial.after:.1f} dB"
+        details["equalization"] = f"{gain} in a trial (emulated); float results stay the same"
     return details
 
 
@@ -50,13 +50,3 @@ def _origin(calibration: Calibration) -> str:
         return f"{own}, and for its float tensors {measured}" if count else own
     implied = "the ranges that the model's own scales imply"
     return f"quantized again, from {measured if count else implied}"
-
-
-def _equalization(outcome: Outcome) -> str:
-    text = f"from {outcome.before:.1f} to {outcome.after:.1f} dB in a trial (emulated)"
-    if any(map(fixed_bounds, outcome.factors)):
-        text += (
-            ". Bounds such as ReLU6's have moved in the channels that stayed clear of them, so "
-            "float results can differ for inputs that reach them"
-        )
-    return text
