@@ -1,8 +1,9 @@
 """Times the partitioner, and the whole of `xdl.plan`, on very large graphs.
 
-    python benchmarks/partitioner.py [--nodes 100000] [GRAPH ...]
+    python benchmarks/partitioner.py [--nodes 100000] [--device SOC] [GRAPH ...]
 
 Planning uses one thread, so the figures are processor time, which other work disturbs less.
+With a SoC, the plan is TIDL's, which also prices partitions.
 The exit status is 1 if the partitioner takes more than 3 s for 100,000 nodes.
 """
 
@@ -137,10 +138,17 @@ def time_partitioner(graph: Graph) -> float:
     return time.process_time() - start
 
 
+def make_plan(graph: Graph, device: str | None) -> xdl.Plan:
+    if device is None:
+        return xdl.plan(graph, Picky.name, plugins=[Picky()])
+    return xdl.plan(graph, "tidl", device, options={"deny_list:layer_type": REFUSED})
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Time planning on very large graphs.")
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", help=", ".join(GRAPHS))
     parser.add_argument("--nodes", type=int, default=100_000)
+    parser.add_argument("--device", help="plan for TIDL on this SoC")
     arguments = parser.parse_args()
     if unknown := set(arguments.graphs) - set(GRAPHS):
         parser.error(f"unknown graphs: {', '.join(unknown)}")
@@ -151,7 +159,7 @@ def main() -> int:
         gc.collect()  # Or this graph would pay for clearing up the last one.
         partitioning = time_partitioner(graph)
         start = time.process_time()
-        partitions = len(xdl.plan(graph, Picky.name, plugins=[Picky()]).partitions)
+        partitions = len(make_plan(graph, arguments.device).partitions)
         planning = time.process_time() - start
         print(
             f"{name:16}{len(graph.nodes):8}{partitions:12}{partitioning:11.2f} s{planning:8.2f} s"

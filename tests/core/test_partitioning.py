@@ -5,13 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdl
 from tests.core.toys import Builder, Toy, chain, layout_of, listed_names, normal, on, refusing
 from xdl.ir import Source
-from xdl.plugin import Limits
+from xdl.plugin import Estimate, Limits
 
 SEEDED = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 # Each is exact in float32, so that any order of execution gives the same bits.
@@ -213,3 +214,83 @@ def test_a_source_node_that_surrounds_another_still_runs():
     inner = builder.add("Abs", builder.add("Neg", builder.input("x", (2,)), source=source))
     graph = builder.graph(builder.add("Neg", inner, source=source, name="y"))
     assert xdl.Session(graph, **on(refusing("Abs"))).run({"x": [1, -2]})["y"].tolist() == [-1, -2]
+
+
+class Priced(Toy):
+    """Refuses Tanh. `times` has each node's milliseconds when offloaded, and on the CPU."""
+
+    def __init__(self, times, **settings):
+        super().__init__(lambda node: node.op != "Tanh", **settings)
+        self.times, self.asked = times, 0
+
+    def _estimate(self, graph, side):
+        total = sum(self.times.get(node.name, (0, 0))[side] for node in graph.nodes)
+        return Estimate(milliseconds=total, basis="dictated")
+
+    def estimate(self, graph, context):
+        self.asked += 1
+        return self._estimate(graph, 0)
+
+    def estimate_fallback(self, graph, context):
+        return self._estimate(graph, 1)
+
+
+def islands(**widths):
+    """A product of each width, or a Neg for 0, with a Tanh between neighbours."""
+    builder = Builder()
+    value, width = builder.input("x", (1, 4)), 4
+    for name, wanted in widths.items():
+        value = builder.add("Tanh", value) if builder.nodes else value
+        operands = ("MatMul", value, normal(width, wanted)) if wanted else ("Neg", value)
+        value, width = builder.add(*operands, name=name), wanted or width
+    return builder.graph(value)
+
+
+def kept(graph, backend, **options):
+    plan = xdl.plan(graph, **{**on(backend), "options": options})
+    return [name for backend, names in layout_of(plan) if backend == "toy" for name in names]
+
+
+@pytest.mark.parametrize(
+    ("width", "times", "body_on_cpu", "stays"),
+    [
+        (1, (0.1, 0.2), 9, True),  # It saves time.
+        (1, (0.1, 0.06), 9, True),  # The loss is within the estimates' error,
+        (0, (0.1, 0.06), 9, False),  # which does not excuse an island without products.
+        (1, (0.1, 0.01), 9, False),
+        (1, (0.1, 0.01), 0.2, True),  # The whole model is tiny,
+        (0, (0.1, 0.01), 0.2, True),
+        (1, (3, 0.01), 0.2, False),  # but this loss is not.
+    ],
+)
+def test_when_an_island_returns_to_the_cpu(width, times, body_on_cpu, stays):
+    graph = islands(body=64, island=width)
+    backend = Priced({"body": (0.1, body_on_cpu), "island": times})
+    assert kept(graph, backend) == ["body", "island"][: 1 + stays]
+    assert kept(graph, backend, partition_by_cost=0) == ["body", "island"]
+
+
+def test_a_returned_island_says_why_and_still_runs():
+    graph, backend = islands(first=8, island=0, last=2), Priced({"island": (0.25, 0.125)})
+    session, feed = xdl.Session(graph, **on(backend)), {"x": normal(1, 4)}
+    assert [name for name, _ in layout_of(session.plan)] == ["toy", "cpu", "toy"]
+    (refusal,) = [each for each in session.plan.refusals if each.of_partition]
+    assert (refusal.node, refusal.rule) == ("island", "not-worth-offloading")
+    assert "0.250 ms with its boundary, and at 0.125 ms on the CPU" in refusal.observed
+    assert session.run(feed)["last"] == pytest.approx(xdl.Session(graph).run(feed)["last"])
+
+
+def test_a_whole_model_is_not_even_priced():
+    backend = Priced({"body": (9, 0.01)})
+    assert (kept(islands(body=4), backend), backend.asked) == (["body"], 0)
+
+
+def test_over_the_limit_savings_count_and_then_macs():
+    graph, limits = islands(wide=64, saver=0, narrow=1, slim=1), Limits(partitions=2)
+    backend = Priced({"saver": (1, 5), "narrow": (0.02, 0.015)}, limits=limits)
+    assert kept(graph, backend) == ["wide", "saver"]
+
+
+def test_a_huge_model_has_only_its_best_partitions_priced():
+    backend = Priced({}, limits=Limits(partitions=3))
+    assert len(kept(chain(*["Neg", "Tanh"] * 5001), backend)) == backend.asked == 3

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdl.ir import Graph, Node, Source, Value
-from xdl.plugin import Refusal
 
 CPU = "cpu"
 
@@ -23,6 +22,8 @@ class Group:
 
     backend: str
     units: list[Unit]
+    is_piece: bool = False
+    """Whether a limit on size cut it from a larger group."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -115,39 +116,37 @@ class _Waves:
         return groups
 
 
-def split_large(group: Group, largest: int | None) -> list[Group]:
-    """Cut a group of more than `largest` nodes evenly, between units where that is possible."""
+def split_large(
+    group: Group, largest: int | None, patterns: Callable[[], Mapping[Node, Sequence[Node]]]
+) -> list[Group]:
+    """Cut a group of more than `largest` nodes evenly, between patterns and units if possible."""
     if largest is None or (total := len(group.nodes)) <= largest:
         return [group]
     even = math.ceil(total / math.ceil(total / largest))
-    parts, size = [Group(group.backend, [])], 0
-    for unit in group.units:
-        for start in range(0, len(unit), largest):
-            piece = unit[start : start + largest]
-            if size >= even or size + len(piece) > largest:
-                parts.append(Group(group.backend, []))
-                size = 0
-            parts[-1].units.append(piece)
-            size += len(piece)
+    parts, size = [Group(group.backend, [], is_piece=True)], 0
+    for piece in _pieces(group.units, largest, patterns()):
+        if size >= even or size + len(piece) > largest:
+            parts.append(Group(group.backend, [], is_piece=True))
+            size = 0
+        parts[-1].units.append(piece)
+        size += len(piece)
     return parts
 
 
-def keep_most_valuable(
-    groups: Sequence[Group], backend: str, allowed: int, worth: Callable[[Node], int]
-) -> list[Refusal]:
-    """Return to the CPU all but the `allowed` most valuable groups of a backend."""
-    own = [group for group in groups if group.backend == backend]
-    own.sort(key=lambda group: (sum(map(worth, group.nodes)), len(group.nodes)), reverse=True)
-    refusals = []
-    for group in own[allowed:]:
-        group.backend = CPU
-        observed = f"{len(own)} partitions, of which this node's is among the smallest"
-        fix = "Mend the refusals that split the model, so that its partitions join up."
-        refusals += [
-            Refusal.of(unit[0], "partition-count", observed, f"at most {allowed}", fix)
-            for unit in group.units
-        ]
-    return refusals
+def _pieces(
+    units: Sequence[Unit], largest: int, patterns: Mapping[Node, Sequence[Node]]
+) -> Iterator[Unit]:
+    """Yield runs of at most `largest` nodes. A pattern's takes in the units among its nodes."""
+    position = {node: index for index, unit in enumerate(units) for node in unit}
+    start = end = 0
+    for index, unit in enumerate(units):
+        partners = (position.get(other, 0) for node in unit for other in patterns.get(node, ()))
+        end = max(end, index, *partners)
+        if index == end:
+            run, start = units[start : end + 1], end + 1
+            nodes = [node for each in run for node in each]
+            for whole in [nodes] if len(nodes) <= largest else run:
+                yield from (whole[at : at + largest] for at in range(0, len(whole), largest))
 
 
 def join_cpu_groups(groups: Sequence[Group]) -> list[Group]:

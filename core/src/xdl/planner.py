@@ -2,57 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
-import os
+import functools
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 from xdl import partitioner
-from xdl.errors import FAULTS, InputError, UsageError, blame_backend
-from xdl.feeds import Shapes, assume_batch_of_one, bind_shapes
+from xdl.costs import keep_worthwhile
+from xdl.errors import FAULTS, InputError, blame_backend
+from xdl.feeds import assume_batch_of_one, bind_shapes
 from xdl.ir import Graph, Node, Source, format_shape
-from xdl.loading import load, validate
 from xdl.partitioner import CPU, Group, Unit
 from xdl.plans import Partition, Plan
 from xdl.plugin import Backend, Context, Refusal
 from xdl.plugin.evaluation import failure
-from xdl.plugin.registry import Registry
 from xdl.simplify import fuse, simplify
 from xdl.simplify.rewriting import apply_rewrites
-from xdl.target import REWRITES, Target, choose_target
-
-Model = str | os.PathLike[str] | Graph
-
-
-def plan(
-    model: Model,
-    backend: str | None = None,
-    device: str | None = None,
-    *,
-    shapes: Shapes | None = None,
-    options: Mapping[str, Any] | None = None,
-    plugins: Sequence[object] | None = None,
-) -> Plan:
-    """Return where each node of a model would run, without calibrating or compiling."""
-    registry = Registry.discover(plugins)
-    target = choose_target(registry, backend, device, options)
-    return plan_assuming_shapes(open_model(model, registry, shapes), target)
-
-
-def open_model(model: Model, registry: Registry, shapes: Shapes | None = None) -> Graph:
-    """Return a valid graph of one's own, from a file or from another graph."""
-    if isinstance(model, Graph):
-        graph = model.copy()
-    elif isinstance(model, str | os.PathLike):
-        graph = load(Path(model), registry)
-    else:
-        raise UsageError(f"The model is a {type(model).__name__}", "Give the path of a model file.")
-    validate(graph, registry)
-    if shapes is not None:
-        bind_shapes(graph, shapes)
-    return graph
+from xdl.target import BY_COST, REWRITES, Target
 
 
 def plan_assuming_shapes(graph: Graph, target: Target) -> Plan:
@@ -89,19 +55,32 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     macs = {node: _count_macs(node, context) for node in graph.nodes}
     names = [backend.name for backend in target.accelerators]
     groups = partitioner.group_in_waves(graph, placement, names)
-    for backend in target.accelerators:
-        groups = _enforce_limits(groups, backend, context, macs, refusals)
     model_outputs = set(graph.outputs)
-    partitions = []
-    for group in partitioner.join_cpu_groups(groups):
+
+    def describe(group: Group, backend: str) -> Partition:
         nodes = group.nodes
         inputs, outputs = partitioner.boundary(nodes, model_outputs)
-        total = sum(map(macs.__getitem__, nodes))
-        partitions.append(Partition(group.backend, nodes, inputs, outputs, total, target))
+        return Partition(backend, nodes, inputs, outputs, sum(map(macs.__getitem__, nodes)), target)
+
+    for backend in target.accelerators:
+        with blame_backend(backend.name, "judge its partitions"):
+            limits = backend.limits(context)
+            groups = _split_and_veto(graph, groups, backend, limits.nodes, context, refusals)
+        by_cost = context.options[BY_COST.name] and not limits.keeps_islands
+        totals = {group: sum(map(macs.__getitem__, group.nodes)) for group in groups}
+        lost = keep_worthwhile(groups, backend.name, limits.partitions, by_cost, totals, describe)
+        refusals += _signed(lost, backend, of_partition=True)
+    partitions = [describe(group, group.backend) for group in partitioner.join_cpu_groups(groups)]
     placed = {source for node in graph.nodes for source in node.sources}
     removed = [source.name for source in sources if source not in placed]
     device = context.device.name if context.device else None
-    return Plan(device, partitions, refusals, context.notes, context.warnings, graph, removed)
+    versions: dict[str, Sequence[int]] = {}
+    for backend in reversed(target.accelerators):
+        with blame_backend(backend.name, "name the file versions that it reads"):
+            versions.update(backend.versions(context))
+    return Plan(
+        device, partitions, refusals, context.notes, context.warnings, graph, removed, versions
+    )
 
 
 def _rewrite(
@@ -155,35 +134,34 @@ def _refuse_outright(node: Node, backend: Backend) -> list[Refusal]:
     return [Refusal.of(node, "static-shapes", observed, "shapes known before the run", fix)]
 
 
-def _signed(refusals: Iterable[Refusal], backend: Backend) -> list[Refusal]:
-    return [dataclasses.replace(refusal, backend=backend.name) for refusal in refusals]
+def _signed(refusals: Iterable[Refusal], by: Backend, of_partition: bool = False) -> list[Refusal]:
+    return [replace(each, backend=by.name, of_partition=of_partition) for each in refusals]
 
 
-def _enforce_limits(
+def _split_and_veto(
+    graph: Graph,
     groups: list[Group],
     backend: Backend,
+    largest: int | None,
     context: Context,
-    macs: Mapping[Node, int],
     refusals: list[Refusal],
 ) -> list[Group]:
-    """Apply one backend's size limit, vetoes and count limit, and add to `refusals`."""
+    """Apply one backend's size limit and vetoes, and add to `refusals`."""
+
+    @functools.cache
+    def patterns() -> dict[Node, Sequence[Node]]:
+        return {node: nodes for nodes in backend.patterns(graph, context) for node in nodes}
+
     result = []
-    with blame_backend(backend.name, "judge its partitions"):
-        limits = backend.limits(context)
-        for group in groups:
-            if group.backend != backend.name:
-                result.append(group)
-                continue
-            for part in partitioner.split_large(group, limits.nodes):
-                if veto := _signed(backend.veto(part.nodes, context), backend):
-                    part.backend = CPU
-                    refusals += veto
-                result.append(part)
-    if limits.partitions is not None:
-        dropped = partitioner.keep_most_valuable(
-            result, backend.name, limits.partitions, macs.__getitem__
-        )
-        refusals += _signed(dropped, backend)
+    for group in groups:
+        if group.backend != backend.name:
+            result.append(group)
+            continue
+        for part in partitioner.split_large(group, largest, patterns):
+            if veto := _signed(backend.veto(part.nodes, context), backend, of_partition=True):
+                part.backend = CPU
+                refusals += veto
+            result.append(part)
     return result
 
 

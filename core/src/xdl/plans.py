@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -48,6 +48,13 @@ class Partition:
                     return estimate
         return None
 
+    def price(self) -> float | None:
+        """Return the milliseconds by which the planner weighs it, if a backend can tell."""
+        if self.backend == CPU:
+            return self.estimate.milliseconds if self.estimate else None
+        with blame_backend(self.backend, "price a partition"):
+            return self._target.backends[self.backend].price(self.graph(), self._target.context)
+
     @property
     def executor(self) -> str | None:
         """What computes the results, once a session has compiled the partition."""
@@ -77,6 +84,8 @@ class Plan:
     """The simplified model. It is shared with the partitions: copy it to edit it."""
     removed_names: Sequence[str] = field(default=(), repr=False)
     """The source nodes that are in no partition: constant, or of no use to any output."""
+    versions: Mapping[str, Sequence[int]] = field(default_factory=dict, repr=False)
+    """The versions of model files that the target reads, by keys such as "onnx.opset"."""
 
     @property
     def total_macs(self) -> int:

@@ -19,6 +19,10 @@ from xdl.simplify import infer, remove_dead_nodes
 
 MAXIMUM_THREADS = 256
 REWRITES = Option.flag("rewrites", True, "Apply plugins' rewrites to nodes that would not offload.")
+BY_COST = Option.flag(
+    "partition_by_cost", True, "Keep on the CPU an island that costs more than it saves."
+)
+CORE_OPTIONS = (REWRITES, BY_COST)
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,7 @@ def _choose_options(
     if given is not None and not isinstance(given, Mapping):
         raise UsageError(f"The options are a {type(given).__name__}", "Give a dict by name.")
     declared = {option.name: option for backend in backends.values() for option in backend.options}
-    declared[REWRITES.name] = REWRITES
+    declared.update((option.name, option) for option in CORE_OPTIONS)
     for backend in registry.backends.values():
         for option in backend.options:
             if option.name in (given or {}) and option.name not in declared:
@@ -132,7 +136,8 @@ def _choose_options(
 
 def _check_preset(registry: Registry, device: Device, context: Context) -> None:
     known = {option.name for backend in registry.backends.values() for option in backend.options}
-    for name in sorted(device.preset.keys() - known - {REWRITES.name}):
+    known.update(option.name for option in CORE_OPTIONS)
+    for name in sorted(device.preset.keys() - known):
         advice = nearest(name, known).strip() or "See 'xdl plugins --options'."
         context.warn(f"{device.name} presets '{name}', which is no backend's option. {advice}")
 

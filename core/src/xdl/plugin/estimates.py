@@ -26,3 +26,7 @@ class Estimate:
     figures: Mapping[str, int] = field(default_factory=dict)
     """Counts by name, such as "cycles" and "ddr_bytes"."""
     layers: Sequence[LayerEstimate] = ()
+    summary: str = ""
+    """The chief figures beside the time, in a line."""
+    omits: str = ""
+    """What the time leaves out, if anything, as the end of "It leaves out ..."."""
