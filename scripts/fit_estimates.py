@@ -11,7 +11,7 @@ import json
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ from xdl.target import choose_target
 from xdl_tidl.estimate import arm, timing
 from xdl_tidl.estimate.constants import ArmCosts, Costs
 from xdl_tidl.lowering import lower
+from xdl_tidl.precision.bits import Precision
 
 CONSTANTS = Path(xdl_tidl.estimate.__file__).with_name("constants.json")
 NEWER, OLDER = "11.0", "9.0"
@@ -77,13 +78,14 @@ def partition_of(model):
 def demand_of(model, soc):
     context = context_of(soc)
     network = lower(partition_of(model).graph(), context)
-    return timing.measure(network, context.device.accelerator, timing.Sharing())
+    return timing.measure(network, Precision(), context.device.accelerator, timing.Sharing())
 
 
 @cache
 def arm_counts_of(model):
     operators = context_of("AM68A").operators
-    return np.sum([arm.count(node, operators) for node in partition_of(model).nodes], axis=0)
+    counts = [arm.count(node, operators) for node in partition_of(model).nodes]
+    return arm.Counts(*np.sum(counts, axis=0))
 
 
 def read_samples(path, kind):
@@ -115,15 +117,17 @@ def predict_c7x(values, sample):
     return demand_of(sample.model, sample.soc).cycles(costs) / (1000 * megahertz)
 
 
-def arm_costs(values):
+def arm_costs(values, c7x):
     cores = {name: value for name, value in values.items() if name.startswith("Cortex")}
     others = {name: value for name, value in values.items() if name not in cores}
-    return ArmCosts(cycles_per_mac=cores, **others)
+    # At 1 GHz a cycle is a nanosecond.
+    return ArmCosts(cycles_per_mac=cores, **others, copy_ns=c7x["boundary"])
 
 
-def predict_arm(values, sample):
+def predict_arm(values, sample, c7x):
     cores, model_format = context_of(sample.soc).device.arm, sample.model.rpartition(".")[2]
-    return arm.milliseconds(*arm_counts_of(sample.model), model_format, cores, arm_costs(values))
+    costs = arm_costs(values, c7x)
+    return arm.milliseconds(arm_counts_of(sample.model), model_format, cores, costs)
 
 
 def fit(samples, predict, guess):
@@ -181,9 +185,9 @@ def table(errors, field):
 def fit_constants(path):
     """Return the contents of constants.json."""
     c7x = fit(read_samples(path, "latency"), predict_c7x, C7X_GUESS)
-    cpu = fit(read_samples(path, "latency_cpu"), predict_arm, ARM_GUESS)
+    cpu = fit(read_samples(path, "latency_cpu"), partial(predict_arm, c7x=c7x), ARM_GUESS)
     sdks = {OLDER: c7x[OLDER], NEWER: 1}
-    return {"costs": vars(c7x_costs(c7x)), "sdks": sdks, "arm": vars(arm_costs(cpu))}
+    return {"costs": vars(c7x_costs(c7x)), "sdks": sdks, "arm": vars(arm_costs(cpu, c7x))}
 
 
 def main():
@@ -193,11 +197,13 @@ def main():
     arguments = parser.parse_args()
     if not arguments.table.is_file():
         parser.error(f"there is no file {arguments.table}")
-    text = json.dumps(fit_constants(arguments.table), indent=2) + "\n"
+    constants = fit_constants(arguments.table)
+    text = json.dumps(constants, indent=2) + "\n"
     if arguments.write:
         CONSTANTS.write_text(text, encoding="utf-8")
     c7x = errors_left_out(read_samples(arguments.table, "latency"), predict_c7x, C7X_GUESS)
-    cpu = errors_left_out(read_samples(arguments.table, "latency_cpu"), predict_arm, ARM_GUESS)
+    on_arm = partial(predict_arm, c7x=constants["costs"])
+    cpu = errors_left_out(read_samples(arguments.table, "latency_cpu"), on_arm, ARM_GUESS)
     print(text, "C7x, with each architecture left out of the fit in turn:", sep="\n")
     print(table(c7x, "architecture"), table(c7x, "soc"), sep="\n\n")
     print("\nArm, likewise:", table(cpu, "soc"), sep="\n")

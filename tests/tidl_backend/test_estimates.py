@@ -230,3 +230,46 @@ def test_shapes_that_depend_on_data_are_left_out_and_named():
     plan = xdl.plan(graph, "tidl", "AM68A")
     assert "depend on data" in plan.partitions[-1].estimate.basis
     assert plan.estimated_ms >= plan.partitions[0].estimate.milliseconds > 0
+    assert [each.estimate.omits for each in plan.partitions] == [
+        "",
+        "the tensors whose shapes depend on data",
+    ]
+
+
+def test_the_summary_gives_traffic_and_memory():
+    assert estimate(convolutions()).summary == (
+        "DDR traffic 549 kB; weights 147 kB; activations 401 kB, or 1.0 MB without buffer reuse"
+    )
+
+
+@pytest.mark.parametrize("device", SOCS)
+def test_16_bits_double_the_bytes_and_quarter_the_mma(device):
+    graph = convolutions(channels=256, side=62)
+    narrow, wide = (estimate(graph, device, {"tensor_bits": bits}) for bits in (8, 16))
+    for name in ("weight_bytes", "activation_bytes", "activation_bytes_without_reuse"):
+        assert wide.figures[name] == 2 * narrow.figures[name]
+    assert 3.5 < wide.milliseconds / narrow.milliseconds < 4
+    assert wide.basis.endswith("16-bit")
+
+
+def test_only_the_listed_layers_pay_for_16_bits():
+    graph = convolutions()
+    narrow, wide = (estimate(graph, options={"tensor_bits": bits}) for bits in (8, 16))
+    mixed = estimate(
+        graph, options={"advanced_options:params_16bit_names_list": narrow.layers[1].name}
+    )
+    times = [[layer.milliseconds for layer in each.layers] for each in (narrow, wide, mixed)]
+    assert times[2] == [times[0][0], times[1][1], *times[0][2:]]
+
+
+def test_float_has_no_time_on_a_board():
+    assert xdl.plan(convolutions(), "tidl", options={"tensor_bits": 32}).estimated_ms is None
+
+
+@pytest.mark.parametrize(("side", "gain"), [(8, 1), (112, 2)])
+def test_only_large_nodes_gain_from_eight_arm_cores(side, gain):
+    four, eight = (
+        on_variant(convolutions(side=side), tidl_offload=False, arm=ArmCores("Cortex-A72", n, 2000))
+        for n in (4, 8)
+    )
+    assert four.milliseconds == pytest.approx(gain * eight.milliseconds)

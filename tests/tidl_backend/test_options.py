@@ -119,12 +119,13 @@ def test_sdk_spellings(network, sdk):
     [
         ("sdk", "11.20", "11.2"),
         ("sdk", "latest", "11.2"),
-        ("tensor_bits", 16, "8 bits only"),
+        ("tensor_bits", 12, "8, 16, 32"),
         ("max_num_subgraphs", 17, "1 to 16"),
-        ("advanced_options:output_feature_16bit_names_list", "last", "8 bits only"),
-        ("advanced_options:mixed_precision_factor", 1.2, "8 bits only"),
+        ("advanced_options:output_feature_16bit_names_list", "lats", "Did you mean 'last'"),
+        ("advanced_options:mixed_precision_factor", 0.5, "above 1"),
         ("object_detection:meta_arch_type", 6, "no detection layer"),
         (SCALE_TYPE, 2, "0, 1, 3, 4"),
+        (SCALE_TYPE, 3, "TDA4VM cannot execute"),
         (SCALE_TYPE, 4, "TDA4VM cannot execute"),
         ("calibration_frames", 5, "advanced_options:calibration_frames"),
     ],
@@ -137,6 +138,7 @@ def test_what_cannot_be_honoured_is_refused_with_the_reason(network, key, value,
 def test_a_typical_configuration_for_tis_tools_is_accepted_and_nothing_is_dropped_unsaid(network):
     neutral = {
         "tensor_bits": 8,
+        "accuracy_level": 1,
         "advanced_options:output_feature_16bit_names_list": "",
         "advanced_options:params_16bit_names_list": [],
         "advanced_options:mixed_precision_factor": -1,
@@ -146,9 +148,7 @@ def test_a_typical_configuration_for_tis_tools_is_accepted_and_nothing_is_droppe
     ignored = {
         "tidl_tools_path": "tools",
         "artifacts_folder": "artifacts",
-        "accuracy_level": 1,
         "debug_level": 0,
-        "advanced_options:calibration_iterations": 5,
         "advanced_options:add_data_convert_ops": 3,
     }
     plan = network.plan(options={**neutral, **ignored})

@@ -158,3 +158,33 @@ def test_a_published_transformer_has_all_its_patterns_found():
     plan = xdl.plan(model_file("minilm.onnx"), "tidl", "AM68A", shapes=shapes)
     types = layer_types(plan)
     assert (types.count("GELU"), types.count("LayerNorm")) == (6, 13)
+
+
+@pytest.mark.parametrize("most", range(7, 13))
+def test_the_limit_on_nodes_cuts_between_patterns(model, most):
+    x = model.add("Tanh", model.input("x", TOKENS))
+    gelu(model, model.add("Tanh", layer_norm(model, x)))
+    plan = model.plan(options={"advanced_options:max_num_subgraph_nodes": most})
+    assert layer_types(plan) == ["Tanh", "LayerNorm", "Tanh", "GELU"]
+    assert max(len(partition.nodes) for partition in plan.partitions) <= most
+
+
+def merge_patches(model, corners=((0, 0), (1, 0), (0, 1), (1, 1))):
+    x, end = model.input("x", (1, 8, 6, 5)), [2**62]
+    parts = [
+        model.add("Slice", model.add("Slice", x, [row], end, [1], [2]), [column], end, [2], [2])
+        for row, column in corners
+    ]
+    model.add("Concat", *parts, axis=-1)
+
+
+@pytest.mark.parametrize("device", BOTH_MODES)
+def test_patch_merging_is_one_layer(model, device):
+    merge_patches(model)
+    assert layer_types(assert_emulates(model, device).plan) == ["PatchMerge"]
+    assert not model.plan(device, {"sdk": "9.0"}).offloads
+
+
+def test_patches_in_another_order_are_plain_slices(model):
+    merge_patches(model, ((0, 0), (0, 1), (1, 0), (1, 1)))
+    assert "slice-step" in broken_rules(model.plan())

@@ -104,9 +104,10 @@ def test_onnx_rules(model, sdk, rule, inside, outside):
 
 
 def test_every_rule_of_every_release_has_a_case():
-    notes = {"pool-validated", "conv-validated"}
+    notes = {"pool-validated", "conv-validated", "resize-sizes", "slice-axes"}
     tested_apart = {"mean-axes", "depth-to-space-mma", "depth-multiplier", "minimum-bound"}
-    tested = {*CASE_NAMES, *(case[1] for case in CASES), *notes, *tested_apart, "lone-erf"}
+    tested_apart |= {"lone-erf", "deconv-16-bit"}
+    tested = {*CASE_NAMES, *(case[1] for case in CASES), *notes, *tested_apart}
     assert set(RELEASES) == set(SDKS)
     for release in RELEASES.values():
         names = [rule.name for rule in release.rules]
@@ -268,3 +269,27 @@ def test_the_corpus_plans_under_every_sdk(model):
         assert all(partition.layers for partition in offloaded)
         assert len(offloaded) <= 16
         assert plan.refusals or len(plan.partitions) == len(offloaded) == 1
+
+
+@pytest.mark.parametrize("sdk", SDKS)
+def test_a_small_mma_has_no_16_bit_deconvolution(model, sdk):
+    deconv(2)(model)
+    wide = {"sdk": sdk, "tensor_bits": 16}
+    assert broken_rules(model.plan("AM62A", wide)) == {"deconv-16-bit"}
+    assert not model.plan("AM62A", {"sdk": sdk}).refusals
+    assert not model.plan("AM68A", wide).refusals
+
+
+@pytest.mark.parametrize(
+    ("sdk", "opset", "ir"), [("9.0", 11, 6), ("11.0", 19, 9), ("11.2", 21, 10)]
+)
+def test_a_plan_names_the_newest_onnx_that_its_sdk_reads(model, sdk, opset, ir):
+    deconv(2)(model)
+    versions = model.plan(options={"sdk": sdk}).versions
+    assert (max(versions["onnx.opset"]), max(versions["onnx.ir_version"])) == (opset, ir)
+
+
+def test_scale_type_3_on_a_float_model_gets_a_note(model):
+    deconv(2)(model)
+    (note,) = model.plan("AM68A", {"sdk": "9.0", SCALE_TYPE: 3}).notes
+    assert "int8 TFLite models alone" in note

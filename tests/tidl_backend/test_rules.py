@@ -413,3 +413,19 @@ def test_tflite_has_rules_of_its_own_with_channels_last(tmp_path, op, operands, 
     plan = xdl.plan(model.save(tmp_path / "model.tflite"), "tidl")
     assert broken_rules(plan) == broken
     assert plan.offloads == (not broken)
+
+
+@pytest.mark.parametrize(
+    ("build", "said"),
+    [
+        (node("Resize", IMAGE, None, None, [1, 4, 24, 24], mode="linear"), "Resize with sizes"),
+        (resize(), None),
+        (node("Slice", IMAGE, [0, 0], [2, 2], [1, 2]), "Slice with cuts along several axes"),
+        (node("Slice", IMAGE, [0, 0], [4, 2], [1, 2]), None),
+    ],
+)
+def test_forms_that_tis_optimizer_rewrites_offload_with_a_note(model, build, said):
+    build(model)
+    plan = model.plan()
+    assert not plan.refusals
+    assert [said in note for note in plan.notes] == ([True] if said else [])

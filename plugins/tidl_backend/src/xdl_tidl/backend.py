@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import (
@@ -16,23 +17,33 @@ from xdl.plugin import (
     Limits,
     Operator,
     Refusal,
+    Stage,
+    Stored,
 )
 from xdl_tidl import options as keys
+from xdl_tidl.calibration import options as calibration_keys
 from xdl_tidl.estimate import options as estimate_keys
+from xdl_tidl.precision import options as precision_keys
+
+_KEYS = (keys, calibration_keys, precision_keys, estimate_keys)
 
 
 class TidlBackend(Backend):
     name = "tidl"
     description = "TI's C7x/MMA: offload predicted from TIDL's rules, run on an integer emulator"
-    options = (*keys.OPTIONS, *estimate_keys.OPTIONS)
+    options = tuple(option for group in _KEYS for option in group.OPTIONS)
     default_device = "TDA4VM"
 
     def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
+        from xdl_tidl.precision.lists import check_names
         from xdl_tidl.rules import judge
 
-        keys.review(context)
-        estimate_keys.review(context)
-        return judge(graph, context)
+        for group in _KEYS:
+            group.review(context)
+        verdicts = judge(graph, context)
+        if keys.offloads(context):
+            check_names(graph, verdicts, context)
+        return verdicts
 
     def accelerates(self, operator: Operator, context: Context) -> bool:
         from xdl_tidl.rules import release_for
@@ -44,7 +55,21 @@ class TidlBackend(Backend):
         from xdl_tidl.rules import release_for
 
         nodes = context.options[keys.MAXIMUM_NODES] or release_for(context).most_nodes
-        return Limits(context.options[keys.MAXIMUM_PARTITIONS], nodes)
+        is_chosen = bool(context.options[keys.ALLOWED_NAMES])
+        return Limits(context.options[keys.MAXIMUM_PARTITIONS], nodes, keeps_islands=is_chosen)
+
+    def patterns(self, graph: Graph, context: Context) -> Iterable[Sequence[Node]]:
+        from xdl_tidl.patterns import find_patterns
+        from xdl_tidl.rules import release_for
+
+        return [match.nodes for _, match in find_patterns(graph, release_for(context).patterns)]
+
+    def versions(self, context: Context) -> Mapping[str, Sequence[int]]:
+        from xdl_tidl.rules import release_for
+
+        release = release_for(context)
+        file_versions = range(3, release.newest_onnx_ir + 1)
+        return {"onnx.opset": tuple(release.onnx_opsets), "onnx.ir_version": tuple(file_versions)}
 
     def veto(self, nodes: Sequence[Node], context: Context) -> Sequence[Refusal]:
         from xdl_tidl.lowering.capacity import veto_oversized
@@ -62,6 +87,11 @@ class TidlBackend(Backend):
 
         return estimate_partition(graph, context)
 
+    def price(self, graph: Graph, context: Context) -> float:
+        from xdl_tidl.estimate.partition import price_partition
+
+        return price_partition(graph, context)
+
     def estimate_fallback(self, graph: Graph, context: Context) -> Estimate | None:
         from xdl_tidl.estimate.arm import estimate_on_arm
 
@@ -71,13 +101,31 @@ class TidlBackend(Backend):
     def needs_calibration(self, graph: Graph, context: Context) -> bool:
         from xdl_tidl.quantization import implied_ranges, is_complete
 
+        if context.options[precision_keys.TENSOR_BITS] == precision_keys.FLOAT_BITS:
+            return False
+        if precision_keys.is_automatic(context):
+            return True
         return not is_complete(implied_ranges(graph, context.operators), graph)
+
+    def tune(
+        self, model: Graph, stages: Sequence[Stage], calibration: Frames | None, context: Context
+    ) -> Mapping[str, Any]:
+        if not precision_keys.is_automatic(context):
+            return {}
+        from xdl_tidl.precision.automatic import tune
+
+        return tune(model, stages, calibration, context)
 
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         from xdl_tidl.emulator import emulate
         from xdl_tidl.lowering import lower
 
         return emulate(lower(graph, context), context, calibration)
+
+    def restore(self, graph: Graph, stored: Stored, context: Context) -> Executable:
+        from xdl_tidl.emulator import restore
+
+        return restore(graph, stored, context)
 
     def verify(
         self,

@@ -41,7 +41,13 @@ def _tables() -> dict[str, str]:
     general = _by_release(lambda release: release.general)
     patterns = _by_release(lambda release: release.patterns)
     releases = [
-        (release.name, ", ".join(map(str, release.scale_types)), str(release.most_nodes))
+        (
+            release.name,
+            _numbers(release.scale_types),
+            str(release.most_nodes),
+            _numbers(release.onnx_opsets),
+            str(release.newest_onnx_ir),
+        )
         for release in RELEASES.values()
     ]
     honoured = [
@@ -58,7 +64,10 @@ def _tables() -> dict[str, str]:
             for rule, sdks in general.items()
         )
         + "\n",
-        "releases": _table(("SDK", "Scale types", "Default nodes in a partition"), releases),
+        "releases": _table(
+            ("SDK", "Scale types", "Default nodes in a partition", "ONNX opsets", "Newest IR"),
+            releases,
+        ),
         "patterns": _table(
             ("Layer", "SDKs", "Nodes"),
             [(pattern.layer, sdks, pattern.form) for pattern, sdks in patterns.items()],
@@ -112,6 +121,11 @@ def _change(newer: Support | None, older: Support | None) -> str:
 
 def _default(value: object) -> str:
     return "" if value in (None, ()) else str(int(value) if isinstance(value, bool) else value)
+
+
+def _numbers(numbers: Sequence[int]) -> str:
+    is_range = isinstance(numbers, range)
+    return f"{numbers[0]} to {numbers[-1]}" if is_range else ", ".join(map(str, numbers))
 
 
 def _code(names: Iterable[str]) -> str:

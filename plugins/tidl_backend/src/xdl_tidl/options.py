@@ -12,7 +12,6 @@ from xdl_tidl.device import TidlDevice
 
 SDK = "sdk"
 OFFLOAD = "tidl_offload"
-TENSOR_BITS = "tensor_bits"
 MAXIMUM_PARTITIONS = "max_num_subgraphs"
 DENIED_TYPES = "deny_list:layer_type"
 DENIED_TYPES_LEGACY = "deny_list"
@@ -22,6 +21,7 @@ MAXIMUM_NODES = "advanced_options:max_num_subgraph_nodes"
 CALIBRATION_FRAMES = "advanced_options:calibration_frames"
 SCALE_TYPE = "advanced_options:quantization_scale_type"
 FOLD_BEFORE = "advanced_options:pre_batchnorm_fold"
+FLOAT_DECODING = "float_decoding"
 
 SDKS = ("9.0", "11.0", "11.2")
 
@@ -51,6 +51,9 @@ HONOURED = (
     Option.names(DENIED_TYPES_LEGACY, f"The older name of {DENIED_TYPES}."),
     Option.names(DENIED_NAMES, "Nodes to keep on the CPU."),
     Option.names(ALLOWED_NAMES, "The only nodes to offload. It excludes the deny lists."),
+    Option.flag(
+        FLOAT_DECODING, False, "Keep on the CPU a detector's decoding: all after its last weights."
+    ),
     Option.integer(CALIBRATION_FRAMES, None, "Calibrate on the first frames only.", 1),
     Option.choice(
         SCALE_TYPE,
@@ -82,15 +85,10 @@ class Unsupported:
         return Option(self.name, None, f"Only {accepted}: {self.reason}.", parse)
 
 
-_EIGHT_BITS = "the emulator computes in 8 bits only"
 _NO_DETECTION = "xdl adds no detection layer, and runs the model's own decoding"
 _NO_CUSTOM_LAYERS = "TIDL's custom layers need TI's firmware"
 
 UNSUPPORTED = (
-    Unsupported(TENSOR_BITS, ("8",), _EIGHT_BITS),
-    Unsupported("advanced_options:output_feature_16bit_names_list", ("",), _EIGHT_BITS),
-    Unsupported("advanced_options:params_16bit_names_list", ("",), _EIGHT_BITS),
-    Unsupported("advanced_options:mixed_precision_factor", ("-1", "-1.0"), _EIGHT_BITS),
     Unsupported("advanced_options:quant_params_proto_path", ("",), "xdl has no such range files"),
     Unsupported("advanced_options:enable_custom_layers", ("0", "False"), _NO_CUSTOM_LAYERS),
     Unsupported("advanced_options:custom_layers_names_list", ("",), _NO_CUSTOM_LAYERS),
@@ -100,15 +98,6 @@ UNSUPPORTED = (
 
 # Why the emulator has no use for them, and the keys.
 IGNORED = {
-    "it calibrates by minimum and maximum alone": (
-        "accuracy_level",
-        "bias_calibration_factor",
-        "advanced_options:calibration_iterations",
-        "advanced_options:activation_clipping",
-        "advanced_options:weight_clipping",
-        "advanced_options:bias_calibration",
-        "advanced_options:channel_wise_quantization",
-    ),
     "it sees from the model whether it is quantized": ("advanced_options:prequantized_model",),
     "it runs a detector's decoding as the model states it": (
         "model_type",
@@ -167,6 +156,11 @@ def device_of(context: Context) -> TidlDevice:
         cause = f"The device '{name}' is not one that the backend 'tidl' serves"
         raise UsageError(cause, "Choose another from 'xdl devices'.")
     return context.device
+
+
+def offloads(context: Context) -> bool:
+    """Tell whether the SoC and the options let anything offload."""
+    return bool(device_of(context).tidl_offload and context.options[OFFLOAD])
 
 
 def review(context: Context) -> None:

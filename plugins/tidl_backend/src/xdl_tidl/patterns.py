@@ -176,6 +176,33 @@ def _half_product(x: Value, gate: Node, outputs: frozenset[Value]) -> tuple[Node
     return (first, second) if halves_last or halves_gate else None
 
 
+def _every_other(value: Value) -> tuple[Node, int, int] | None:
+    """Return the Slice that gives a value by halving one axis, with that axis and its start."""
+    node = _before(value, "Slice")
+    if node is None or node.source.format == "tflite":
+        return None
+    starts, axes, steps = (constant(node, position) for position in (1, 3, 4))
+    if starts is None or axes is None or steps is None or steps.ravel().tolist() != [2]:
+        return None
+    axis = int(axes.item()) % len(value.static_shape)
+    is_half = 2 * value.static_shape[axis] == node.input(0).static_shape[axis]
+    return (node, axis, int(starts.item())) if is_half else None
+
+
+def _patch_merging(join: Node, outputs: frozenset[Value]) -> Match | None:
+    if (len(join.inputs), len(join.outputs[0].static_shape), join.attributes["axis"]) != (4, 4, 3):
+        return None
+    slices: list[Node] = []
+    for part, (row, column) in zip(join.operands, ((0, 0), (1, 0), (0, 1), (1, 1)), strict=True):
+        second = _every_other(part)
+        first = _every_other(second[0].input(0)) if second else None
+        if not (first and second) or {first[1:], second[1:]} != {(1, row), (2, column)}:
+            return None
+        slices += first[0], second[0]
+    has_one_source = len({node.input(0) for node in slices[::2]}) == 1
+    return Match((*dict.fromkeys(slices), join)) if has_one_source else None
+
+
 CHANNEL_SHUFFLE = Pattern(
     "ShuffleChannel",
     "a Reshape of the channels into groups, a Transpose of the two, and a Reshape back",
@@ -190,4 +217,10 @@ LAYER_NORMALIZATION = Pattern(
 )
 GELU = Pattern(
     "GELU", "`x * (1 + Erf(x / sqrt(2))) * 0.5`, with the products in any order", "Erf", _gelu
+)
+PATCH_MERGING = Pattern(
+    "PatchMerge",
+    "Slices of every other row and then column, channels last, and a Concat of the four parts",
+    "Concat",
+    _patch_merging,
 )

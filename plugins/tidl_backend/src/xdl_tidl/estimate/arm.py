@@ -2,35 +2,55 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from xdl.ir import Graph, Node
 from xdl.plugin import ArmCores, Estimate, LayerEstimate, Operators
 from xdl_tidl.estimate.constants import ArmCosts, fitted
-from xdl_tidl.tensors import RESHAPES
+from xdl_tidl.tensors import CONVERSIONS, RESHAPES
 
 # Stands in for a model of core that has no published times.
 _TYPICAL_CORE = "Cortex-A72"
+# No published time is for more cores than one cluster has. Only large nodes gain by more.
+_CLUSTER_CORES, _LEAST_MS_ACROSS_CLUSTERS = 4, 0.25
+_OMITTED = "the tensors whose shapes depend on data"
+# These read what they write, however large their source is.
+_SELECTIONS = frozenset({"Gather", "GatherElements", "GatherND", "Slice"})
+# These take at most an instruction for a vector, so they wait for memory and not for the cores.
+_STREAMING = _SELECTIONS | {
+    *("Concat", "Split", "Pad", "Transpose", "Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
+    *("Relu", "Clip", "Abs", "Neg", "Add", "Sub", "Mul", "Div", "Sum", "Min", "Max"),
+    *("BatchNormalization", "LeakyRelu", "PRelu", *CONVERSIONS),
+}
 
 
-def count(node: Node, operators: Operators) -> tuple[int, int]:
-    """Return a node's multiply-accumulates and the elements that it touches, as far as is known."""
+class Counts(NamedTuple):
+    macs: int = 0
+    elements: int = 0
+    """Those that are read or written by a node that computes."""
+    streamed: int = 0
+    """Those of a node that does little more than copy them."""
+
+
+def count(node: Node, operators: Operators) -> Counts:
+    """Count a node's work, as far as its shapes are known."""
     if node.kind in RESHAPES:
-        return 0, 0
+        return Counts()
+    touched = node.outputs * 2 if node.kind in _SELECTIONS else {*node.operands, *node.outputs}
+    elements = sum(value.size for value in touched if value.is_static)
+    if node.kind in _STREAMING:
+        return Counts(streamed=elements)
     count_macs = operators[node.kind].macs
-    macs = int(count_macs(node)) if count_macs and node.is_static else 0
-    known = [value for value in (*node.operands, *node.outputs) if value.is_static]
-    if node.kind.startswith("Gather") or node.kind == "Slice":
-        # These read what they write, however large their source is.
-        return 0, 2 * sum(value.size for value in known if value.producer is node)
-    return macs, sum(value.size for value in known)
+    return Counts(int(count_macs(node)) if count_macs and node.is_static else 0, elements)
 
 
-def milliseconds(
-    macs: int, elements: int, model_format: str, arm: ArmCores, costs: ArmCosts
-) -> float:
+def milliseconds(counts: Counts, model_format: str, arm: ArmCores, costs: ArmCosts) -> float:
     rate = costs.cycles_per_mac.get(arm.model) or costs.cycles_per_mac[_TYPICAL_CORE]
     runtime = costs.tflite if model_format == "tflite" else 1
-    cycles = (macs + elements * costs.macs_per_element) * rate * runtime
-    return cycles / (arm.count * arm.megahertz * 1000)
+    cycles = (counts.macs + counts.elements * costs.macs_per_element) * rate * runtime
+    on_one_core = cycles / (arm.megahertz * 1000)
+    least = min(on_one_core / min(arm.count, _CLUSTER_CORES), _LEAST_MS_ACROSS_CLUSTERS)
+    return max(on_one_core / arm.count, least) + counts.streamed * costs.copy_ns / 1e6
 
 
 def estimate_on_arm(graph: Graph, arm: ArmCores, operators: Operators) -> Estimate:
@@ -40,14 +60,15 @@ def estimate_on_arm(graph: Graph, arm: ArmCores, operators: Operators) -> Estima
         LayerEstimate(
             node.name,
             node.op,
-            milliseconds(*count(node, operators), node.source.format, arm, costs),
+            milliseconds(count(node, operators), node.source.format, arm, costs),
         )
         for node in graph.nodes
     ]
     basis = f"rough, for {arm}"
     if arm.model not in costs.cycles_per_mac:
         basis += f", taken as {_TYPICAL_CORE}"
-    if not all(node.is_static for node in graph.nodes):
-        basis += ", without the tensors whose shapes depend on data"
+    omits = "" if all(node.is_static for node in graph.nodes) else _OMITTED
+    if omits:
+        basis += f", without {omits}"
     total = sum(layer.milliseconds for layer in layers)
-    return Estimate(milliseconds=total, basis=basis, layers=layers)
+    return Estimate(milliseconds=total, basis=basis, layers=layers, omits=omits)

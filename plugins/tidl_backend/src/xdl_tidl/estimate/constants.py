@@ -26,7 +26,7 @@ class Costs:
     layer: float
     """Starting a layer."""
     boundary: float
-    """An element that enters or leaves the partition."""
+    """A byte that enters or leaves the partition, once it is quantized."""
     call: float
     """Calling the partition from the Arm cores."""
 
@@ -44,6 +44,8 @@ class ArmCosts:
     """Reading or writing an element takes as long as this many multiply-accumulates."""
     tflite: float
     """TFLite's time over ONNX Runtime's."""
+    copy_ns: float
+    """An element that is only streamed. It is the boundary's cost, the one copy that TI timed."""
 
 
 @dataclass(frozen=True, kw_only=True)

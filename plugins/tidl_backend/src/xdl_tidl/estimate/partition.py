@@ -10,23 +10,45 @@ from xdl.ir import Graph
 from xdl.plugin import Context, Estimate, LayerEstimate
 from xdl_tidl.estimate import options
 from xdl_tidl.estimate.constants import fitted
+from xdl_tidl.estimate.memory import bytes_of
 from xdl_tidl.estimate.timing import Sharing, measure
-from xdl_tidl.lowering import lower
+from xdl_tidl.lowering import Network, lower
 from xdl_tidl.options import SDK, device_of
+from xdl_tidl.precision.bits import Precision
+from xdl_tidl.precision.lists import precision_of
+from xdl_tidl.precision.options import FLOAT_BITS, TENSOR_BITS
+
+_SUMMARY = (
+    "DDR traffic {ddr_bytes}; weights {weight_bytes}; activations {activation_bytes}, "
+    "or {activation_bytes_without_reuse} without buffer reuse"
+)
 
 
 def estimate_partition(graph: Graph, context: Context) -> Estimate | None:
-    """Estimate one run. The graph is lowered in place."""
-    accelerator = device_of(context).accelerator
-    if accelerator is None:
+    """Estimate one run, unless it is in float, as on no board. The graph is lowered in place."""
+    if context.options[TENSOR_BITS] == FLOAT_BITS:
         return None
+    network = lower(graph, context)
+    return estimate_network(network, precision_of(network, context), context)
+
+
+def price_partition(graph: Graph, context: Context) -> float:
+    """Return a time that ignores the 16-bit lists, so that giving them cannot change the plan."""
+    network = lower(graph, context)
+    precision = Precision.uniform(network, context.options[TENSOR_BITS])
+    return estimate_network(network, precision, context).milliseconds
+
+
+def estimate_network(network: Network, precision: Precision, context: Context) -> Estimate:
+    """Estimate one run of a lowered partition."""
+    graph, accelerator, constants = network.graph, device_of(context).accelerator, fitted()
+    assert accelerator is not None, "only a SoC with an accelerator has such partitions"
     megahertz = context.options[options.MEGAHERTZ] or accelerator.megahertz
     accelerator = replace(accelerator, megahertz=megahertz)
-    network, constants = lower(graph, context), fitted()
     sdk = constants.nearest_sdk(context.options[SDK])
     costs = constants.costs.scaled(constants.sdks[sdk])
     demands = {
-        sharing: measure(network, accelerator, sharing)
+        sharing: measure(network, precision, accelerator, sharing)
         for sharing in _sharings(graph, context, accelerator.cores)
     }
     sharing, demand = min(demands.items(), key=lambda item: item[1].cycles(costs))
@@ -48,7 +70,8 @@ def estimate_partition(graph: Graph, context: Context) -> Estimate | None:
     ]
     boundary = round(demand.boundary_cycles(costs))
     cycles = boundary + sum(layer.figures["cycles"] for layer in layers)
-    buffers = [*(value.size for value in graph.inputs), *(each.written for each in demand.memory)]
+    buffers = [bytes_of(value, precision) for value in graph.inputs]
+    buffers += [each.written for each in demand.memory]
     figures = {
         "cycles": cycles,
         "boundary_cycles": boundary,
@@ -58,9 +81,20 @@ def estimate_partition(graph: Graph, context: Context) -> Estimate | None:
         "activation_bytes_without_reuse": sum(buffers),
     }
     cores = f" on {sharing.cores} C7x" if accelerator.cores > 1 else ""
-    basis = f"estimated for SDK {sdk} at {megahertz} MHz{cores}"
-    milliseconds = cycles / (1000 * megahertz)
-    return Estimate(milliseconds=milliseconds, basis=basis, figures=figures, layers=layers)
+    bits = f", {precision}" if precision.nodes else ""
+    return Estimate(
+        milliseconds=cycles / (1000 * megahertz),
+        basis=f"estimated for SDK {sdk} at {megahertz} MHz{cores}{bits}",
+        figures=figures,
+        layers=layers,
+        summary=_SUMMARY.format_map({name: _size(count) for name, count in figures.items()}),
+    )
+
+
+def _size(count: int) -> str:
+    if count < 1000:
+        return f"{count} B"
+    return f"{count / 1e3:.0f} kB" if count < 1e6 else f"{count / 1e6:,.1f} MB"
 
 
 def _sharings(graph: Graph, context: Context, available: int) -> Iterator[Sharing]:

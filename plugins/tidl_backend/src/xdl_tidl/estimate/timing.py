@@ -9,9 +9,10 @@ import numpy as np
 from xdl.plugin import Array
 from xdl_tidl.device import Accelerator
 from xdl_tidl.estimate.constants import Costs
-from xdl_tidl.estimate.memory import Usage, usage
+from xdl_tidl.estimate.memory import Usage, bytes_of, usage
 from xdl_tidl.estimate.work import Work, work_of
 from xdl_tidl.lowering import Network, TidlLayer
+from xdl_tidl.precision.bits import Precision
 
 # For a SoC that does not state its own, by the size of its MMA.
 _SMALL_L3_KIB, _LARGE_L3_KIB = 1024, 3072
@@ -46,7 +47,7 @@ class Demand:
     """Over all cores."""
     ddr_cycles: Array
     """How long those take at the memory's peak rate, which no clock or core improves."""
-    boundary_elements: int
+    boundary_bytes: int
     memory: list[Usage]
 
     def layer_cycles(self, costs: Costs) -> Array:
@@ -57,16 +58,18 @@ class Demand:
         return np.asarray(costs.layer + np.maximum(busy, self.ddr_cycles))
 
     def boundary_cycles(self, costs: Costs) -> float:
-        return costs.call + costs.boundary * self.boundary_elements
+        return costs.call + costs.boundary * self.boundary_bytes
 
     def cycles(self, costs: Costs) -> float:
         return float(self.layer_cycles(costs).sum()) + self.boundary_cycles(costs)
 
 
-def measure(network: Network, accelerator: Accelerator, sharing: Sharing) -> Demand:
+def measure(
+    network: Network, precision: Precision, accelerator: Accelerator, sharing: Sharing
+) -> Demand:
     """Count what a partition needs. No fitted constant enters here."""
     width, graph = accelerator.mma_size, network.graph
-    memory = list(usage(network, _l3_kib(accelerator) * 1024 * sharing.cores))
+    memory = list(usage(network, precision, _l3_kib(accelerator) * 1024 * sharing.cores))
     weights = np.array([each.weights for each in memory])
     spilled = np.array([each.spilled for each in memory])
     is_shared = np.array([sharing.applies_to(layer) for layer in network.layers])
@@ -74,7 +77,8 @@ def measure(network: Network, accelerator: Accelerator, sharing: Sharing) -> Dem
     work = np.zeros((len(network.layers), len(Work._fields)))
     for row, layer in zip(work, network.layers, strict=True):
         for node in layer.nodes:
-            row += work_of(node, width)
+            # A vector, and each side of the MMA, holds half as many 16-bit elements.
+            row += work_of(node, width * 8 // precision.node_bits(node))
     # Each core reads all the weights.
     ddr_bytes = weights * np.where(is_shared, sharing.cores, 1) + spilled
     return Demand(
@@ -83,7 +87,7 @@ def measure(network: Network, accelerator: Accelerator, sharing: Sharing) -> Dem
         spilled_vectors=spilled * part / width,
         ddr_bytes=ddr_bytes,
         ddr_cycles=ddr_bytes * _cycles_per_ddr_byte(accelerator),
-        boundary_elements=sum(value.size for value in (*graph.inputs, *graph.outputs)),
+        boundary_bytes=sum(bytes_of(value, precision) for value in (*graph.inputs, *graph.outputs)),
         memory=memory,
     )
 

@@ -1,6 +1,6 @@
 """Counts the steps that a node needs of an MMA and of the C7x's vector unit.
 
-Both are `width` bytes wide. The MMA holds a square of that side, and a step multiplies it by one
+Both are `width` elements wide. The MMA holds a square of that side, and a step multiplies it by one
 vector. The square holds neighbouring pixels, so few channels and small planes both waste it.
 """
 

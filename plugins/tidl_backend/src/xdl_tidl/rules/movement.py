@@ -186,3 +186,17 @@ def after_convolution(node: Node, site: Site) -> str | None:
 def large_mma(node: Node, site: Site) -> str | None:
     size = site.accelerator.mma_size
     return f"a {size}x{size} MMA" if size <= SMALL_MMA else None
+
+
+# TI's tidl-onnx-model-optimizer rewrites these two forms, which its operator page does not refuse.
+@rule("resize-sizes", "a Resize by scales", "'xdl fix' turns sizes into scales.", advisory=True)
+def resize_sizes(node: Node, site: Site) -> str | None:
+    sizes = node.optional_input(3)
+    return "sizes" if node.source.format == "onnx" and sizes is not None and sizes.size else None
+
+
+@rule("slice-axes", "a Slice along one axis", "'xdl fix' makes one for each.", advisory=True)
+def slice_axes(node: Node, site: Site) -> str | None:
+    if node.kind != "Slice":
+        return None
+    return "cuts along several axes" if len(changed_axes(node)) > 1 else None

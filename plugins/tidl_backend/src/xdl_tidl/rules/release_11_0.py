@@ -32,4 +32,6 @@ RELEASE = replace(
         for source_format, table in _NEWER.operators.items()
     },
     most_nodes=864,
+    onnx_opsets=range(7, 20),
+    newest_onnx_ir=9,
 )

@@ -29,7 +29,13 @@ _CONVOLUTION = Support(
 )
 _DECONVOLUTION = Support(
     "Deconv2D",
-    (dimensions_4, constant_parameters, windows.transposed_2_3_4, windows.no_dilation),
+    (
+        dimensions_4,
+        constant_parameters,
+        windows.transposed_2_3_4,
+        windows.no_dilation,
+        windows.wide_transposed,
+    ),
     kinds=("ConvTranspose",),
 )
 _POOLING = Support(
@@ -63,6 +69,7 @@ _RESIZE = Support(
         movement.resize_scale,
         movement.resize_mode,
         movement.resize_filter,
+        movement.resize_sizes,
     ),
     kinds=("Resize",),
 )
@@ -122,7 +129,8 @@ _ONNX = {
     ),
     **{name: Support(name, (dimensions_6,)) for name in _SAME_NAME},
     "Concat": _CONCAT,
-    **dict.fromkeys(("Slice", "Split"), _SLICE),
+    "Slice": _SLICE.with_rules(movement.slice_axes),
+    "Split": _SLICE,
     "Reshape": _RESHAPE,
     "Unsqueeze": Support("Unsqueeze", (general.rank_6,)),
     "Expand": Support("Expand", (dimensions_6, constant_parameters)),
@@ -190,7 +198,14 @@ RELEASE = Release(
     "11.2",
     (general.element_type, general.integer_tensor, general.empty_tensor, general.finite_constants),
     {"onnx": _ONNX, "tflite": _TFLITE},
-    patterns=(patterns.CHANNEL_SHUFFLE, patterns.LAYER_NORMALIZATION, patterns.GELU),
+    patterns=(
+        patterns.CHANNEL_SHUFFLE,
+        patterns.LAYER_NORMALIZATION,
+        patterns.GELU,
+        patterns.PATCH_MERGING,
+    ),
     scale_types=(0, 1, 3, 4),
     most_nodes=846,
+    onnx_opsets=range(7, 22),
+    newest_onnx_ir=10,
 )

@@ -86,4 +86,6 @@ RELEASE = Release(
     patterns=(patterns.CHANNEL_SHUFFLE,),
     scale_types=(0, 1, 3),
     most_nodes=_NEWER.most_nodes,
+    onnx_opsets=(9, 11),
+    newest_onnx_ir=6,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xdl.ir import Node, Value
@@ -17,6 +17,7 @@ class Site:
 
     accelerator: Accelerator
     model_outputs: frozenset[Value]
+    tensor_bits: int
 
 
 Check = Callable[[Node, Site], str | None]
@@ -80,6 +81,8 @@ class Release:
     scale_types: tuple[int, ...]
     most_nodes: int
     """The default of `advanced_options:max_num_subgraph_nodes`."""
+    onnx_opsets: Sequence[int]
+    newest_onnx_ir: int
 
     @property
     def rules(self) -> list[Rule]:

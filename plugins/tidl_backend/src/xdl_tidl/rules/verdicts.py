@@ -10,7 +10,9 @@ from xdl.plugin import Context, Refusal, nearest
 from xdl_tidl import options
 from xdl_tidl.device import TidlDevice
 from xdl_tidl.patterns import find_patterns
+from xdl_tidl.precision.options import TENSOR_BITS
 from xdl_tidl.rules.catalog import RELEASES, release_for, scale_type
+from xdl_tidl.rules.decoding import decoding_nodes
 from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
 from xdl_tidl.rules.rule import Reason, Release, Rule, Site
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES
@@ -30,6 +32,11 @@ NEVER_ALONE = Reason(
     "a partition that does more than pass on, reshape or convert its input",
     "None is needed: offloading this would only add copies.",
 )
+DECODING = Reason(
+    "float-decoding",
+    f"with {options.FLOAT_DECODING} on, the nodes up to the last layers with learned weights",
+    "None is needed: on the CPU, boxes and scores keep their precision.",
+)
 MOST_LAYERS = 1536
 LAYER_COUNT = Reason(
     "layer-count",
@@ -37,7 +44,7 @@ LAYER_COUNT = Reason(
     f"Set {options.MAXIMUM_NODES} to {MOST_LAYERS} or less, which splits it.",
 )
 
-REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, LAYER_COUNT, DENIED, NOT_ALLOWED)
+REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, LAYER_COUNT, DENIED, NOT_ALLOWED, DECODING)
 """The causes beside a release's rules."""
 
 _BETTER_ADVICE = {
@@ -49,23 +56,27 @@ _BETTER_ADVICE = {
     "GlobalMaxPool": "Use a MaxPool whose kernel is the whole plane.",
     "Gelu": "Spell it out with Erf, as an export at opset 19 or below does, for SDK 11.0 or later.",
 }
-# The limit on nodes can cut an Erf out of its GELU.
+# A limit of fewer nodes than a GELU has can cut its Erf out.
 _IDLE = RESHAPES | CONVERSIONS | {"Erf"}
+_TFLITE_SCALE_TYPE = 3
 
 
 def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
     """Return every reason against each node."""
     device = options.device_of(context)
-    if not (device.accelerator and device.tidl_offload and context.options[options.OFFLOAD]):
+    if not (device.accelerator and options.offloads(context)):
         cause = "tidl_offload is off" if device.accelerator else f"{device.name} has no accelerator"
         context.note(f"{cause}, so the whole model runs on the CPU.")
         return {node: [NO_OFFLOAD.refuse(node, cause)] for node in graph.nodes}
-    release, site = release_for(context), Site(device.accelerator, frozenset(graph.outputs))
+    release = release_for(context)
+    site = Site(device.accelerator, frozenset(graph.outputs), context.options[TENSOR_BITS])
     _check_waivers(device)
-    scale_type(context)  # Its error or note belongs to the plan, long before anything is quantized.
+    _check_scale_type(graph, context)
     verdicts: dict[Node, list[Refusal]] = {node: [] for node in graph.nodes}
     for node, refusal in refusals_by_lists(graph.nodes, context):
         verdicts[node].append(refusal)
+    for node in decoding_nodes(graph) if context.options[options.FLOAT_DECODING] else ():
+        verdicts[node].append(DECODING.refuse(node, "no learned weights follow it"))
     supports = {node: release.support(node) for node in graph.nodes if node.is_static}
     for node, support in supports.items():
         if support is None:
@@ -89,6 +100,17 @@ def veto(nodes: Sequence[Node]) -> list[Refusal]:
         return []
     by_source = {node.source: node for node in nodes}
     return [NEVER_ALONE.refuse(node, "nothing beside it computes") for node in by_source.values()]
+
+
+def _check_scale_type(graph: Graph, context: Context) -> None:
+    """Give the scale type's error or notes with the plan, long before anything is quantized."""
+    if scale_type(context) != _TFLITE_SCALE_TYPE:
+        return
+    if not any(node.is_quantized and node.source.format == "tflite" for node in graph.nodes):
+        context.note(
+            f"TI means scale type {_TFLITE_SCALE_TYPE} for int8 TFLite models alone. This model "
+            "is emulated as under type 4, which TI's tools may not reproduce."
+        )
 
 
 def _check_waivers(device: TidlDevice) -> None:

@@ -146,6 +146,16 @@ transposed_2_4 = _transposed_kernel(2, 4)
 transposed_2_4_8 = _transposed_kernel(2, 4, 8)
 
 
+@rule(
+    "deconv-16-bit",
+    f"8 bits on a {SMALL_MMA}x{SMALL_MMA} MMA",
+    "Use a Resize followed by a convolution, or give 16 bits to other layers by name.",
+)
+def wide_transposed(node: Node, site: Site) -> str | None:
+    is_small = site.accelerator.mma_size <= SMALL_MMA
+    return "tensor_bits 16" if is_small and site.tensor_bits == 16 else None
+
+
 @rule("no-dilation", "dilation 1", "Use a dense window.")
 def no_dilation(node: Node, site: Site) -> str | None:
     dilations = node.attributes.get("dilations", (1,))
