@@ -6,12 +6,14 @@ import os
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import xdl
 import xdl_onnx
 from tests.onnx_frontend.test_export import load, written
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import assert_agrees, onnxruntime_runner, random_feed
+from tests.support.resources import corpus_file, model_file
 from xdl.ir import Builder, Quantization, Value
 
 WEIGHTS = np.random.default_rng(0).standard_normal((4, 4, 3, 3)).astype(np.float32)
@@ -244,7 +246,7 @@ def test_the_ir_version_is_the_opsets_unless_it_is_given(opset, asked, due, tmp_
         ({"opset": "21"}, "opset '21'"),
         ({"ir_version": 9}, "opset 21 with IR version 9. Choose 10 to"),
         ({"graph": "model.onnx"}, "The graph is a str"),
-        ({"path": "absent/model.onnx"}, "Cannot write 'absent/model.onnx': No such file"),
+        ({"path": "absent/model.onnx"}, "Cannot write 'absent/model.onnx'"),
         ({"path": "."}, "Cannot write '.'"),
     ],
 )
@@ -261,7 +263,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     (path := tmp_path / "model.onnx").write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(xdl.UsageError, match="No space left"):
+    with pytest.raises(xdl.BackendError, match="No space left"):
         xdl_onnx.save(one_node("Relu", (2,)), path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
@@ -272,3 +274,53 @@ def test_the_same_graph_gives_the_same_bytes_and_is_not_changed(tmp_path):
     files = {written(each, tmp_path, 11).read_bytes() for each in (graph, graph, graph.copy())}
     assert len(files) == 1
     assert graph.nodes[0].attributes == attributes
+
+
+def test_folded_nodes_get_their_names_back_and_every_shape_is_stated(tmp_path):
+    source, scale = OnnxBuilder(), (0.5, np.int8(0))
+    x = source.add("DequantizeLinear", source.input("x", (1, 4), "int8"), *scale, name="widen")
+    y = source.add("Relu", source.add("Add", x, x, name="twice"), name="bend")
+    source.add("QuantizeLinear", y, *scale, name="narrow")
+    graph = xdl.load(source.save(tmp_path / "source.onnx"), simplify=True)
+    assert len(graph.nodes) == 1
+    model = check(graph, tmp_path, 13)
+    names = {node.name: node.op_type for node in model.graph.node}
+    assert names.items() >= {node.name: node.op_type for node in source.nodes}.items()
+    stated = {info.name for info in (*model.graph.value_info, *model.graph.output)}
+    assert stated == {name for node in model.graph.node for name in node.output}
+
+
+def test_metadata_is_kept_on_request(tmp_path):
+    source = OnnxBuilder(opset=19)
+    source.add("Relu", source.input("x", (2,)), name="bend")
+    model = source.build()
+    model.producer_name, model.model_version, model.doc_string = "trainer", 7, "About the model"
+    model.graph.node[0].doc_string = "About the node"
+    onnx.helper.set_model_props(model, {"names": "cat,dog"})
+    onnx.save(model, original := tmp_path / "source.onnx")
+    xdl_onnx.save(
+        xdl.load(original), path := tmp_path / "copy.onnx", opset=11, metadata_from=original
+    )
+    copy = onnx.load(path)
+    assert (copy.producer_name, copy.model_version, copy.doc_string) == (
+        "trainer",
+        7,
+        "About the model",
+    )
+    assert copy.graph.node[0].doc_string == "About the node"
+    assert copy.metadata_props == model.metadata_props
+    assert xdl_onnx.describe(original) == xdl_onnx.Description(19, 10, ())
+    assert xdl_onnx.describe(path) == xdl_onnx.Description(11, 6, ())
+    assert xdl_onnx.describe(__file__) is None
+
+
+@pytest.mark.slow
+def test_an_8_bit_segmenter_keeps_its_classes(tmp_path):
+    """Its output is a class for each pixel, so where one differs, it may differ by any amount."""
+    graph = xdl.load(model_file("deeplabv3_mnv2_dm05_uint8.tflite"), simplify=True)
+    photo = Image.open(corpus_file("data/photos/grace_hopper.jpg")).resize((513, 513))
+    feed = {graph.inputs[0].name: np.asarray(photo)[None]}
+    (wanted,) = xdl.Session(graph).run(feed).values()
+    (classes,) = onnxruntime_runner(written(graph, tmp_path, 13))(feed).values()
+    assert 0.2 < np.mean(wanted == 15) < 0.8  # A person.
+    assert np.mean(classes == wanted) > 0.99

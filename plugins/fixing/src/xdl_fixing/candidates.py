@@ -35,13 +35,15 @@ def propose(
     offers: Sequence[tuple[Node, Sequence[Recipe]]], target: Target, failures: list[Failure]
 ) -> list[Candidate]:
     """Return every form that these rewrites give these nodes, in order of preference."""
-    drafts = [
-        Candidate(node, (recipe.name,), body)
-        for node, recipes in offers
-        for recipe in recipes
-        if recipe.takes(node)
-        for body in _bodies(node, recipe)
-    ]
+    drafts: list[Candidate] = []
+    for node, recipes in offers:
+        for recipe in (each for each in recipes if each.takes(node)):
+            try:
+                drafts += [Candidate(node, (recipe.name,), body) for body in _bodies(node, recipe)]
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                # One rewrite's fault on an odd node must not cost the model all the others.
+                nothing = Candidate(node, (recipe.name,), surgery.isolate(node))
+                failures.append((nothing, f"it failed with {type(error).__name__}: {error}"))
     typed = surgery.together_or_apart(functools.partial(_infer, target), drafts)
     candidates = []
     for draft, body in zip(drafts, typed, strict=True):

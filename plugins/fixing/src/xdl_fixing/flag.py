@@ -26,7 +26,7 @@ class FixFlag(Flag):
             return
         outcome = fix(request.graph, **request.choices)
         rewrites = [each for each in outcome.applied if each.rewrite != "static-shapes"]
-        notes = [f"{wording.change(each)}." for each in rewrites]
+        notes = [f"{wording.change(each)}." for each in (outcome.applied if rewrites else ())]
         notes += [f"dropped {wording.change(each)}." for each in outcome.dropped]
         if rewrites:
             request.graph = outcome.graph
@@ -34,4 +34,5 @@ class FixFlag(Flag):
             notes.append(f"{wording.agreement(outcome.error)}, on seeded random data.")
         else:
             notes.append(f"{wording.NOTHING}.")
+        notes += outcome.warnings
         request.notes += [f"--fix: {note}" for note in notes]

@@ -12,13 +12,13 @@ import numpy as np
 
 import xdl
 from xdl.ir import Graph, format_shape
-from xdl.plugin import check_destination
-from xdl_fixing.files import fix_into_file
+from xdl_fixing.files import FileFixer
 from xdl_fixing.outcome import Change, Outcome
 from xdl_fixing.search import fix_graph
 from xdl_fixing.target import Target
 
 _DEFAULT_BACKEND = "tidl"
+_NOTICEABLY_SLOWER = 1.05
 
 
 def fix(
@@ -44,8 +44,6 @@ def fix(
         raise xdl.UsageError(f"The feed is a {type(feed).__name__}", "Give a dict by input name.")
     declared = xdl.load(model, plugins=plugins)
     source = None if isinstance(model, Graph) else Path(model)
-    if output is not None:
-        check_destination(Path(output), [source] if source else [])
     backend = _DEFAULT_BACKEND if backend is None and device is None else backend
     target = Target(backend, device, options, plugins)
     if shapes is None and feed is not None:
@@ -57,9 +55,21 @@ def fix(
         if (sizes := (old.shape, new.shape))[0] != sizes[1]
     ]
     if output is not None:
-        return fix_into_file(graph, source, Path(output), target, feed, made)
-    outcome = fix_graph(graph, target, feed)
-    return replace(outcome, applied=[*made, *outcome.applied])
+        outcome = FileFixer(graph, made, target, feed, Path(output)).fix(source)
+    else:
+        outcome = fix_graph(graph, target, feed)
+        outcome = replace(outcome, applied=[*made, *outcome.applied])
+    return replace(outcome, warnings=[*outcome.warnings, *_if_slower(outcome)])
+
+
+def _if_slower(outcome: Outcome) -> list[str]:
+    before, after = outcome.before.estimated_ms, outcome.after.estimated_ms
+    if before is None or after is None or after <= _NOTICEABLY_SLOWER * before:
+        return []
+    return [
+        f"The fixed model is estimated to be slower, at {after:,.2f} ms against {before:,.2f}. "
+        "If time matters more than offload, compare the two on a board."
+    ]
 
 
 def _with_static_inputs(

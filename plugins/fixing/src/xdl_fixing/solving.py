@@ -43,7 +43,7 @@ def solve(
             refused[candidate] = pieces
         else:
             solved.setdefault(candidate.node, candidate)
-    refused = {each: pieces for each, pieces in refused.items() if each.node not in solved}
+    refused = {each: pieces for each, pieces in refused.items() if _is_open(solved.get(each.node))}
     if not refused or depth == _DEEPEST:
         return solved
     # A rewrite is not offered its own work again, which ends every circle.
@@ -55,9 +55,16 @@ def solve(
     ]
     mended = solve(further, target, failures, depth + 1)
     for candidate, pieces in refused.items():
-        if candidate.node not in solved and all(piece in mended for piece in pieces):
-            solved[candidate.node] = _combine(candidate, [mended[piece] for piece in pieces])
+        if _is_open(solved.get(candidate.node)) and all(piece in mended for piece in pieces):
+            combined = _combine(candidate, [mended[piece] for piece in pieces])
+            if candidate.node not in solved or not _is_open(combined):
+                solved[candidate.node] = combined
     return solved
+
+
+def _is_open(solution: Candidate | None) -> bool:
+    """Tell whether a longer chain of rewrites is still worth looking for."""
+    return solution is None or any(RECIPES[name].last_resort for name in solution.rewrites)
 
 
 def _others(offered: Sequence[Recipe], used: str) -> list[Recipe]:

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 
 from xdl.ir import Graph
 from xdl.plugin import Diagnostic, Finding, Frontend, hookimpl
+from xdl_onnx.export.description import Description
 from xdl_onnx.frontend import OnnxFrontend
 
-__all__ = ["save", "versions"]
+__all__ = ["Description", "describe", "save"]
 
 
 def save(
@@ -30,11 +31,11 @@ def save(
     save_graph(graph, path, opset, ir_version, metadata_from)
 
 
-def versions(path: str | os.PathLike[str]) -> tuple[int, int] | None:
-    """Return the opset and the IR version of an ONNX file, or None for a file of another format."""
-    from xdl_onnx.export.metadata import read_versions
+def describe(path: str | os.PathLike[str]) -> Description | None:
+    """Return what an ONNX file says beside its graph, or None for a file of another format."""
+    from xdl_onnx.export.metadata import describe_file
 
-    return read_versions(path)
+    return describe_file(path)
 
 
 @hookimpl

@@ -68,12 +68,16 @@ def clip_bounds(patch: Patch, node: Node) -> Forms:
             bounds[position] = math.nan if value.data is None else value.data.item()
     low, high = bounds
     if 0 < low < high:
-        width = None if math.isinf(high) else high - low
-        clipped = patch.add("Clip", patch.add("Add", node.input(0), -low), 0.0, width)
-        yield patch.add("Add", clipped, low)
+        yield _clip_from_zero(patch, node.input(0), low, high)
     elif low < high <= 0:
-        ends = [None if math.isinf(end) else -end for end in (high, low)]
-        yield _negate(patch, patch.add("Clip", _negate(patch, node.input(0)), *ends))
+        yield _negate(patch, _clip_from_zero(patch, _negate(patch, node.input(0)), -high, -low))
+
+
+def _clip_from_zero(patch: Patch, x: Value, low: float, high: float) -> Value:
+    width = None if math.isinf(high) else high - low
+    if low == 0:
+        return patch.add("Clip", x, 0.0, width)
+    return patch.add("Add", patch.add("Clip", patch.add("Add", x, -low), 0.0, width), low)
 
 
 @recipe("gelu-in-parts", "Gelu", "its formula, with Erf as PyTorch exports it, or with Tanh")

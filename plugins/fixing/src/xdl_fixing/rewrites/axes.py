@@ -31,8 +31,9 @@ def softmax_axis(patch: Patch, node: Node) -> Forms:
         rows = patch.view(x, (1, 1, outer, length))
         yield patch.restore(patch.like(rows, axis=3, **unchecked))
         return
-    # Before opset 13 ONNX has a Softmax along the last axis only.
-    rows = patch.transpose(patch.view(x, (1, outer, length, inner)), (0, 1, 3, 2))
+    columns = patch.view(x, (1, outer, length, inner))
+    yield patch.restore(patch.like(columns, axis=2))
+    rows = patch.transpose(columns, (0, 1, 3, 2))
     yield patch.restore(patch.transpose(patch.like(rows, axis=3), (0, 1, 3, 2)))
 
 

@@ -67,11 +67,14 @@ def conv_trim(patch: Patch, node: Node) -> Forms:
     if not (window := _window(node)):
         return
     travel = (window.outputs - 1) * window.strides
-    first = np.maximum(window.before - travel, 0) // window.dilations
-    last = np.maximum(window.reach - travel, 0) // window.dilations
+    first, last = (
+        np.clip(-((travel - reach) // window.dilations), 0, pads // window.dilations)
+        for reach, pads in ((window.before, window.before), (window.reach, window.after))
+    )
     kernel = window.kernel - first - last
     if (first + last).any() and kernel.min() > 0:
-        taps = _centred(node.input(1))[(..., *map(slice, first, first + kernel))]
+        kept = (slice(None), slice(None), *map(slice, first, first + kernel))
+        taps = _centred(node.input(1))[kept]
         before = window.before - first * window.dilations
         geometry = sliding(kernel, window.strides, before, window.after - last * window.dilations)
         yield patch.like(node.input(0), _stored(taps, node.input(1)), *node.inputs[2:], **geometry)
@@ -134,7 +137,7 @@ def conv_plane(patch: Patch, node: Node) -> Forms:
         return
     x = patch.view(node.input(0), window.arrange(window.batch, window.channels, [1, *window.plane]))
     weights = _stored(_centred(node.input(1))[:, :, None], node.input(1))
-    strides = [window.stride if node.op == "Conv" else 1, window.stride]
+    strides = [*(window.strides if node.op == "Conv" else [1]), *window.strides]
     changes = sliding([1, *window.kernel], strides, [0, *window.before], [0, *window.after])
     changes["dilations"] = (1, *node.attributes["dilations"])
     if node.op == "ConvTranspose":
@@ -142,7 +145,13 @@ def conv_plane(patch: Patch, node: Node) -> Forms:
     yield patch.restore(patch.like(x, weights, *node.inputs[2:], **changes))
 
 
-@recipe("conv-ungroup", "Conv ConvTranspose", "zeros fill the weights to one group", quantized=True)
+@recipe(
+    "conv-ungroup",
+    "Conv ConvTranspose",
+    "zeros fill the weights to one group",
+    quantized=True,
+    last_resort=True,
+)
 def conv_ungroup(patch: Patch, node: Node) -> Forms:
     weights, groups = node.input(1), node.attributes["group"]
     if not _window(node) or groups == 1 or weights.size * groups > _MOST_WEIGHTS:
@@ -210,7 +219,7 @@ def depth_to_space_as_deconv(patch: Patch, node: Node) -> Forms:
     block, channels = node.attributes["blocksize"], Window.of(node).channels
     if channels**2 > _MOST_WEIGHTS:
         return
-    picks = np.eye(channels, dtype=np.float32)
+    picks: Array = np.eye(channels, dtype=np.float32)
     if node.attributes.get("mode", "DCR") == "DCR":
         picks = picks.reshape(channels, block, block, -1).transpose(0, 3, 1, 2)
     taps = np.ascontiguousarray(picks).reshape(channels, -1, block, block)

@@ -26,6 +26,8 @@ class Recipe:
     """It computes the same integers on quantized tensors. The others take float32 alone."""
     for_notes: bool
     """It is also tried on nodes that offload, as it may spare the plan a note of caution."""
+    last_resort: bool
+    """It multiplies the work, so any chain of other rewrites is better."""
 
     def takes(self, node: Node) -> bool:
         tensors = (*node.operands, *node.outputs)
@@ -38,9 +40,15 @@ class Recipe:
 
 
 def recipe(
-    name: str, kinds: str, effect: str, *, quantized: bool = False, for_notes: bool = False
+    name: str,
+    kinds: str,
+    effect: str,
+    *,
+    quantized: bool = False,
+    for_notes: bool = False,
+    last_resort: bool = False,
 ) -> Callable[[Function], Recipe]:
     """Turn a function into a `Recipe` for some operators, which are separated by spaces."""
     return lambda function: Recipe(
-        name, tuple(kinds.split()), effect, function, quantized, for_notes
+        name, tuple(kinds.split()), effect, function, quantized, for_notes, last_resort
     )

@@ -49,7 +49,7 @@ class Window:
     @property
     def extents(self) -> Array:
         """The span of the dilated kernel."""
-        return (self.kernel - 1) * self.dilations + 1
+        return np.asarray((self.kernel - 1) * self.dilations + 1)
 
     @property
     def reach(self) -> Array:

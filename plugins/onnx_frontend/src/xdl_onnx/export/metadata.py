@@ -9,7 +9,10 @@ from typing import Any
 from onnx import ModelProto
 
 from xdl import ModelError, UsageError
+from xdl_onnx.export.description import Description
 from xdl_onnx.frontend import OnnxFrontend
+from xdl_onnx.loader import OLDEST_OPSET
+from xdl_onnx.tensors import text
 
 _HEAD_SIZE = 4096
 _MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
@@ -18,11 +21,16 @@ _PROPERTIES_EVERYWHERE = 10
 """The IR version since which graphs, nodes and tensors have properties, as models do."""
 
 
-def read_versions(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+def describe_file(path: str | os.PathLike[str]) -> Description | None:
     if (model := _read(path)) is None:
         return None
     opsets = (entry.version for entry in model.opset_import if entry.domain in _STANDARD)
-    return next(opsets, 1), model.ir_version
+    attributes = (attribute for node in model.graph.node for attribute in node.attribute)
+    tensors = (*model.graph.initializer, *(attribute.t for attribute in attributes))
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    locations = sorted({text(entry.value) for entry in entries if entry.key == "location"})
+    data_files = tuple(Path(path).parent / location for location in locations)
+    return Description(next(opsets, OLDEST_OPSET), model.ir_version, data_files)
 
 
 def copy_metadata(path: str | os.PathLike[str], model: ModelProto) -> None:

@@ -1,0 +1,55 @@
+"""Each rewrite, as `fix` chooses it, against ONNX Runtime on the file that is written."""
+
+import os
+
+import onnx
+import pytest
+
+import xdl
+import xdl_fixing
+from tests.fixing.cases import CASES, Draw
+from tests.support.oracles import assert_agrees, onnxruntime_runner, random_feed
+from xdl_fixing.rewrites import RECIPES
+
+# More seeds are for a change to a rewrite: XDL_FIX_SEEDS=20 pytest -m slow tests/fixing
+SEEDS = range(int(os.environ.get("XDL_FIX_SEEDS", 4)))
+
+
+def test_every_rewrite_has_a_case():
+    # TIDL takes every Split that it takes as Slices, but for TFLite's: see test_quantized.py.
+    assert {case.rewrite for case in CASES.values()} | {"split-as-slices"} == set(RECIPES)
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] if seed else []) for seed in SEEDS]
+)
+@pytest.mark.parametrize("name", CASES)
+def test_rewrite(name, seed, tmp_path):
+    case = CASES[name]
+    model = Draw(case.opset, seed=[seed, *name.encode()])
+    results = case.build(model)
+    results = results if isinstance(results, list) else [results]
+    gives_indices = name.startswith("arg")
+    source = model.save(
+        tmp_path / "model.onnx", *(results if gives_indices else model.close(results))
+    )
+    choices = {"device": case.device, "options": {"sdk": case.sdk}}
+
+    outcome = xdl_fixing.fix(source, output=tmp_path / "fixed.onnx", **choices)
+
+    assert not outcome.dropped
+    (change,) = (each for each in outcome.applied if each.rewrite != "opset")
+    assert case.rewrite in change.rewrite.split(" + ")
+    assert change.nodes == ("subject",)
+    plan = xdl.plan(outcome.written, **choices)
+    assert [each.source_names for each in plan.partitions] == [
+        each.source_names for each in outcome.after.partitions
+    ]
+    left = [node.op for each in plan.partitions if each.backend == "cpu" for node in each.nodes]
+    assert left == [] or (gives_indices and left == ["Reshape"])
+    written = onnx.load(outcome.written)
+    onnx.checker.check_model(written, full_check=True)
+    assert written.opset_import[0].version in plan.versions["onnx.opset"]
+    assert written.ir_version in plan.versions["onnx.ir_version"]
+    feed = random_feed(plan.graph.inputs, seed)
+    assert_agrees(onnxruntime_runner(outcome.written)(feed), onnxruntime_runner(source)(feed))

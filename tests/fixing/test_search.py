@@ -1,0 +1,151 @@
+"""Which rewrites are kept, and what becomes of one that is wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import xdl
+import xdl_fixing
+from tests.fixing.networks import Network
+from tests.support.oracles import assert_agrees, onnxruntime_runner, random_feed
+from tests.support.resources import ROOT
+from xdl.plugin import Backend
+from xdl_fixing.rewrites import RECIPES
+from xdl_fixing.target import Target
+
+
+def chain(path, *steps, opset=21):
+    """Convolutions around nodes, which are named after their operators unless those repeat."""
+    m = Network(opset)
+    y = m.conv(m.input("x", (1, 4, 8, 8)), 4, 4, 3)
+    for op, *operands in steps:
+        attributes = {"axis": 1} if op == "Softmax" else {}
+        name = op if [step[0] for step in steps].count(op) == 1 else None
+        y = m.add(op, y, *operands, name=name, **attributes)
+    m.conv(y, 4, 4, 3)
+    return m.save(path / "model.onnx")
+
+
+def rewrites(changes):
+    return {change.rewrite: change.nodes for change in changes}
+
+
+def test_two_that_pay_off_only_together(tmp_path):
+    outcome = xdl_fixing.fix(chain(tmp_path, ["Softmax"], ["Gelu"]))
+    assert rewrites(outcome.applied) == {"softmax-axis": ("Softmax",), "gelu-in-parts": ("Gelu",)}
+    assert (len(outcome.before.partitions), len(outcome.after.partitions)) == (3, 1)
+
+
+def test_none_between_nodes_that_stay_on_the_cpu(tmp_path):
+    steps = ["Softmax"], ["Relu"], ["Sign"], ["Gelu"], ["Round"]
+    outcome = xdl_fixing.fix(chain(tmp_path, *steps))
+    assert rewrites(outcome.applied) == {"softmax-axis": ("Softmax",)}
+    assert {"Sign", "Gelu", "Round"} <= {refusal.node for refusal in outcome.after.refusals}
+
+
+def test_the_sdk_decides(tmp_path):
+    path = chain(tmp_path, ["Div", 3.0], opset=11)
+    assert not xdl_fixing.fix(path).applied
+    assert rewrites(xdl_fixing.fix(path, options={"sdk": "9.0"}).applied) == {
+        "div-as-mul": ("Div",)
+    }
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"deny_list:layer_type": "Gelu"}, {"deny_list:layer_name": "Gelu"}, {"tidl_offload": 0}],
+)
+def test_what_the_user_keeps_on_the_cpu_stays(options, tmp_path):
+    assert not xdl_fixing.fix(chain(tmp_path, ["Gelu"]), options=options).applied
+
+
+def test_any_backend(tmp_path):
+    class Adder(Backend):
+        name, operators = "adder", {"Conv", "Add", "Mul"}
+
+        def compile(self, graph, context, calibration):
+            return context.compile_on_cpu(graph)
+
+    path = chain(tmp_path, ["Sub", 2.0], ["Pow", 2.0])
+    outcome = xdl_fixing.fix(path, "adder", plugins=[Adder()], output=tmp_path / "fixed.onnx")
+    assert set(rewrites(outcome.applied)) == {"sub-as-add", "power"}
+    assert [partition.backend for partition in outcome.after.partitions] == ["adder"]
+
+
+def test_the_number_of_plans_does_not_grow_with_the_model(tmp_path, monkeypatch):
+    plans, plan = [], Target.plan
+    monkeypatch.setattr(Target, "plan", lambda *given: plans.append(1) or plan(*given))
+    outcome = xdl_fixing.fix(chain(tmp_path, *[["Gelu"], ["Relu"]] * 60))
+    assert len(rewrites(outcome.applied)["gelu-in-parts"]) == 60
+    assert len(plans) < 20
+
+
+def plant(monkeypatch, name, function):
+    monkeypatch.setitem(RECIPES, name, replace(RECIPES[name], function=function))
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda patch, node: [patch.add("Relu", node.input(0))], "on its own"),
+        (lambda patch, node: [patch.view(node.input(0), [-1])], "another shape"),
+        (lambda patch, node: [patch.view(node.input(0), [7])], "Cannot compute"),
+        (lambda patch, node: [node.input(1)], "ValueError"),
+    ],
+)
+def test_a_wrong_rewrite_is_dropped_and_reported(function, reason, tmp_path, monkeypatch):
+    plant(monkeypatch, "gelu-in-parts", function)
+    path = chain(tmp_path, ["Softmax"], ["Relu"], ["Gelu"])
+    outcome = xdl_fixing.fix(path, output=tmp_path / "fixed.onnx")
+    assert rewrites(outcome.dropped) == {"gelu-in-parts": ("Gelu",)}
+    assert reason in outcome.dropped[0].detail
+    assert set(rewrites(outcome.applied)) == {"softmax-axis"}
+    feed = random_feed(outcome.graph.inputs)
+    assert_agrees(onnxruntime_runner(outcome.written)(feed), onnxruntime_runner(path)(feed))
+
+
+def test_one_that_is_wrong_only_on_the_users_input_is_dropped(tmp_path, monkeypatch):
+    right = RECIPES["gelu-in-parts"].function
+
+    def saturating(patch, node):
+        return [patch.add("Clip", y, None, 1000.0) for y in right(patch, node)]
+
+    plant(monkeypatch, "gelu-in-parts", saturating)
+    path = chain(tmp_path, ["Clip", 1.0], ["Relu"], ["Gelu"])
+    assert len(xdl_fixing.fix(path).applied) == 2
+    outcome = xdl_fixing.fix(path, feed={"x": np.full((1, 4, 8, 8), 1e5, np.float32)})
+    assert set(rewrites(outcome.applied)) == {"clip-bounds"}
+    assert "in the whole model" in outcome.dropped[0].detail
+
+
+def test_a_removed_node_that_gave_an_output_leaves_its_name(tmp_path):
+    m = Network(opset=11)
+    y = m.add("Identity", m.conv(m.input("x", (1, 4, 8, 8)), 4, 4), outputs=["features"])
+    path = m.save(tmp_path / "model.onnx", y, m.conv(y, 4, 2), "x")
+    outcome = xdl_fixing.fix(path, options={"sdk": "9.0"}, output=tmp_path / "fixed.onnx")
+    assert "no-op" in rewrites(outcome.applied)
+    feed = random_feed(outcome.graph.inputs)
+    assert_agrees(onnxruntime_runner(outcome.written)(feed), onnxruntime_runner(path)(feed))
+
+
+def test_a_plugins_rewrite_is_written_into_the_file(tmp_path):
+    example = ROOT / "examples" / "plugins" / "onnx_custom_operator"
+    plugins = [example / "src" / "xdl_quick_gelu.py"]
+    outcome = xdl_fixing.fix(
+        example / "model.onnx", plugins=plugins, output=tmp_path / "fixed.onnx"
+    )
+    assert "as_sigmoid" in rewrites(outcome.applied)
+    assert not any(node.domain for node in onnx.load(outcome.written).graph.node)
+    feed = random_feed(outcome.graph.inputs)
+    expected = onnxruntime_runner(example / "model.onnx")(feed)
+    assert_agrees(onnxruntime_runner(outcome.written)(feed), expected)
+
+
+def test_a_graph_is_not_changed(tmp_path):
+    graph = xdl.load(chain(tmp_path, ["Softmax"]))
+    nodes = list(graph.nodes)
+    assert len(xdl_fixing.fix(graph).graph.nodes) > len(nodes)
+    assert graph.nodes == nodes
+    assert all(len(value.consumers) <= 1 for value in graph.values())
