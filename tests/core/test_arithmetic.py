@@ -88,6 +88,59 @@ def test_the_left_shift_of_a_tflite_addition(number, ratio):
     assert rescale.ratio.item() == pytest.approx(ratio * 2**20, rel=2**-30)
 
 
+@SEEDED
+@given(
+    st.integers(-(2**63), 2**63 - 1) | st.integers(-(2**34), 2**34),
+    st.integers(0, 2**31 - 1) | st.integers(0, 255),
+    st.integers(31, 62),
+    st.integers(0, 30),
+)
+def test_a_wide_accumulator_never_wraps(number, multiplier, shift, left):
+    product = (number << left) * multiplier
+    expected = {
+        Rounding.HALF_UP: math.floor(Fraction(product, 2**shift) + HALF),
+        Rounding.DOUBLE: away(Fraction((product + 2**30) >> 31, 2 ** (shift - 31))),
+    }
+    for rounding, wanted in expected.items():
+        rescale = Rescale.exact(multiplier, shift, rounding, left)
+        assert rescale.apply(np.array(number), wide=True).item() == saturate(wanted)
+        assert rescale.apply(np.array([0, number]), wide=True).tolist() == [0, saturate(wanted)]
+
+
+@SEEDED
+@given(st.integers(-(2**47), 2**47 - 1) | st.integers(-(2**33), 2**33), RATIOS)
+def test_the_rescale_of_tflites_16_bit_convolutions(number, ratio):
+    multiplier, exponent = quantize_multiplier(ratio)
+    short = min((multiplier + 2**15) >> 16, 32767)
+    expected = (number * short + 2 ** (14 - exponent)) >> (15 - exponent)
+    rescale = Rescale.exact(short, 15 - exponent, Rounding.HALF_UP)
+    assert rescale.apply(np.array(number), wide=True).item() == saturate(expected)
+
+
+@pytest.mark.parametrize(
+    ("multiplier", "shift", "left", "rounding"),
+    [
+        ([1], [63], [0], Rounding.HALF_UP),
+        ([1], [-1], [0], Rounding.HALF_UP),
+        ([1], [30], [0], Rounding.DOUBLE),
+        ([1], [31], [31], Rounding.DOUBLE),
+        ([-1], [31], [0], Rounding.DOUBLE),
+        ([2**31], [31], [0], Rounding.HALF_UP),
+        ([1], [-128], [0], Rounding.HALF_EVEN),
+        ([1], [-(2**63)], [0], Rounding.HALF_AWAY),
+        ([-1], [0], [0], Rounding.HALF_AWAY),
+        ([1, 1], [0], [0], Rounding.HALF_UP),
+        ([[1]], [[0]], [[0]], Rounding.HALF_UP),
+        ([], [], [], Rounding.HALF_UP),
+        ([1.0], [0], [0], Rounding.HALF_UP),
+        ([1], [0], [0], "half_up"),
+    ],
+)
+def test_a_senseless_rescale_cannot_be_built(multiplier, shift, left, rounding):
+    with pytest.raises(ValueError, match=r"rescale|ratio|rounding"):
+        Rescale(*map(np.array, (multiplier, shift, left)), rounding)
+
+
 @pytest.mark.parametrize("ratio", [-1.0, math.nan, math.inf, 2.0**40])
 def test_a_ratio_beyond_the_integers_is_refused(ratio):
     with pytest.raises(ValueError, match="ratio"):

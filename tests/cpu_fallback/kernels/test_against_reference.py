@@ -12,7 +12,7 @@ from tests.support.kernel_cases import FAMILIES, assert_matches_reference, make_
 from xdl_cpu.codegen.targets import host_targets
 from xdl_cpu.runtime import executable
 
-SEEDS = int(os.environ.get("XDL_KERNEL_SEEDS", 6))
+SEEDS = int(os.environ.get("XDL_KERNEL_SEEDS", 10))
 BEST, *OTHER_TARGETS = host_targets()
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 
@@ -62,6 +62,6 @@ def test_results_and_bounds(family, seed, monkeypatch):
 
 @each_family
 @pytest.mark.parametrize("instructions", OTHER_TARGETS)
-@pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 3))
+@pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 2, 2))
 def test_other_instruction_sets(family, instructions, seed):
-    check(make_case(family, seed + 1), instructions, threads=2)
+    check(make_case(family, seed), instructions, threads=2)

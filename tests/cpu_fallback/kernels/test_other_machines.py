@@ -91,7 +91,7 @@ def run_under_qemu(schedule, feed, folder):
 
 @pytest.mark.slow
 @each_family
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(5))
 def test_neon_under_qemu(family, seed, tmp_path):
     case = make_case(family, seed)
     schedule = schedule_for(case, targets.cross_targets()["neon"])
@@ -103,6 +103,8 @@ def test_neon_under_qemu(family, seed, tmp_path):
     [
         ("neon", 0, "fmla"),
         ("neon", 1, "smlal"),
+        ("neon", 3, "smlal"),
+        ("avx2", 3, "vpmaddwd"),
         ("avx2", 0, "vfmadd"),
         ("avx2", 1, "vpmaddwd"),
         ("avx512", 0, "zmm"),
@@ -119,7 +121,7 @@ def test_convolutions_use_the_vector_unit(target, seed, instruction):
 
 @pytest.mark.slow
 @each_family
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 1, 3])
 def test_sixteen_lanes(family, seed, monkeypatch):
     """AVX-512's code compiles, and its tiles are right when run without its instructions."""
     case, avx512 = make_case(family, seed), targets.cross_targets()["avx512"]

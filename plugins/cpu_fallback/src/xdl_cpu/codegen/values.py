@@ -29,7 +29,8 @@ def constant(
 ) -> Vector:
     """Make a vector from one number, or from one for each lane."""
     dtype = np.dtype(dtype)
-    items = np.broadcast_to(np.asarray(numbers).astype(dtype), lanes).tolist()
+    with np.errstate(over="ignore"):  # A bound beyond float32 is infinite, as it is for NumPy.
+        items = np.broadcast_to(np.asarray(numbers).astype(dtype), lanes).tolist()
     return Vector(
         builder,
         ir.Constant(llvm_type(dtype, lanes), items if lanes > 1 else items[0]),
