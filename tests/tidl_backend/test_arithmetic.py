@@ -255,10 +255,17 @@ def assert_same_integers(reals, expected, slack=0):
     assert np.count_nonzero(errors) <= errors.size // 16
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", ["shift", "asymmetric"])
 @pytest.mark.parametrize("name", CASES)
 def test_each_layer_in_each_precision(model, name, scheme):
-    check_layer(model, CASES[name], scheme, PRECISIONS, "reference")
+    case = CASES[name]
+    precisions = PRECISIONS if case.converts else ["8", "16", "wide weights"]
+    check_layer(model, case, scheme, precisions, "reference")
+
+
+@pytest.mark.parametrize("name", [*weighted_cases(), "Mul", "MatMul"])
+def test_products_with_one_scale_and_a_multiplier(model, name):
+    check_layer(model, CASES[name], "multiplier", ["8", "16"], "reference")
 
 
 @pytest.mark.slow

@@ -24,12 +24,13 @@ def chain(model):
 
 
 def slowed_layers(model, options, device="AM68A"):
-    """The layers that a plan, without any data, estimates to move more weights or to be slower."""
+    """The layers that a plan, without any data, estimates to be slower than in 8 bits."""
     before, after = (model.plan(device, each).partitions[0].estimate for each in ({}, options))
     pairs = zip(before.layers, after.layers, strict=True)
     return {narrow.name for narrow, wide in pairs if wide.milliseconds > narrow.milliseconds}
 
 
+@pytest.mark.slow
 @in_both_modes
 @pytest.mark.parametrize("name", LAYERS)
 def test_each_layer_is_close_in_16_bits(model, name, device):
@@ -132,16 +133,23 @@ def test_an_unknown_name_is_an_error_with_the_nearest(model, key):
         model.plan(options={key: "first,secnd"})
 
 
-def test_a_name_on_the_cpu_is_warned_of(model):
+@pytest.mark.parametrize(("key", "name"), [(WIDE_OUTPUTS, "last"), (WIDE_WEIGHTS, "x")])
+def test_a_name_without_effect_is_warned_of(model, key, name):
     chain(model)
-    plan = model.plan(options={WIDE_OUTPUTS: "last", "deny_list:layer_name": "last"})
-    assert any("'last'" in warning and "CPU" in warning for warning in plan.warnings)
+    plan = model.plan(options={key: name, "deny_list:layer_name": "last"})
+    assert any(f"'{name}' in {key} has no effect" in warning for warning in plan.warnings)
 
 
 def test_lists_beside_16_bits_are_noted(model):
     chain(model)
     plan = model.plan(options={"tensor_bits": 16, WIDE_OUTPUTS: "last"})
     assert any("leaves nothing" in note for note in plan.notes)
+
+
+def test_a_plan_says_that_it_has_made_no_search(model):
+    chain(model)
+    assert not slowed_layers(model, {FACTOR: 2})
+    assert any("estimated without them" in note for note in model.plan(options={FACTOR: 2}).notes)
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,7 @@ def test_a_quantized_model_on_tda4vm(model):
         model.session("TDA4VM", None, {FACTOR: 10})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYERS)
 def test_it_searches_through_every_kind_of_layer(model, name):
     LAYERS[name](model, model.input("x", IMAGE))

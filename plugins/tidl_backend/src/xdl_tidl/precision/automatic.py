@@ -20,8 +20,8 @@ from xdl_tidl.precision.trials import Entry, Trials, lists_of
 
 BACKEND = "tidl"
 # Ranges and biases are fitted to the calibration frames, so other inputs fare a little worse.
-MARGIN_DECIBELS = 1.0
-_NEAR_ENOUGH_DECIBELS = 0.5
+_MARGIN_DECIBELS = 1.0
+_NEAR_ENOUGH_DECIBELS = 0.3
 _GUIDED_TRIALS = 4
 
 
@@ -53,14 +53,14 @@ def _search(trials: Trials, given: Sequence[Entry]) -> tuple[list[Entry], float 
     if trials.milliseconds(given) > limit:
         context.warn(f"The 16-bit lists alone take longer than {options.FACTOR} {factor:g} allows.")
     first = trials.decibels(given) if budget else None
-    if first is not None and first >= budget + MARGIN_DECIBELS:
+    if first is not None and first >= budget + _MARGIN_DECIBELS:
         return list(given), first
     ranking = Ranking(trials, measure_noise(trials), given)
     ranked = ranking.ranked(lambda entries: not factor or trials.milliseconds(entries) <= limit)
     if first is None:
         return [*given, *ranking.tidied(ranked)], None
     count, decibels = fewest_that_reach(
-        budget + MARGIN_DECIBELS,
+        budget + _MARGIN_DECIBELS,
         ranking.noise_left(ranked),
         first,
         lambda count: trials.decibels([*given, *ranked[:count]]),

@@ -39,15 +39,15 @@ def check_names(graph: Graph, verdicts: Mapping[Node, Sequence[Refusal]], contex
         return
     known = [value.name for value in graph.inputs]
     known += [name for node in graph.nodes for name in names_of(node)]
-    reached = {value.name for node in offloaded for value in node.operands}
-    reached.update(name for node in offloaded for name in names_of(node))
-    for key in options.LISTS:
+    layers = {name for node in offloaded for name in names_of(node)}
+    inputs = {value.name for node in offloaded for value in node.operands}
+    for key, reached in ((options.WIDE_OUTPUTS, layers | inputs), (options.WIDE_WEIGHTS, layers)):
         for name in context.options[key]:
             if name not in known:
                 remedy = nearest(name, known).strip() or "Give the name of a node or its result."
                 raise UsageError(f"'{name}' in {key} names no node or tensor that runs", remedy)
             if name not in reached:
-                context.warn(f"'{name}' in {key} stays on the CPU, so it has no effect there.")
+                context.warn(f"'{name}' in {key} has no effect: it is on the CPU's side.")
 
 
 def _check_model(offloaded: Graph, context: Context) -> None:
@@ -57,7 +57,8 @@ def _check_model(offloaded: Graph, context: Context) -> None:
         asking = [options.TENSOR_BITS] if bits == 16 else []
     if asking and not can_widen(offloaded, context):
         raise UsageError(
-            f"'{asking[0]}' asks for 16 bits, but TIDL imports a quantized model in 8 bits only",
+            f"'{asking[0]}' asks for 16 bits, but {device_of(context).name} takes a quantized "
+            "model as it is, in 8 bits only",
             f"Give the float model, or have it quantized again with -O {SCALE_TYPE}=0.",
         )
 

@@ -68,6 +68,11 @@ def review(context: Context) -> None:
     # TI's own configurations keep their lists while a user tries other tensor_bits.
     if bits != 8 and (idle := [key for key in (*LISTS, *SEARCHES) if context.options[key]]):
         context.note(f"{TENSOR_BITS} {bits} leaves nothing for {' and '.join(idle)} to widen.")
+    if is_automatic(context):
+        context.note(
+            "16-bit layers are chosen when the model is calibrated. "
+            "A plan alone, as in 'xdl check', is estimated without them."
+        )
     if bits == FLOAT_BITS:
         context.note(
             f"{TENSOR_BITS} {FLOAT_BITS} computes in float, as only TI's host emulation does. "
