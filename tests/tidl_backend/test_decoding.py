@@ -24,7 +24,9 @@ def test_scores_survive_beside_boxes_in_pixels(model, device):
     model.add("Concat", boxes, scores, axis=1, outputs=["y"])
     feeds = model.feeds()
     expected = model.oracle()(feeds[0])["y"][:, 4:]
-    ruined, rescued = (model.session(device, feeds, given) for given in ({}, ON))
+    with pytest.warns(xdl.XdlWarning):
+        ruined = model.session(device, feeds)
+    rescued = model.session(device, feeds, ON)
     assert decibels(expected, ruined.run(feeds[0])["y"][:, 4:]) < 3
     assert any("float_decoding" in warning for warning in ruined.plan.warnings)
     assert decibels(expected, rescued.run(feeds[0])["y"][:, 4:]) > 35
