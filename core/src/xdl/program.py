@@ -41,7 +41,7 @@ class Program:
         for backend in () if stored else accelerators:
             self._tune(backend, whole)
         self._steps = [
-            _Step(partition, self._compile(partition, kept), spent)
+            self._compile(partition, kept, spent)
             for partition, spent, kept in zip_longest(plan.partitions, _spent_values(plan), stored)
         ]
         if whole and feeds and feeds.frames_read and len(plan.partitions) > 1:
@@ -52,19 +52,18 @@ class Program:
         self._frames.clear()  # They hold temporary files.
 
     def _tune(self, backend: Backend, whole: PartitionFrames | None) -> None:
-        context = self.target.context
         stages = [
             Stage(each.backend, Graph([*each.inputs], [*each.outputs], [*each.nodes]), frames)
             for each, frames in self._frames.items()
         ]
         with blame_backend(backend.name, "choose its options"):
-            chosen = backend.tune(self.plan.graph, stages, whole, context)
-            options, given = {**context.options, **chosen}, {*context.given, *chosen}
-        vars(context).update(options=options, given=given)
+            self.target.adopt(backend.tune(self.plan.graph, stages, whole, self.target.context))
         for partition in self.plan.partitions:
             vars(partition).pop("estimate", None)
 
-    def _compile(self, partition: Partition, kept: StoredPartition | None) -> Executable:
+    def _compile(
+        self, partition: Partition, kept: StoredPartition | None, spent: list[Value]
+    ) -> _Step:
         backend, context = self.target.backends[partition.backend], self.target.context
         with blame_backend(backend.name, "compile a partition"):
             if kept and kept.stored:
@@ -72,8 +71,8 @@ class Program:
                 executable.details = {**kept.details, **executable.details}
             else:
                 executable = backend.compile(partition.graph(), context, self._frames[partition])
-        partition._executable = executable
-        return executable
+            partition._executable = executable
+            return _Step(partition, executable, spent)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """Run on inputs that have been checked."""

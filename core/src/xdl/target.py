@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 from xdl.errors import BackendError, UsageError, blame_backend, nearest
 from xdl.ir import Graph
@@ -39,14 +39,21 @@ class Target:
         return [backend for name, backend in self.backends.items() if name != CPU]
 
     def for_another_plan(self) -> Target:
-        """Return a copy whose notes and warnings from now on are its own."""
+        """Return a copy whose options, notes and warnings from now on are its own."""
         context: Context = replace(
             self.context,
             compile_on_cpu=lambda graph: _compile_on_cpu(graph, self.backends[CPU], context),
+            options=dict(self.context.options),
+            given=set(self.context.given),
             notes=list(self.context.notes),
             warnings=list(self.context.warnings),
         )
         return replace(self, context=context)
+
+    def adopt(self, options: Mapping[str, Any]) -> None:
+        """In such a copy, take option values as if the user had given them."""
+        cast("dict[str, Any]", self.context.options).update(options)
+        cast("set[str]", self.context.given).update(options)
 
 
 def choose_target(
