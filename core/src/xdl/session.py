@@ -180,7 +180,7 @@ class Session:
         else:
             program = Program(make_plan(graph, target), target, feeds)
         for message in program.plan.warnings:
-            warnings.warn(printable(message), XdlWarning, stacklevel=3)
+            warnings.warn(printable(message), XdlWarning, stacklevel=4)
         for declared, planned in zip(self._inputs, graph.inputs, strict=True):
             declared.quantization = planned.quantization  # In ONNX, only folding finds it.
         if is_only or program.plan.offloads:
