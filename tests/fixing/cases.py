@@ -248,8 +248,8 @@ def norm(m):
 
 @case("slice-axes")
 def slice_of_several_axes(m):
-    starts = [m.number(0, 2), m.number(1, 2)]
-    return m.node("Slice", m.image(), starts, [-1, 99], [2, -1], [m.number(1, 2)] * 2)
+    starts = [0, m.number(1, 2)]
+    return m.node("Slice", m.image(), starts, [-1, 99], [m.number(1, 2), -1])
 
 
 @case("slice-in-4d")
@@ -267,6 +267,11 @@ def slice_of_the_channels(m):
 @case("slice-as-pool", "9.0")
 def subsampling(m):
     return m.node("Slice", m.image(), [0, 0], [99, 99], [2, 3], [2, 2])
+
+
+@case("slice-as-pool")
+def one_phase_of_a_focus_layer(m):
+    return m.node("Slice", m.image(), m.pads(1)[:2], [99, m.choice(-1, 99)], [2, 3], [2, 2])
 
 
 @case("gather-as-slice", "9.0")

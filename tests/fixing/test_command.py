@@ -111,6 +111,13 @@ def test_the_flag(xdl, command):
     assert [path.name for path in Path().iterdir()] == ["model.onnx"]
 
 
+def test_a_bundle_keeps_the_fix_and_takes_no_more(xdl):
+    np.save("x.npy", np.random.default_rng(0).standard_normal((2, 4, 8, 8), np.float32))
+    xdl("compile model.onnx --fix --device AM68A --shape x=1x4x8x8 --calibration x.npy -o m.xdl")
+    assert [each["backend"] for each in xdl("run m.xdl --json")["partitions"]] == ["tidl", "cpu"]
+    assert "is a bundle" in xdl("fix m.xdl -o fixed.onnx", status=2)
+
+
 def test_the_flag_for_each_device_and_for_none(xdl):
     reports = {
         each["device"]: each

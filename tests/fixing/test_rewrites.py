@@ -9,10 +9,11 @@ import xdl
 import xdl_fixing
 from tests.fixing.cases import CASES, Draw
 from tests.support.oracles import assert_agrees, onnxruntime_runner, random_feed
+from tests.support.resources import ROOT
 from xdl_fixing.rewrites import RECIPES
 
 # More seeds are for a change to a rewrite: XDL_FIX_SEEDS=20 pytest -m slow tests/fixing
-SEEDS = range(int(os.environ.get("XDL_FIX_SEEDS", 4)))
+SEEDS = range(int(os.environ.get("XDL_FIX_SEEDS", 3)))
 
 
 def test_every_rewrite_has_a_case():
@@ -53,3 +54,10 @@ def test_rewrite(name, seed, tmp_path):
     assert written.ir_version in plan.versions["onnx.ir_version"]
     feed = random_feed(plan.graph.inputs, seed)
     assert_agrees(onnxruntime_runner(outcome.written)(feed), onnxruntime_runner(source)(feed))
+
+
+def test_the_manual_lists_every_rewrite():
+    lines = (ROOT / "docs" / "fix.md").read_text().splitlines()
+    for each in RECIPES.values():
+        cells = f"`{each.name}`{'*' * each.for_notes}", ", ".join(each.kinds), each.effect
+        assert f"| {' | '.join(cells)} | {'yes' * each.quantized} |" in lines

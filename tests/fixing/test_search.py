@@ -77,8 +77,8 @@ def test_any_backend(tmp_path):
 def test_the_number_of_plans_does_not_grow_with_the_model(tmp_path, monkeypatch):
     plans, plan = [], Target.plan
     monkeypatch.setattr(Target, "plan", lambda *given: plans.append(1) or plan(*given))
-    outcome = xdl_fixing.fix(chain(tmp_path, *[["Gelu"], ["Relu"]] * 60))
-    assert len(rewrites(outcome.applied)["gelu-in-parts"]) == 60
+    outcome = xdl_fixing.fix(chain(tmp_path, *[["Tile", [1] * 4], ["Relu"]] * 60))
+    assert len(rewrites(outcome.applied)["no-op"]) == 60
     assert len(plans) < 20
 
 

@@ -324,3 +324,12 @@ def test_an_8_bit_segmenter_keeps_its_classes(tmp_path):
     (classes,) = onnxruntime_runner(written(graph, tmp_path, 13))(feed).values()
     assert 0.2 < np.mean(wanted == 15) < 0.8  # A person.
     assert np.mean(classes == wanted) > 0.99
+
+
+@pytest.mark.parametrize(("axis", "count"), [(2, 1), (1, 3)])
+def test_an_early_softmax_of_the_last_axis_stays_one_node(axis, count, tmp_path):
+    source = OnnxBuilder(opset=11)
+    source.add("Softmax", source.add("Relu", source.input("x", (2, 3, 4))), axis=axis)
+    graph = xdl.load(source.save(tmp_path / "source.onnx"), simplify=True)
+    assert len(graph.nodes) == 4
+    assert len(check(graph, tmp_path, 11).graph.node) == 1 + count

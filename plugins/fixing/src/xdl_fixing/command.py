@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from xdl import cli
+from xdl import UsageError, cli
 from xdl.plugin import check_destination
 from xdl_fixing import wording
 
@@ -16,8 +16,10 @@ from xdl_fixing import wording
 def _show(document: cli.Document) -> None:
     if document["applied"]:
         _show_changes(document["applied"], "Rewrite")
-    else:
+    elif document["written"]:
         print(f"{wording.NOTHING.capitalize()}.\n")
+    else:
+        print("Nothing to fix in a file: as ONNX, this model's plan is no better.\n")
     if document["dropped"]:
         _show_changes(document["dropped"], "Dropped")
     summary = document["summary"]
@@ -28,7 +30,7 @@ def _show(document: cli.Document) -> None:
     elif document["written"]:
         facts = [("Written", f"{document['written']}: the same model")]
     else:
-        facts = [("Written", "nothing: as ONNX it is no better. Try 'xdl check --fix'")]
+        facts = [("Written", "nothing. --fix keeps the model's own format, and may gain")]
     cli.show_plan(document, facts)
 
 
@@ -61,6 +63,9 @@ def fix_command(installed: Any, /, output: Path, **given: Any) -> cli.Document:
     if given["backend"] is None and given["device"] is None:
         given["backend"] = "tidl"
     job = cli.Job(installed, **given, calibration=None, threads=None)
+    if job.request.is_bundle:
+        cause = f"'{job.request.path}' is a bundle, which is already compiled"
+        raise UsageError(cause, "Fix the model that it was made from.")
     check_destination(output, job.files_read)
     outcome = fix(job.request.path, **job.request.choices, feed=job.feed, output=output)
     document = cli.describe_plan(outcome.after)

@@ -13,7 +13,7 @@ from xdl_fixing.target import CPU
 _FASTER = 0.95
 # Estimates are rough, so a plan that is otherwise better may seem slower by either of these.
 _TOLERATED_SHARE = 0.25
-_TOLERATED_MS = 0.2
+_TOLERATED_MS = 0.25
 _FIRST_CALL_MS = 1.0
 """What a plan may lose by offloading at all: a tiny model is always faster on the CPU."""
 
@@ -53,5 +53,5 @@ class Score:
         if self.milliseconds < _FASTER * other.milliseconds:
             return own[0] <= others[0]
         tolerated = _TOLERATED_MS if other.partitions else _FIRST_CALL_MS
-        tolerated = 0 if is_split_more else max(tolerated, _TOLERATED_SHARE * other.milliseconds)
-        return own < others and self.milliseconds <= other.milliseconds + tolerated
+        slowest = other.milliseconds + max(tolerated, _TOLERATED_SHARE * other.milliseconds)
+        return own < others and not is_split_more and self.milliseconds <= slowest

@@ -6,6 +6,7 @@ first, and then groups of them are left out again wherever the plan is no worse 
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -29,37 +30,53 @@ def applied(graph: Graph, chosen: Sequence[Candidate]) -> Graph:
 def select(
     graph: Graph, before: Plan, candidates: Sequence[Candidate], target: Target
 ) -> list[Candidate]:
-    origins = {
-        piece.source: candidate.node.name
-        for candidate in candidates
-        for piece in candidate.body.nodes
-    }
-    original = Score.of(before, origins)
-
-    def score(chosen: Sequence[Candidate]) -> Score:
-        return Score.of(target.plan(applied(graph, chosen)), origins) if chosen else original
-
-    chosen, best = list(candidates), score(candidates)
+    choice = _Choice(graph, before, candidates, target)
     budget = min(max(_MOST_NODES_PLANNED // len(graph.nodes), _FEWEST_PLANS), _MOST_PLANS)
-    tried: set[frozenset[Candidate]] = set()
-    for group in _groups(candidates, before, best, budget // 3):
-        left_out = group.intersection(chosen)
-        if not left_out or left_out in tried:
-            continue
-        if len(tried) == budget:
-            break
-        tried.add(left_out)
-        rest = [candidate for candidate in chosen if candidate not in left_out]
-        if not best.beats(without := score(rest)):
-            chosen, best = rest, without
-    return chosen if best.beats(original) else []
+    choice.try_without(choice.stranded)
+    for group in itertools.islice(_groups(candidates, before, budget // 3), budget):
+        choice.try_without(group)
+    choice.try_without(choice.stranded)
+    return choice.chosen if choice.score.beats(choice.original) else []
+
+
+class _Choice:
+    def __init__(
+        self, graph: Graph, before: Plan, candidates: Sequence[Candidate], target: Target
+    ) -> None:
+        self._graph, self._target = graph, target
+        self._origins = {
+            piece.source: each.node.name for each in candidates for piece in each.body.nodes
+        }
+        self.original = Score.of(before, self._origins)
+        self._scores: dict[frozenset[Candidate], Score] = {frozenset(): self.original}
+        self.chosen = list(candidates)
+
+    @property
+    def score(self) -> Score:
+        return self._score(self.chosen)
+
+    @property
+    def stranded(self) -> frozenset[Candidate]:
+        """Those that the planner leaves on the CPU after all."""
+        on_cpu = self.score.on_cpu
+        return frozenset(each for each in self.chosen if each.node.name in on_cpu)
+
+    def try_without(self, group: frozenset[Candidate]) -> None:
+        rest = [each for each in self.chosen if each not in group]
+        if not self.score.beats(self._score(rest)):
+            self.chosen = rest
+
+    def _score(self, chosen: Sequence[Candidate]) -> Score:
+        if (key := frozenset(chosen)) not in self._scores:
+            plan = self._target.plan(applied(self._graph, chosen))
+            self._scores[key] = Score.of(plan, self._origins)
+        return self._scores[key]
 
 
 def _groups(
-    candidates: Sequence[Candidate], before: Plan, with_all: Score, most: int
+    candidates: Sequence[Candidate], before: Plan, most: int
 ) -> Iterator[frozenset[Candidate]]:
     """Yield what to try leaving out: the coarse groups first, as plans are limited."""
-    yield frozenset(each for each in candidates if each.node.name in with_all.on_cpu)
     places = {
         name: number
         for number, partition in enumerate(before.partitions)

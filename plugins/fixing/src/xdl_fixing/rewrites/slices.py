@@ -91,12 +91,14 @@ def slice_as_pool(patch: Patch, node: Node) -> Forms:
     found, shape = cuts(node), node.input(0).static_shape
     if len(shape) != 4 or not found or not set(found) <= {2, 3}:
         return
-    plane = [found.get(axis, range(shape[axis])) for axis in (2, 3)]
-    if all(
-        kept.step > 0 and kept == range(shape[axis])[:: kept.step] for axis, kept in found.items()
-    ):
-        geometry = sliding([1, 1], [kept.step for kept in plane])
-        yield patch.add("MaxPool", node.input(0), layout="NCHW", **geometry)
+    steps = [found[axis].step if axis in found else 1 for axis in (2, 3)]
+    if min(steps) < 1 or max(steps) == 1:
+        return
+    y = node.input(0)
+    for axis, kept in found.items():
+        if kept != range(shape[axis])[:: kept.step]:
+            y = patch.cut(y, axis, kept[0], kept[-1] + 1)
+    yield patch.add("MaxPool", y, layout="NCHW", **sliding([1, 1], steps))
 
 
 @recipe("split-as-slices", "Split", "a Slice for each part", quantized=True)

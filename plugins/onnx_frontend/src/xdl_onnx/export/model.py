@@ -13,6 +13,7 @@ from xdl_onnx.export.draft import CODES, Draft, InexpressibleError, Step, Tensor
 from xdl_onnx.export.naming import name_steps, name_tensors
 from xdl_onnx.export.nodes import write_node
 from xdl_onnx.export.operation import Operation
+from xdl_onnx.export.rejoining import rejoin_softmaxes
 
 _LISTED = 10
 """The most nodes that a refusal names for one cause."""
@@ -21,6 +22,7 @@ _LISTED = 10
 def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
     graph = graph.copy()
     graph.sort()
+    rejoin_softmaxes(graph)
     export = _Export(graph, opset)
     for node in graph.nodes:
         export.write(node)
