@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xdl
-from benchmarks.tidl_accuracy import score
+from benchmarks.tidl_accuracy import GOALS, score
 from tests.support.corpus import MODELS
 
 ACCELERATED = ("TDA4VM", "AM62A", "AM67A", "AM68A", "AM69A")
@@ -103,12 +103,14 @@ def _is_alike(output, actual, expected):
 
 
 @pytest.mark.slow
-def test_resnet18_on_am68a_keeps_28_decibels():
-    model = MODELS["resnet18.onnx"]
-    emulated = score(model, "AM68A")
-    assert len(emulated.outputs) == 180
-    assert emulated.decibels_against(score(model)) >= 28
-    assert not emulated.warned
+@pytest.mark.parametrize(
+    "goal",
+    [goal for goal in GOALS if goal.least_decibels and not goal.options and goal.device != "AM62A"],
+    ids=lambda goal: f"{goal.model}-{goal.device}",
+)
+def test_8_bits_keep_the_accuracy_that_is_promised(goal):
+    is_met, row = goal.check()
+    assert is_met, row
 
 
 @pytest.mark.slow
@@ -118,7 +120,7 @@ def test_int8_mobilenet_v2_on_am68a_stays_within_4_points():
 
 
 @pytest.mark.slow
-def test_mobilenet_v2_on_tda4vm_warns_of_its_collapse():
+def test_mobilenet_v2_on_tda4vm_warns_of_its_loss():
     model = MODELS["mobilenet_v2.onnx"]
-    with pytest.warns(xdl.XdlWarning, match="first bad layer.*TIDL_ConvolutionLayer"):
+    with pytest.warns(xdl.XdlWarning, match="first bad layer.*Convolution.*mixed_precision"):
         xdl.Session(model.path, "tidl", "TDA4VM", calibration=model.feeds()[::10])

@@ -1,6 +1,8 @@
 """Quantization never ruins a result in silence, and each remedy that it names works."""
 
+import re
 import shlex
+import warnings
 
 import numpy as np
 import pytest
@@ -9,10 +11,14 @@ import xdl
 from tests.tidl_backend.models import BOTH_MODES, decibels, placement
 
 
+def remedies(warning):
+    """Return each option that a warning spells out, as a shell would read it."""
+    flags = re.findall(r" -O ('[^']*'|[^ ,]+=\S+?)(?=, | |$)", str(warning.message))
+    return [dict([shlex.split(flag)[0].split("=", 1)]) for flag in flags]
+
+
 def remedy(warning):
-    (flag,) = shlex.split(str(warning.message).rpartition(" -O ")[2])
-    key, _, value = flag.partition("=")
-    return {key: value}
+    return remedies(warning)[-1]
 
 
 def uneven_channels(model, x, quantized=False):
@@ -29,13 +35,26 @@ def uneven_channels(model, x, quantized=False):
 def test_a_collapse_names_the_first_bad_layer(model):
     x = model.add("Relu", model.conv(model.input("x", (1, 3, 12, 12)), 3, 4, name="sound"))
     y = model.add("Conv", uneven_channels(model, x), model.weights(4, 4, 1, 1), name="later")
-    feeds = model.feeds()
-    assert not model.session("AM68A", feeds).plan.warnings
-    with pytest.warns(xdl.XdlWarning, match="first bad layer is 'uneven'.*per channel") as caught:
-        model.session("TDA4VM", feeds)
-    mended = model.session("TDA4VM", feeds, remedy(caught[0]))
-    assert not mended.plan.warnings
-    assert decibels(model.oracle()(feeds[0])[y], mended.run(feeds[0])[y]) > 25
+    feeds, plain = model.feeds(), {"accuracy_level": 0}
+    assert not model.session("AM68A", feeds, plain).plan.warnings
+    with pytest.warns(xdl.XdlWarning, match="first bad layer is 'uneven'") as caught:
+        model.session("TDA4VM", feeds, plain)
+    widen, deny = remedies(caught[0])
+    assert widen == {"mixed_precision_decibels": "20"}
+    for options in (plain | widen, plain | deny, {}):
+        mended = model.session("TDA4VM", feeds, options)
+        assert not mended.plan.warnings
+        assert decibels(model.oracle()(feeds[0])[y], mended.run(feeds[0])[y]) > 20
+
+
+@pytest.mark.parametrize(("offset", "warns"), [(40, False), (90, True)])
+def test_a_loss_far_short_of_a_collapse_is_reported(model, offset, warns):
+    """A step of offset / 255 leaves numbers from -1 to 1 about 22 dB, and about 15."""
+    offsets = np.float32([offset] + [0] * 255)
+    model.add("Sub", model.add("Add", model.input("x", (1, 256)), offsets), offsets)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xdl.XdlWarning)
+        assert bool(model.session("AM68A", model.feeds()).plan.warnings) == warns
 
 
 def test_a_collapse_is_seen_without_calibration_data(model):
@@ -101,8 +120,8 @@ def test_a_remedy_can_be_pasted_into_a_shell(model):
 
 
 def lossy_stages(model, count):
-    """Each stage is a partition, in which one large constant leaves the signal about 17 dB."""
-    x, offset = model.input("x", (1, 256)), np.float32([70] + [0] * 255)
+    """Each stage is a partition, in which one large constant leaves the signal about 23 dB."""
+    x, offset = model.input("x", (1, 256)), np.float32([32] + [0] * 255)
     for _ in range(count):
         rotation, _ = np.linalg.qr(model.weights(256, 256))
         x = model.add("Sub", model.add("Add", x, offset), offset)

@@ -14,7 +14,7 @@ import numpy as np
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array
 from xdl_tidl.calibration.channels import Axes, Mixer, keeps_channels, output_axis
-from xdl_tidl.calibration.profiles import Profile, Profiles
+from xdl_tidl.calibration.profiles import Profiles
 from xdl_tidl.quantization import Scheme
 from xdl_tidl.tensors import CONVERSIONS, activation_bounds, constant, variables
 
@@ -22,10 +22,6 @@ _SWEEPS, _STEPS = 3, 30
 # The largest of some numbers is replaced by their norm of this order, which has a gradient.
 _NORM = 8
 _LARGEST_FACTOR = 256.0
-# Other inputs will exceed what calibration saw: by so many of the channel's standard deviations,
-_SPARE_DEVIATIONS = 3.0
-# and by this share of the whole tensor's range, as a channel that was silent may wake.
-_SPARE_SHARE = 1 / 32
 
 Factors = dict[Value, Array]
 """What each channel of some tensors is multiplied by."""
@@ -96,8 +92,8 @@ class Equalizer:
 
     def _tensor_noise(self, value: Value) -> _Noise:
         profile = self._profiles[value]
-        steps = 127 if profile.range.low < 0 else 255
-        return _Noise(_reach(profile) / steps, self._importance(value), 1)
+        steps = 127 if profile.low.any() else 255
+        return _Noise(profile.reach / steps, self._importance(value), 1)
 
     def _maker_noise(self, mixer: Mixer) -> _Noise:
         before = self._factors_of(mixer.source)
@@ -123,13 +119,6 @@ class Equalizer:
 
     def _factors_of(self, value: Value) -> Array:
         return self._factors.get(value, np.ones(len(self._profiles[value].mean)))
-
-
-def _reach(profile: Profile) -> Array:
-    """Return the magnitude that each channel may be expected to reach."""
-    seen = np.maximum(-profile.low, profile.high)
-    spare = _SPARE_DEVIATIONS * np.sqrt(profile.variance) + _SPARE_SHARE * seen.max()
-    return np.asarray(np.minimum(seen + spare, seen.max()))
 
 
 def _descend(noises: list[_Noise], channels: int) -> Array:

@@ -155,10 +155,11 @@ def _equalized_if_better(plain: Calibration, mixers: Mapping[Node, Mixer]) -> Ca
 
 def _with_factors(plain: Calibration, factors: equalization.Factors) -> Calibration:
     profiles = {value: plain.profiles[value].scaled(each) for value, each in factors.items()}
+    ranges = {value: plain.profiles[value].range_after(each) for value, each in factors.items()}
     lessened = {value: plain.sensitivities[value] / each**2 for value, each in factors.items()}
     return replace(
         plain,
-        ranges=plain.ranges | {value: profile.range for value, profile in profiles.items()},
+        ranges=plain.ranges | ranges,
         profiles=plain.profiles | profiles,
         sensitivities={**plain.sensitivities, **lessened},
     )

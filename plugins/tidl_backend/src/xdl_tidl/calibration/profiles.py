@@ -16,6 +16,8 @@ from xdl_tidl.tensors import UNBOUNDED, activation_bounds, is_real
 
 # The first frames also run through the quantized network, to show its mean errors.
 TRACED_FRAMES = 10
+# A channel that was silent may wake, to this share of its tensor's range.
+_WAKING_SHARE = 1 / 32
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Profile:
 
     low: Array
     high: Array
+    runner_up: Array
+    """The greatest magnitude, without the frame that has the greatest of all."""
     mean: Array
     variance: Array
     activity: Array
@@ -36,15 +40,32 @@ class Profile:
         return Profile(
             self.low * factors,
             self.high * factors,
+            self.runner_up * factors,
             self.mean * factors,
             self.variance * np.square(factors),
             self.activity,
             self.first_means * factors,
         )
 
+    def range_after(self, factors: Array) -> Range:
+        """Return the range that it then needs. A channel that grew needs room beyond its record."""
+        seen = np.maximum(-self.low, self.high)
+        room = float((self.reach * factors).max() / ((seen * factors).max() or 1))
+        low, high = (self.low * factors).min(), (self.high * factors).max()
+        return Range(room * float(low), room * float(high))
+
     @property
-    def range(self) -> Range:
-        return Range(float(self.low.min(initial=0)), float(self.high.max(initial=0)))
+    def reach(self) -> Array:
+        """The magnitude that each channel may reach on other inputs.
+
+        How far one frame stood out among these shows how far another may stand out from them.
+        """
+        seen = np.maximum(-self.low, self.high)
+        if not seen.any():
+            return np.asarray(seen)
+        floor = _WAKING_SHARE * seen.max()
+        surprise = ((seen + floor) / (self.runner_up + floor)).max()
+        return np.asarray(np.minimum((seen + floor) * surprise, seen.max()))
 
 
 Profiles = dict[Value, Profile]
@@ -56,14 +77,17 @@ class _Tally:
     frames: int = 0
     low: Array = field(default_factory=lambda: np.zeros(1))
     high: Array = field(default_factory=lambda: np.zeros(1))
+    runner_up: Array = field(default_factory=lambda: np.zeros(1))
     sums: Array = field(default_factory=lambda: np.zeros((4, 1)))
     first_means: list[Array] = field(default_factory=list)
 
     def add(self, data: Array) -> None:
         """Count one frame, whose channels are its middle axis."""
         across, count = (0, 2), data.shape[0] * data.shape[2]
-        self.low = np.minimum(self.low, data.min(axis=across))
-        self.high = np.maximum(self.high, data.max(axis=across))
+        low, high = data.min(axis=across), data.max(axis=across)
+        beaten = np.minimum(np.maximum(-low, high), np.maximum(-self.low, self.high))
+        self.runner_up = np.maximum(self.runner_up, beaten)
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
         mean = data.mean(axis=across)
         deviations = data - mean[:, None]
         variance = np.einsum("acb,acb->c", deviations, deviations) / count
@@ -80,7 +104,8 @@ class _Tally:
     def profile(self) -> Profile:
         mean, square, within, activity = self.sums / self.frames
         variance = within + np.maximum(square - np.square(mean), 0)
-        return Profile(self.low, self.high, mean, variance, activity, np.stack(self.first_means))
+        first_means = np.stack(self.first_means)
+        return Profile(self.low, self.high, self.runner_up, mean, variance, activity, first_means)
 
 
 def observe(

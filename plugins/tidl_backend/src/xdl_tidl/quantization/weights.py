@@ -117,7 +117,7 @@ def _wanted(
     magnitudes = np.abs(real.weights.reshape(len(real.weights), -1))
     filling = magnitudes.max(axis=1) / largest
     if scheme.asymmetric:
-        return filling
+        return np.asarray(filling)
     shared = float(filling.max())
     if shared and (found := _least_noise(real, largest, scales, scheme, guide)):
         return found
