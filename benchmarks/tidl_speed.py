@@ -40,7 +40,7 @@ def check_seconds():
 
 
 def calibrate(device, count):
-    """Calibrate in this process, and print the cost. Images repeat, so that the caller holds few."""
+    """Calibrate in this process, and print the cost. Images repeat, so that few are held here."""
     start = time.perf_counter()
     feeds = itertools.islice(itertools.cycle(CALIBRATED.feeds(FEW_FRAMES)), count)
     xdl.Session(CALIBRATED.path, device=device, calibration=feeds)

@@ -212,11 +212,12 @@ def test_equalization_never_changes_what_a_model_means(model, name):
 
 def test_equalization_leaves_room_where_frames_differ_in_their_channels(model):
     """Like a classifier's features: each frame wakes one channel, and most were not seen awake."""
-    x = model.add("Relu", model.add("MatMul", model.input("x", (1, 64)), np.eye(64, dtype="f")))
-    model.add("MatMul", x, model.weights(64, 64))
-    feeds = [{"x": np.abs(feed["x"]) / np.float32(30)} for feed in model.feeds(20)]
+    faint_and_loud = np.concatenate([np.eye(64) * 4 / 127, np.eye(64)]).astype(np.float32)
+    x = model.add("Relu", model.add("MatMul", model.input("x", (1, 128)), faint_and_loud))
+    model.add("MatMul", x, np.sign(model.weights(64, 64)))
+    feeds = model.feeds(20)
     for index, feed in enumerate(feeds):
-        feed["x"][0, index] = 1
+        feed["x"][0, 64:] = np.arange(64) == index
     assert gain(model, "AM68A", feeds, "equalization") > -1
 
 
@@ -277,9 +278,10 @@ def test_a_model_that_was_trained_with_clips_gets_their_ranges(model, calibrates
     assert np.diff(np.unique(actual)).min() == 4 / 128
 
 
-def test_relu6_is_no_sign_of_such_training(model):
-    x = model.add("Clip", model.input("x", IMAGE), 0.0, 6.0)
-    model.add("Clip", model.conv(x, 8, 8), 0.0, 6.0)
-    assert "10 frames" in details(model, "AM68A", model.feeds())["ranges"]
+@pytest.mark.parametrize("bounds", [(0.0, 6.0), (0.0, 3e38), (-1e4, 1e4), (-1.0, 100.0)])
+def test_other_clips_are_no_sign_of_such_training(model, bounds):
+    x = model.add("Clip", model.input("x", IMAGE), *bounds)
+    model.add("Clip", model.conv(x, 8, 8), *bounds)
+    assert "Clip" not in details(model, "AM68A", model.feeds())["ranges"]
     with pytest.raises(xdl.InputError, match="calibration"):
         model.session("AM68A")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from xdl import ModelError
 from xdl.ir import Graph
 from xdl.plugin import Array, Context, Executable, Frames, Stored
 from xdl_tidl import fidelity, options
@@ -32,7 +33,15 @@ class Emulator(Executable):
 
 def restore(graph: Graph, stored: Stored, context: Context) -> Emulator:
     """Make the emulator of a partition in a bundle."""
-    return Emulator(stored.graphs["quantized"], context, {})
+    quantized = stored.graphs.get("quantized")
+    if quantized is None or _interface(quantized) != _interface(graph):
+        cause = "The bundle is damaged: it has no quantized graph that fits a TIDL partition"
+        raise ModelError(cause, "Compile the model again.")
+    return Emulator(quantized, context, {})
+
+
+def _interface(graph: Graph) -> list[list[object]]:
+    return [[(value.dtype, value.shape) for value in end] for end in (graph.inputs, graph.outputs)]
 
 
 def emulate(network: Network, context: Context, frames: Frames | None) -> Executable:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,6 +13,8 @@ from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real, sole
 
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _RELU6 = (0.0, 6.0)
+# A wider Clip is a guard against overflow, or an exporter's way to say that there is no bound.
+_WIDEST_TRAINED_CLIP = 256
 
 # Operators whose results lie between their inputs' extremes, or are zero.
 _BOUNDED_BY_INPUTS = frozenset(
@@ -114,8 +115,8 @@ def trained_ranges(graph: Graph) -> Ranges:
 
 def _clip_of(node: Node) -> Range | None:
     low, high = activation_bounds(node)
-    is_bounded = math.isfinite(high - low) and is_real(node.outputs[0])
-    return Range(min(low, 0.0), max(high, 0.0)) if is_bounded else None
+    is_trained = low in (0, -high) and 0 < high <= _WIDEST_TRAINED_CLIP
+    return Range(low, high) if is_trained and is_real(node.outputs[0]) else None
 
 
 def byte_ranges(graph: Graph) -> Ranges:
