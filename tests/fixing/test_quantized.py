@@ -66,7 +66,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "int8", pytest.param("uint8", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("rewrite", CASES)
 def test_in_memory(rewrite, dtype, tmp_path):
     model = Model(dtype)

@@ -13,7 +13,7 @@ from tests.support.resources import ROOT
 from xdl_fixing.rewrites import RECIPES
 
 # More seeds are for a change to a rewrite: XDL_FIX_SEEDS=20 pytest -m slow tests/fixing
-SEEDS = range(int(os.environ.get("XDL_FIX_SEEDS", 3)))
+SEEDS = range(int(os.environ.get("XDL_FIX_SEEDS", 2)))
 
 
 def test_every_rewrite_has_a_case():

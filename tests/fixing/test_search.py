@@ -16,10 +16,10 @@ from xdl_fixing.rewrites import RECIPES
 from xdl_fixing.target import Target
 
 
-def chain(path, *steps, opset=21):
+def chain(path, *steps, opset=21, side=8):
     """Convolutions around nodes, which are named after their operators unless those repeat."""
     m = Network(opset)
-    y = m.conv(m.input("x", (1, 4, 8, 8)), 4, 4, 3)
+    y = m.conv(m.input("x", (1, 4, side, side)), 4, 4, 3)
     for op, *operands in steps:
         attributes = {"axis": 1} if op == "Softmax" else {}
         name = op if [step[0] for step in steps].count(op) == 1 else None
@@ -77,8 +77,9 @@ def test_any_backend(tmp_path):
 def test_the_number_of_plans_does_not_grow_with_the_model(tmp_path, monkeypatch):
     plans, plan = [], Target.plan
     monkeypatch.setattr(Target, "plan", lambda *given: plans.append(1) or plan(*given))
-    outcome = xdl_fixing.fix(chain(tmp_path, *[["Tile", [1] * 4], ["Relu"]] * 60))
-    assert len(rewrites(outcome.applied)["no-op"]) == 60
+    block = [["Softmax"], ["Conv", np.eye(4, dtype=np.float32)[..., None, None]], ["Tile", [1] * 4]]
+    outcome = xdl_fixing.fix(chain(tmp_path, *block * 30, side=64))
+    assert [len(nodes) for nodes in rewrites(outcome.applied).values()] == [30, 30]
     assert len(plans) < 20
 
 
@@ -149,3 +150,14 @@ def test_a_graph_is_not_changed(tmp_path):
     assert len(xdl_fixing.fix(graph).graph.nodes) > len(nodes)
     assert graph.nodes == nodes
     assert all(len(value.consumers) <= 1 for value in graph.values())
+
+
+def test_shapes_that_depend_on_data_are_left_as_they_are(tmp_path):
+    m = Network(opset=13)
+    y = m.conv(m.add("Softmax", m.conv(m.input("x", (1, 4, 8, 8)), 4, 4), axis=1), 4, 4)
+    y = m.add("Relu", m.add("Slice", y, m.input("start", (1,), "int64"), [8], [3]))
+    path = m.save(tmp_path / "model.onnx", m.declare(y, (1, 4, 8, "width")))
+    outcome = xdl_fixing.fix(path, output=tmp_path / "fixed.onnx")
+    assert set(rewrites(outcome.applied)) == {"softmax-axis"}
+    feed = random_feed(outcome.graph.inputs) | {"start": np.array([3])}
+    assert_agrees(onnxruntime_runner(outcome.written)(feed), onnxruntime_runner(path)(feed))

@@ -48,15 +48,16 @@ class FileFixer:
         return self._from_onnx(source, described) if source and described else self._convert()
 
     def _from_onnx(self, source: Path, described: xdl_onnx.Description) -> Outcome:
-        outcome = fix_graph(self.graph, self.target, self.feed)
+        outcome, gains = self._fix_as_qdq()
         fixed, by_plugins = with_plugins_rewrites(outcome.graph, outcome.after, self.target)
         changes = [*self.made, *outcome.applied, *by_plugins]
         is_readable = _is_readable(described, outcome.before)
-        may_copy = not changes and not described.data_files
+        may_copy = not (self.made or by_plugins or gains or described.data_files)
+        unchanged = replace(_unchanged(outcome, self.graph), written=self.output)
         with write_atomically(self.output) as partial:
             if may_copy and is_readable:
                 shutil.copyfile(source, partial)
-                return replace(outcome, written=self.output)
+                return unchanged
             try:
                 _save(fixed, partial, _opsets(described.opset, outcome.before), source)
             except ModelError as error:
@@ -64,14 +65,27 @@ class FileFixer:
                     raise
                 shutil.copyfile(source, partial)
                 warning = f"The target does not read this model's version of ONNX. {error.cause}."
-                return replace(outcome, written=self.output, warnings=[warning])
-            changes += _respelt(fixed)
+                return replace(unchanged, warnings=[warning])
             written = xdl_onnx.describe(partial)
             if written and (written.opset != described.opset or not is_readable):
                 versions = " become ".join(map(_versions, (described, written)))
                 changes.append(Change("opset", (), versions))
             outcome = self._read_back(partial, self.graph, outcome)
         return replace(outcome, applied=changes, written=self.output)
+
+    def _fix_as_qdq(self) -> tuple[Outcome, bool]:
+        """Return the outcome and whether it gains. The search sees QDQ, as only that is written."""
+        graph = self.graph.copy()
+        respelt = list(filter(is_qlinear, graph.nodes))
+        for node in respelt:
+            node.sources = (replace(node.source, op=node.op), *node.sources[1:])
+        outcome = fix_graph(graph, self.target, self.feed)
+        if not respelt:
+            return outcome, bool(outcome.applied)
+        names = tuple(dict.fromkeys(node.name for node in respelt))
+        changes = [Change(qlinear_as_qdq.name, names, qlinear_as_qdq.effect), *outcome.applied]
+        before = self.target.plan(self.graph)
+        return replace(outcome, applied=changes, before=before), _is_better(outcome.after, before)
 
     def _convert(self) -> Outcome:
         """Another format becomes ONNX first, since a backend may have other rules for that."""
@@ -84,17 +98,14 @@ class FileFixer:
                 converted = target.simplified(partial)
                 outcome = fix_graph(converted, target, self.feed)
                 fixed, by_plugins = with_plugins_rewrites(outcome.graph, outcome.after, target)
-                is_better = Score.of(outcome.after, {}).beats(Score.of(before, {}))
-                if not (self.made or by_plugins or is_better):
+                if not (self.made or by_plugins or _is_better(outcome.after, before)):
                     raise _NoGainError
                 opset = _save(fixed, partial, [each for each in opsets if each >= opset])
                 # QDQ has ONNX's rounding, so it can only repeat a model that has the same.
                 is_quantized = any(node.is_quantized for node in graph.nodes)
                 outcome = self._read_back(partial, converted if is_quantized else graph, outcome)
         except _NoGainError:
-            return replace(
-                outcome, graph=graph, applied=[], before=before, after=before, error=None
-            )
+            return _unchanged(replace(outcome, before=before), graph)
         conversion = Change("to-onnx", (), f"the model is converted to ONNX, at opset {opset}")
         changes = [*self.made, conversion, *outcome.applied, *by_plugins]
         outcome = replace(outcome, applied=changes, before=before, written=self.output)
@@ -109,6 +120,14 @@ class FileFixer:
             cause = f"The fixed model is not written, since as ONNX {comparison.problem}"
             raise BackendError(cause, "Use --fix, which writes no file, and report this.")
         return replace(outcome, graph=graph, after=self.target.plan(graph), error=comparison.error)
+
+
+def _is_better(after: Plan, before: Plan) -> bool:
+    return Score.of(after, {}).beats(Score.of(before, {}))
+
+
+def _unchanged(outcome: Outcome, graph: Graph) -> Outcome:
+    return replace(outcome, graph=graph, applied=[], after=outcome.before, error=None)
 
 
 def _is_readable(described: xdl_onnx.Description, plan: Plan) -> bool:
@@ -137,9 +156,3 @@ def _save(graph: Graph, path: Path, opsets: Sequence[int], source: Path | None =
             return opset
     remedy = "The target reads no later opset. Choose a newer SDK, or --fix, which writes no file."
     raise ModelError(cause, remedy)
-
-
-def _respelt(graph: Graph) -> list[Change]:
-    """QDQ is the only quantized form that is written, whether or not the plan gains by it."""
-    names = tuple(dict.fromkeys(node.name for node in graph.nodes if is_qlinear(node)))
-    return [Change(qlinear_as_qdq.name, names, qlinear_as_qdq.effect)] if names else []

@@ -83,4 +83,8 @@ def _with_static_inputs(
                 cause = f"Input '{value.name}' has open dimensions ({format_shape(value.shape)})"
                 raise xdl.InputError(cause, "Fix them with --shape, or shapes= in Python.")
             value.shape = planned.shape
-    return target.simplified(graph)
+    simplified = target.simplified(graph)
+    for value, declared in zip(simplified.outputs, graph.outputs, strict=True):
+        if value.shape is None:
+            value.shape = declared.shape  # It depends on data, and a file must state its rank.
+    return simplified

@@ -14,6 +14,7 @@ from xdl.ir import Node, Source
 from xdl_fixing import surgery
 from xdl_fixing.candidates import Candidate, Failure, propose
 from xdl_fixing.rewrites import RECIPES
+from xdl_fixing.rewrites.axes import argmax_axis
 from xdl_fixing.rewrites.recipe import Recipe
 from xdl_fixing.target import Target
 
@@ -23,9 +24,10 @@ Offer = tuple[Node, Sequence[Recipe]]
 
 def reshapes_indices(node: Node) -> bool:
     """Tell whether a rewrite added this only to give indices their shape, which costs nothing."""
+    if node.kind != "Reshape" or node.rewrite != argmax_axis.name:
+        return False
     result = node.outputs[0]
-    is_plain = result.quantization is None and result.static_dtype.kind in "iu"
-    return node.kind == "Reshape" and node.rewrite == "argmax-axis" and is_plain
+    return result.quantization is None and result.static_dtype.kind in "iu"
 
 
 def solve(
