@@ -57,6 +57,13 @@ def test_a_learned_layer_of_one_output_stays_with_what_folds_into_it(model):
     assert not model.plan().refusals
 
 
+def test_the_decoding_gets_no_advice_on_how_to_offload_it(model):
+    x = model.conv(model.input("x", (1, 8, 4, 4)), 8, 16)
+    model.add("Softplus", model.add("Softmax", x, axis=1))
+    assert {each.rule for each in model.plan().refusals} == {"softmax-axis", "unsupported-operator"}
+    assert {each.rule for each in model.plan(options=ON).refusals} == {"float-decoding"}
+
+
 def test_a_quantized_detector_keeps_all_its_convolutions():
     plan = xdl.plan(model_file("ssd_mobilenet_v1_coco_uint8.tflite"), "tidl", options=ON)
     assert {node.op for node in plan.partitions[0].nodes} == {"Conv"}

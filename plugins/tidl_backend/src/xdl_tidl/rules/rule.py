@@ -9,6 +9,7 @@ from xdl.ir import Node, Value
 from xdl.plugin import Refusal
 from xdl_tidl.device import Accelerator
 from xdl_tidl.patterns import Pattern
+from xdl_tidl.rules.remedies import with_hint
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,11 @@ class Reason:
     allowed: str
     fix: str
 
+    def remedy(self, node: Node) -> str:
+        return with_hint(self.fix, self.name, node)
+
     def refuse(self, node: Node, observed: str) -> Refusal:
-        return Refusal.of(node, self.name, observed, self.allowed, self.fix)
+        return Refusal.of(node, self.name, observed, self.allowed, self.remedy(node))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from xdl_tidl.precision.options import TENSOR_BITS
 from xdl_tidl.rules.catalog import RELEASES, release_for, scale_type
 from xdl_tidl.rules.decoding import decoding_nodes
 from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
+from xdl_tidl.rules.remedies import with_hint
 from xdl_tidl.rules.rule import Reason, Release, Rule, Site
 from xdl_tidl.tensors import CONVERSIONS, RESHAPES
 
@@ -49,13 +50,14 @@ REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, LAYER_COUNT, DENIED, NOT_ALLOWED, 
 
 _BETTER_ADVICE = {
     **dict.fromkeys(
-        ("QLinearConv", "QLinearMatMul", "QLinearAdd", "ConvInteger", "MatMulInteger"),
+        ("ConvInteger", "MatMulInteger"),
         "Quantize the model in the QDQ format, or give the float model.",
     ),
     "LogSoftmax": "End the model with Softmax or with its logits, or leave this on the CPU.",
     "GlobalMaxPool": "Use a MaxPool whose kernel is the whole plane.",
     "Gelu": "Spell it out with Erf, as an export at opset 19 or below does, for SDK 11.0 or later.",
 }
+_OPERATOR_FORMAT = ("QLinear", "QGemm")
 # A limit of fewer nodes than a GELU has can cut its Erf out.
 _IDLE = RESHAPES | CONVERSIONS | {"Erf"}
 _TFLITE_SCALE_TYPE = 3
@@ -75,12 +77,17 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
     verdicts: dict[Node, list[Refusal]] = {node: [] for node in graph.nodes}
     for node, refusal in refusals_by_lists(graph.nodes, context):
         verdicts[node].append(refusal)
-    for node in decoding_nodes(graph) if context.options[options.FLOAT_DECODING] else ():
+    decoding = set(decoding_nodes(graph) if context.options[options.FLOAT_DECODING] else ())
+    for node in decoding:
         verdicts[node].append(DECODING.refuse(node, "no learned weights follow it"))
-    supports = {node: release.support(node) for node in graph.nodes if node.is_static}
+    # The decoding is meant for the CPU, so advice on how to offload it would mislead.
+    judged = (node for node in graph.nodes if node.is_static and node not in decoding)
+    supports = {node: release.support(node) for node in judged}
+    # A frontend may put nodes around a custom operator. All get its refusal, to be listed once.
+    custom = {node.source: node for node in supports if node.domain and node.rewrite is None}
     for node, support in supports.items():
         if support is None:
-            verdicts[node].append(_refuse_unlisted(node, release))
+            verdicts[node].append(_refuse_unlisted(custom.get(node.source, node), release))
         else:
             verdicts[node] += _refusals_by_device(node, device)
             _apply(release.general, node, site, verdicts[node], context)
@@ -140,9 +147,8 @@ def _apply(
     broken = [(rule, seen) for rule in rules if (seen := rule.check(node, site)) is not None]
     refusals += [rule.refuse(node, seen) for rule, seen in broken if not rule.advisory]
     for rule, seen in () if refusals else broken:
-        context.note(
-            f"TI has not validated {node.source.op} with {seen}, only {rule.allowed}. {rule.fix}"
-        )
+        caution = f"TI has not validated {node.source.op} with {seen}, only {rule.allowed}."
+        context.note(f"{caution} {rule.remedy(node)}")
 
 
 def _refuse_unlisted(node: Node, release: Release) -> Refusal:
@@ -153,7 +159,10 @@ def _refuse_unlisted(node: Node, release: Release) -> Refusal:
         )
     elif node.domain:
         observed += f" of the domain '{node.domain}'"
-    fix = _BETTER_ADVICE.get(node.source.op.rpartition(":")[2], UNLISTED.fix)
+    name = node.source.op.rpartition(":")[2]
+    fix = with_hint(_BETTER_ADVICE.get(name, UNLISTED.fix), name, node)
+    if node.is_quantized and name.startswith(_OPERATOR_FORMAT):
+        fix = "Run 'xdl fix', which writes it in the QDQ format, or give the float model."
     if others := [other.name for other in RELEASES.values() if other.support(node)]:
         fix += f" SDK {others[0]} lists it."
     return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)
