@@ -97,3 +97,33 @@ def test_edits_with_right_checksums_end_in_a_result_or_an_error(tmp_path):
         except xdl.XdlError:
             refused += 1
     assert EDITS / 2 < refused < EDITS
+
+
+def quantized_graph(tree):
+    return next(parent[key] for parent, key in places(tree["plan"]) if key == "graph")
+
+
+def widen_the_stored_input(tree):
+    graph = quantized_graph(tree)
+    graph["values"][graph["inputs"][0]]["shape"]["tuple"][0] = 2
+
+
+def repeat_the_stored_output(tree):
+    quantized_graph(tree)["outputs"] *= 2
+
+
+def retype_the_golden_input(tree):
+    next(parent[key] for parent, key in places(tree["golden"]) if key == "array")["dtype"] = "int8"
+
+
+@pytest.mark.parametrize(
+    "edit", [widen_the_stored_input, repeat_the_stored_output, retype_the_golden_input]
+)
+def test_parts_that_do_not_fit_together_are_the_bundles_fault(tmp_path, edit):
+    original = parts()
+    del original["SHA256SUMS"]
+    tree = json.loads(original["model.json"])
+    edit(tree)
+    edited = {**original, "model.json": json.dumps(tree).encode()}
+    with pytest.raises(xdl.ModelError, match="is damaged"):
+        xdl.Session(write(tmp_path / "a.xdl", edited, sign=True), threads=1)

@@ -17,7 +17,7 @@ from xdl.bundle.archive import blame_damage, read_archive, write_archive
 from xdl.bundle.checks import require
 from xdl.bundle.encoding import Decoder, Encoder
 from xdl.bundle.needs import Needs
-from xdl.errors import ModelError, UsageError
+from xdl.errors import InputError, ModelError, UsageError
 from xdl.feeds import check_feed
 from xdl.ir import Graph
 from xdl.loading import validate
@@ -178,7 +178,7 @@ def read_bundle(path: Path, registry: Registry) -> Bundle:
         bundle.needs.check_plugins(registry, f"The bundle '{path}'")
         try:
             _validate(bundle, registry)
-        except ModelError as error:
+        except (InputError, ModelError) as error:
             raise ValueError(error.cause) from error
     return bundle
 
@@ -199,6 +199,7 @@ def _validate(bundle: Bundle, registry: Registry) -> None:
     for partition in bundle.plan.partitions:
         for own in partition.stored.graphs.values() if partition.stored else ():
             validate(own, registry)
+            infer(own, registry.operators, fold=False)
 
 
 def _agree(result: Array | None, due: Array) -> bool:
