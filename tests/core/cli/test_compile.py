@@ -72,6 +72,7 @@ def test_a_soc_without_an_accelerator_needs_no_data(cli):
         (f"{COMPILE} {DATA} --random-calibration", "disagree"),
         (f"compile model.onnx --device AM68A -o model.onnx {DATA}", "would overwrite"),
         (f"compile model.onnx --device AM68A -o nowhere/a.xdl {DATA}", "Cannot write"),
+        (f"compile model.onnx --device AM68A -o fixed.onnx {DATA}", "Name it 'fixed.xdl'"),
         ("compile model.xdl --device AM68A -o other.xdl", "is compiled already"),
         ("run model.xdl --device TDA4VM", "compiled for AM68A, not for TDA4VM"),
         ("run model.xdl --sdk 9.0", "compiled with sdk=11.2"),

@@ -88,15 +88,19 @@ def _plan_every_device(registry: Registry, request: Request) -> Document:
         raise UsageError("No device is installed", "Install an xdl-device-* distribution.")
     choices = [(request.backend, name) for name in sorted(registry.devices)]
     targets, errors = choose_targets(registry, choices, request.options)
-    if not targets:
-        raise errors[0][1]
     reports = []
     for device in filter(None, (target.context.device for target in targets)):
         own: dict[str, Any] = {"graph": request.graph.copy(), "options": dict(request.options)}
-        reports.append(_plan(replace(request, device=device.name, notes=[], **own)))
+        try:
+            reports.append(_plan(replace(request, device=device.name, notes=[], **own)))
+        except UsageError as error:  # Such as an option that only the other SoCs can execute.
+            errors.append((device.name, error))
+    if not reports:
+        raise errors[0][1]
     warnings = [f"Left out {stopped}: {error}" for stopped, error in errors]
     warnings += [warning for report in reports for warning in report["warnings"]]
-    return {"devices": reports, "warnings": warnings}
+    left_out = sorted(registry.devices.keys() - {report["device"] for report in reports})
+    return {"devices": reports, "left_out": left_out, "warnings": warnings}
 
 
 def _percentage(_: click.Context, __: click.Parameter, given: float | None) -> float | None:
@@ -149,4 +153,6 @@ def check(
         document = {**_plan(request), "by_layer": layers}
     reports = document.get("devices", [document])
     missed = [text for report in reports for text in _missed(report, min_offload, no_fallback)]
+    if min_offload is not None or no_fallback:
+        missed += [f"{name} could not be checked." for name in document.get("left_out", ())]
     return {"model": str(model), **document, "missed": missed, "exit_status": int(bool(missed))}

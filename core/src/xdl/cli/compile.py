@@ -51,6 +51,9 @@ def compile_bundle(
     if job.request.is_bundle:
         raise UsageError(f"'{job.request.path}' is compiled already", "Give the source model.")
     check_destination(output, job.files_read)
+    if output.suffix and output.suffix.lower() == job.request.path.suffix.lower():
+        cause = f"A bundle is no {output.suffix} file"
+        raise UsageError(cause, f"Name it '{output.with_suffix('.xdl')}'.")
     session = job.start("random" if random_calibration else None)
     with job.request.path.open("rb") as file:
         session.metadata["model_sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
