@@ -59,6 +59,16 @@ def test_check_repeats_the_plan_at_versions_that_the_sdk_reads(xdl, sdk, version
     assert_agrees(onnxruntime_runner("fixed.onnx")(feed), onnxruntime_runner("model.onnx")(feed))
 
 
+def test_what_is_still_refused_does_not_advise_this_command(xdl):
+    m = Network()
+    m.add("Round", m.add("Gelu", m.add("Sign", m.input("x", (1, 4)))))
+    m.save("stranded.onnx")
+    assert "xdl fix" in xdl("check stranded.onnx")
+    text = xdl("fix stranded.onnx -o fixed.onnx")
+    assert "(Gelu)" in text
+    assert "xdl fix" not in text
+
+
 def test_a_second_time_there_is_nothing_to_fix(xdl):
     np.save("x.npy", np.ones((3, 4, 8, 8), np.float32))
     assert "on the given inputs" in xdl("fix model.onnx -o once.onnx --input x.npy")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ import click
 from xdl import UsageError, cli
 from xdl.plugin import check_destination
 from xdl_fixing import wording
+
+_ADVICE_TO_FIX = re.compile(r"[^.]*\bxdl fix\b[^.]*\.")
+"""A remedy's sentence that names this command, which has just been tried."""
 
 
 def _show(document: cli.Document) -> None:
@@ -69,6 +73,8 @@ def fix_command(installed: Any, /, output: Path, **given: Any) -> cli.Document:
     check_destination(output, job.files_read)
     outcome = fix(job.request.path, **job.request.choices, feed=job.feed, output=output)
     document = cli.describe_plan(outcome.after)
+    for refusal in document["refusals"]:
+        refusal["fix"] = _ADVICE_TO_FIX.sub("", refusal["fix"]).strip() or "Leave it on the CPU."
     return {
         "model": str(job.request.path),
         "written": outcome.written and str(outcome.written),
