@@ -45,7 +45,8 @@ class Score:
 
     def beats(self, other: Score) -> bool:
         own, others = ((len(each.on_cpu), each.partitions, each.notes) for each in (self, other))
-        is_split_more = self.partitions > max(other.partitions, 1)
+        is_worthy_first = self.partitions == 1 and (self.offloaded_macs > 0 or not self.on_cpu)
+        is_split_more = self.partitions > other.partitions and not is_worthy_first
         if self.milliseconds is None or other.milliseconds is None:
             return own < others and (
                 self.offloaded_macs > other.offloaded_macs or not is_split_more
