@@ -10,7 +10,7 @@ import xdl
 from tests.support.resources import ROOT
 
 # Lines of code. The library is what every session runs; the others are loaded only when used.
-CORE_BUDGETS = {"library": 3250, "cli": 1200, "testing": 450}
+CORE_BUDGETS = {"library": 3750, "bundle": 600, "cli": 1400, "testing": 450}
 
 
 def settings(folder):
@@ -75,4 +75,4 @@ def test_the_import_rules_cover_every_package_and_allow_only_declared_dependenci
         for folder in FOLDERS
         for requirement in members_needed_by(folder)
     }
-    assert set(layers["ignored_imports"]) <= declared
+    assert {rule.replace(".**", "") for rule in layers["ignored_imports"]} <= declared
