@@ -9,11 +9,11 @@ from xdl_cpu.codegen import machine
 from xdl_cpu.runtime import cache
 
 
-def run_add(constant=1.0, **options):
-    x, y = Value("x", np.dtype("float32"), (9,)), Value("y")
+def run_add(constant=1.0, size=9, **options):
+    x, y = Value("x", np.dtype("float32"), (size,)), Value("y")
     graph = Graph([x], [y], [Node("Add", [x, Value.constant("c", np.float32(constant))], [y])])
     session = xdl.Session(graph, options=options)
-    assert session.run({"x": np.ones(9, np.float32)})["y"].tolist() == [1 + constant] * 9
+    assert session.run({"x": np.ones(size, np.float32)})["y"].tolist() == [1 + constant] * size
     return session
 
 
@@ -42,10 +42,12 @@ def test_a_kernel_is_generated_once(generated):
     assert len(generated) == 1
 
 
-def test_other_constants_and_targets_have_their_own_code(generated):
+def test_other_shapes_and_targets_but_not_numbers_have_their_own_code(generated):
     run_add(1.0, **{"cpu:instructions": "portable"})
     run_add(2.0, **{"cpu:instructions": "portable"})
-    run_add(2.0)
+    assert len(generated) == 1
+    run_add(2.0, 10, **{"cpu:instructions": "portable"})
+    run_add(2.0, 10)
     assert len(generated) == 3
 
 
@@ -66,10 +68,10 @@ def test_a_damaged_file_is_replaced(folder, generated, damage):
 def test_a_file_under_another_kernels_name_is_not_run(folder):
     run_add(1.0)
     (first,) = folder.iterdir()
-    run_add(2.0)
+    run_add(2.0, 40)
     (second,) = set(folder.iterdir()) - {first}
     second.write_bytes(first.read_bytes())
-    run_add(2.0)
+    run_add(2.0, 40)
 
 
 def test_an_unusable_folder_is_reported(folder):
