@@ -84,6 +84,9 @@ def store_feeds(
         except InputError as error:
             raise InputError(f"Calibration frame {number}: {error.cause}", error.remedy) from error
         for value, array in zip(expected, arrays, strict=True):
+            if array.dtype.hasobject:
+                cause = f"Input '{value.name}' is not numbers, so it cannot calibrate"
+                raise InputError(cause, "Run this model on the CPU.")
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 cause = f"Calibration frame {number} has NaN or infinity in '{value.name}'"
                 raise InputError(cause, "Remove or mend that frame.")

@@ -30,6 +30,11 @@ def check_feed(inputs: Sequence[Value], feed: Mapping[str, Any]) -> list[Array]:
     return arrays
 
 
+def unbox(array: Array) -> Any:
+    """Return a sequence, a map or None as itself. Between nodes each travels as an array."""
+    return array[()] if array.ndim == 0 and not isinstance(array[()], str | bytes) else array
+
+
 def bind_shapes(graph: Graph, shapes: Shapes) -> None:
     """Fix the shapes of some inputs, and with them the symbols that other inputs share."""
     if not isinstance(shapes, Mapping):
@@ -49,7 +54,7 @@ def assume_batch_of_one(inputs: Sequence[Value]) -> dict[str, tuple[int, ...]]:
     """Return shapes for the inputs that leave only their first dimension open."""
     shapes = {}
     for value in inputs:
-        if value.is_static:
+        if value.shape is not None and all(isinstance(size, int) for size in value.shape):
             continue
         rest = [size for size in (value.shape or ())[1:] if isinstance(size, int)]
         if value.shape is None or len(rest) < len(value.shape) - 1:
@@ -67,6 +72,9 @@ def random_feed(inputs: Sequence[Value], seed: int = SEED) -> dict[str, Array]:
     generator = np.random.default_rng(seed)
     feed = {}
     for value in inputs:
+        if value.static_dtype.hasobject:
+            cause = f"Input '{value.name}' takes strings or a sequence, which cannot be random"
+            raise InputError(cause, "Give it from Python.")
         shape, dtype = assumed.get(value.name) or value.static_shape, value.static_dtype
         numbers: Array
         try:
@@ -114,8 +122,12 @@ def _as_array(value: Value, given: Any) -> Array:
     if type(given) is np.ndarray and given.dtype == value.dtype:
         return given
     dtype = value.static_dtype
+    if dtype.hasobject and value.shape == ():
+        box = np.empty((), object)
+        box[()] = given
+        return box
     try:
-        array = np.asarray(given)
+        array = np.asarray(given, dtype if dtype.hasobject else None)
     except (ValueError, TypeError) as error:
         cause = f"Input '{value.name}' is not an array: {error}"
         raise InputError(cause, f"Give {_describe(value)}.") from error

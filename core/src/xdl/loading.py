@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from pathlib import Path
 
-from xdl.errors import FAULTS, BackendError, ModelError, XdlError, summarise
+from xdl.errors import FAULTS, BackendError, ModelError, UsageError, XdlError, nearest, summarise
 from xdl.ir import Graph
 from xdl.plugin.catalog import distribution_for
 from xdl.plugin.registry import Registry
 from xdl.simplify import mark_layouts
+from xdl.simplify.subgraphs import BoundSubgraph
 
 HEAD_SIZE = 4096
+MAXIMUM_NESTING = 32
 _EXPORT_AGAIN = "Export the model again."
 
 
@@ -33,7 +35,7 @@ def read_head(path: Path, what: str, error_type: type[XdlError]) -> bytes:
     return head
 
 
-def load(path: Path, registry: Registry) -> Graph:
+def load(path: Path, registry: Registry, signature: str | None = None) -> Graph:
     """Read a model file."""
     head = read_head(path, "model", ModelError)
     faults = []
@@ -46,7 +48,9 @@ def load(path: Path, registry: Registry) -> Graph:
             faults.append(f" Frontend '{frontend.name}' failed to look at it: {summarise(error)}.")
             continue
         try:
-            return frontend.load(path)
+            graph = frontend.load(path)
+            check_signature(graph, signature)
+            return graph if signature is None else frontend.load_signature(path, signature)
         except XdlError:
             raise
         except FAULTS as error:
@@ -65,21 +69,55 @@ def load(path: Path, registry: Registry) -> Graph:
     raise error_type(f"No frontend recognises the contents of '{path}'", remedy + "".join(faults))
 
 
+def check_signature(graph: Graph, name: str | None) -> None:
+    """Refuse a signature that a model does not have."""
+    if name is not None and name not in graph.signatures:
+        known = f"Its signatures are: {', '.join(graph.signatures) or 'none'}."
+        remedy = nearest(str(name), graph.signatures) + known
+        raise UsageError(f"The model has no signature '{name}'", remedy)
+
+
 def validate(graph: Graph, registry: Registry) -> None:
     """Check a graph's structure and put it in order, whoever built it."""
-    _check_definitions(graph)
-    graph.sort()
+    _check_interface(graph)
+    _check_structure(graph, registry, MAXIMUM_NESTING)
     _check_operators(graph, registry)
     mark_layouts(graph, inputs_only=True)
 
 
-def _check_definitions(graph: Graph) -> None:
+def _check_structure(graph: Graph, registry: Registry, levels: int) -> None:
+    if not levels:
+        cause = f"The model nests control flow more than {MAXIMUM_NESTING} deep"
+        raise ModelError(cause, _EXPORT_AGAIN)
+    _check_definitions(graph)
+    graph.sort()
+    for node in graph.nodes:
+        for name, item in node.attributes.items():
+            if isinstance(item, Graph):
+                own = item.copy()
+                _check_structure(own, registry, levels - 1)
+                node.attributes[name] = BoundSubgraph(own, registry.operators)
+
+
+def _check_interface(graph: Graph) -> None:
     if not graph.outputs:
         raise ModelError("The model has no outputs", _EXPORT_AGAIN)
     for role, values in (("inputs", graph.inputs), ("outputs", set(graph.outputs))):
         for name, count in Counter(value.name for value in values).items():
             if count > 1:
                 raise ModelError(f"The model has {count} {role} named '{name}'", _EXPORT_AGAIN)
+    for value in graph.inputs:
+        if value.dtype is None:
+            raise ModelError(f"Input '{value.name}' has no type", _EXPORT_AGAIN)
+    carriers = [(value.shape, value.dtype) for value in graph.inputs[len(graph.visible_inputs) :]]
+    initial = [(array.shape, array.dtype) for array in graph.state.values()]
+    ends = graph.outputs[len(graph.visible_outputs) :]
+    are_distinct = len({*ends} - {*graph.visible_outputs}) == len(graph.state)
+    if carriers != initial or not are_distinct:
+        raise ModelError("The model's state does not fit its inputs and outputs", _EXPORT_AGAIN)
+
+
+def _check_definitions(graph: Graph) -> None:
     definitions = Counter(graph.inputs)
     definitions.update(value for node in graph.nodes for value in node.outputs)
     for value in graph.values():
@@ -87,14 +125,11 @@ def _check_definitions(graph: Graph) -> None:
         if count != 1:
             problem = "is written more than once" if count else "is read but never written"
             raise ModelError(f"Tensor '{value.name}' {problem}", _EXPORT_AGAIN)
-    for value in graph.inputs:
-        if value.dtype is None:
-            raise ModelError(f"Input '{value.name}' has no type", _EXPORT_AGAIN)
 
 
 def _check_operators(graph: Graph, registry: Registry) -> None:
     unknown: dict[str, list[str]] = {}
-    for node in graph.nodes:
+    for node in graph.all_nodes():
         if not registry.serves(node):
             unknown.setdefault(node.kind, []).append(node.name)
     if not unknown:

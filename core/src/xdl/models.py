@@ -25,6 +25,7 @@ def load(
     model: Model,
     *,
     shapes: Shapes | None = None,
+    signature: str | None = None,
     plugins: Sequence[object] | None = None,
     simplify: bool = False,
 ) -> Graph:
@@ -34,7 +35,7 @@ def load(
     folded, but nothing is fused.
     """
     registry = Registry.discover(plugins)
-    graph = open_model(model, registry, shapes)
+    graph = open_model(model, registry, shapes, signature)
     if simplify:
         simplify_graph(graph, registry.operators)
     return graph
@@ -46,41 +47,53 @@ def plan(
     device: str | None = None,
     *,
     shapes: Shapes | None = None,
+    signature: str | None = None,
     options: Mapping[str, Any] | None = None,
     plugins: Sequence[object] | None = None,
 ) -> Plan:
     """Return where each node of a model would run, without calibrating or compiling."""
     registry = Registry.discover(plugins)
-    if (bundle := open_bundle(model, registry, shapes)) is None:
+    if (bundle := open_bundle(model, registry, shapes, signature)) is None:
         target = choose_target(registry, backend, device, options)
-        return plan_assuming_shapes(open_model(model, registry, shapes), target)
+        return plan_assuming_shapes(open_model(model, registry, shapes, signature), target)
     target = bundle.choose_target(registry, backend, device, options)
     if bundle.plan is None:
         return plan_assuming_shapes(bundle.graph, target)
     return bundle.plan.restore(bundle.graph, target)
 
 
-def open_bundle(model: Model, registry: Registry, shapes: Shapes | None = None) -> Bundle | None:
+def open_bundle(
+    model: Model, registry: Registry, shapes: Shapes | None = None, signature: str | None = None
+) -> Bundle | None:
     """Return the bundle that a model is, if it is one."""
     if not isinstance(model, str | os.PathLike) or not is_bundle(Path(model)):
         return None
+    _refuse_signature(signature, "A bundle")
     bundle = read_bundle(Path(model), registry)
     if shapes is not None:
         bind_shapes(bundle.graph, shapes)
     return bundle
 
 
-def open_model(model: Model, registry: Registry, shapes: Shapes | None = None) -> Graph:
+def open_model(
+    model: Model, registry: Registry, shapes: Shapes | None = None, signature: str | None = None
+) -> Graph:
     """Return a valid graph of one's own, from a file or from another graph."""
-    if bundle := open_bundle(model, registry, shapes):
+    if bundle := open_bundle(model, registry, shapes, signature):
         return bundle.graph
     if isinstance(model, Graph):
+        _refuse_signature(signature, "A graph")
         graph = model.copy()
     elif isinstance(model, str | os.PathLike):
-        graph = loading.load(Path(model), registry)
+        graph = loading.load(Path(model), registry, signature)
     else:
         raise UsageError(f"The model is a {type(model).__name__}", "Give the path of a model file.")
     loading.validate(graph, registry)
     if shapes is not None:
         bind_shapes(graph, shapes)
     return graph
+
+
+def _refuse_signature(signature: str | None, holder: str) -> None:
+    if signature is not None:
+        raise UsageError(f"{holder} is one signature already", "Choose it from the model's file.")

@@ -8,20 +8,23 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from xdl.bundle import Bundle, Golden, Origin, StoredPlan, write_bundle
 from xdl.calibration import RandomFeeds, Spool, store_feeds
 from xdl.errors import BackendError, InputError, XdlWarning, printable
-from xdl.feeds import Shapes, bind_shapes, check_feed, random_feed
-from xdl.ir import Value, format_shape
+from xdl.feeds import Shapes, bind_shapes, check_feed, random_feed, unbox
+from xdl.ir import Graph, Value, format_shape
+from xdl.loading import check_signature
 from xdl.models import Model, open_bundle, open_model
 from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
-from xdl.plugin import Array, write_atomically
+from xdl.plugin import Array, check_destination, write_atomically
 from xdl.plugin.backend import Progress
 from xdl.plugin.registry import Registry
 from xdl.program import Program
+from xdl.state import Memory, with_state
 from xdl.target import choose_target
 
 # Each one holds packed weights and an arena.
@@ -40,6 +43,7 @@ class Session:
         device: A SoC's name or alias, in any case.
         calibration: Feeds that show typical inputs. A backend that quantizes needs them.
         shapes: Sizes for the inputs that the model leaves open.
+        signature: The entry point, of a model that has several.
         threads: How many threads the CPU kernels use. The default is one for each core, up to 8.
         options: Settings of the backends, by name.
         plugins: More plugins: paths of .py files, modules, objects with hooks, or single
@@ -55,23 +59,36 @@ class Session:
         *,
         calibration: Iterable[Mapping[str, Any]] | None = None,
         shapes: Shapes | None = None,
+        signature: str | None = None,
         threads: int | None = None,
         options: Mapping[str, Any] | None = None,
         plugins: Sequence[object] | None = None,
         progress: Progress | None = None,
     ) -> None:
         self._registry = registry = Registry.discover(plugins)
-        self._bundle = bundle = open_bundle(model, registry, shapes)
+        self._bundle = bundle = open_bundle(model, registry, shapes, signature)
         choose = bundle.choose_target if bundle else choose_target
         self._target = choose(registry, backend, device, options, threads, progress)
-        self._graph = bundle.graph if bundle else open_model(model, registry, shapes)
-        self._inputs = [value.copy() for value in self._graph.inputs]
-        self._outputs = [value.copy() for value in self._graph.outputs]
+        self._graph = bundle.graph if bundle else open_model(model, registry, shapes, signature)
+        self._inputs = [value.copy() for value in self._graph.visible_inputs]
+        self._outputs = [value.copy() for value in self._graph.visible_outputs]
         self._fixed: Program | None = None
         """The only program, once the shapes cannot change any more."""
         self._programs: dict[_ShapeKey, Program] = {}
         self._latest: Program | None = None
         self._lock = threading.Lock()
+        self._memory = Memory()
+        self._model = None if isinstance(model, Graph) else Path(model).absolute()
+        self._choices: dict[str, Any] = {
+            "backend": backend,
+            "device": device,
+            "threads": threads,
+            "options": options and dict(options),
+            "plugins": plugins,
+            "progress": progress,
+        }
+        self.signatures = self._graph.signatures
+        """The names of the model's entry points, where its format has them."""
         self.metadata: dict[str, Any] = copy.deepcopy(bundle.metadata) if bundle else {}
         """JSON values that travel in a bundle, such as the preprocessing."""
         self._origin = bundle.calibration if bundle else Origin()
@@ -100,13 +117,13 @@ class Session:
     @property
     def inputs(self) -> Sequence[Value]:
         """The inputs, each with `name`, `shape` and `dtype`. Open dimensions are symbols."""
-        inputs = self._fixed.plan.graph.inputs if self._fixed else self._inputs
+        inputs = self._fixed.plan.graph.visible_inputs if self._fixed else self._inputs
         return [value.copy() for value in inputs]
 
     @property
     def outputs(self) -> Sequence[Value]:
         """The outputs, like `inputs`. What cannot be inferred yet is as the model declares it."""
-        inferred = self._fixed.plan.graph.outputs if self._fixed else self._outputs
+        inferred = self._fixed.plan.graph.visible_outputs if self._fixed else self._outputs
         pairs = zip(inferred, self._outputs, strict=True)
         return [(value if value.is_static else declared).copy() for value, declared in pairs]
 
@@ -118,14 +135,46 @@ class Session:
                 return self._latest.plan
             return plan_assuming_shapes(self._graph.copy(), self._target.for_another_plan())
 
-    def run(self, feed: Mapping[str, Any]) -> dict[str, Array]:
-        """Run on arrays by input name. Return new arrays by output name, in the model's order."""
-        arrays = check_feed(self._inputs, feed)
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        """Run on arrays by input name. Return new arrays by output name, in the model's order.
+
+        An output that is a sequence or a map is a list or a dict.
+        """
+        outputs = self._run(check_feed(self._inputs, feed), self._memory)
+        for name, array in outputs.items():
+            if array.dtype.hasobject:
+                outputs[name] = unbox(array)
+        return outputs
+
+    def reset(self) -> None:
+        """Return a stateful model to where it was before its first run."""
+        self._memory.reset()
+
+    def signature(
+        self,
+        name: str,
+        *,
+        calibration: Iterable[Mapping[str, Any]] | None = None,
+        shapes: Shapes | None = None,
+    ) -> Session:
+        """Return a session like this one for another entry point. The two share their state."""
+        check_signature(self._graph, name)
+        other = Session(
+            self._model or self._graph,
+            calibration=calibration,
+            shapes=shapes,
+            signature=name,
+            **self._choices,
+        )
+        other._memory = self._memory
+        return other
+
+    def _run(self, arrays: list[Array], memory: Memory) -> dict[str, Array]:
         key = tuple([array.shape for array in arrays])
         with self._lock:
             program = self._programs.pop(key, None) or self._specialise(key, None)
             self._programs[key] = self._latest = program
-        return program.run(arrays)
+        return memory.run(program, arrays) if self._graph.state else program.run(arrays)
 
     def save(
         self, path: str | os.PathLike[str], *, golden: Mapping[str, Any] | None = None
@@ -135,11 +184,13 @@ class Session:
         The bundle keeps one input with its outputs: `golden`, else the first calibration frame,
         else seeded random data. It replaces `path` only once it has reproduced them.
         """
+        if self._model and self._bundle is None and isinstance(path, str | os.PathLike):
+            check_destination(Path(path), [self._model])
         if golden is None:
             golden = self._sample or random_feed(self.inputs)
         names = [value.name for value in self._inputs]
-        feed = dict(zip(names, check_feed(self._inputs, golden), strict=True))
-        outputs = self.run(feed)
+        arrays = check_feed(self._inputs, golden)
+        feed, outputs = dict(zip(names, arrays, strict=True)), self._run(arrays, Memory())
         program = self._fixed
         graph = self._graph
         if program is not None:
@@ -157,8 +208,10 @@ class Session:
         with write_atomically(path) as partial:
             write_bundle(bundle, partial)
             with warnings.catch_warnings(action="ignore", category=XdlWarning):
-                again = Session(partial, plugins=self._registry.requests).run(feed)
-            is_repeatable = all(self._registry.operators[node.kind].pure for node in graph.nodes)
+                again = Session(partial, plugins=self._registry.requests)._run(arrays, Memory())
+            is_repeatable = all(
+                self._registry.operators[node.kind].pure for node in graph.all_nodes()
+            )
             if is_repeatable and (differing := bundle.golden.differing(again)):
                 cause = f"The bundle does not reproduce the session's output '{differing[0]}'"
                 raise BackendError(cause, "Report this to the authors of the backend.")
@@ -178,10 +231,13 @@ class Session:
         if self._bundle and (stored := self._bundle.plan):
             program = Program(stored.restore(graph, target), target, None, stored.partitions)
         else:
-            program = Program(make_plan(graph, target), target, feeds)
+            plan = make_plan(graph, target)
+            if feeds and graph.state and plan.offloads:
+                feeds = with_state(graph, feeds, target.context)
+            program = Program(plan, target, feeds)
         for message in program.plan.warnings:
             warnings.warn(printable(message), XdlWarning, stacklevel=4)
-        for declared, planned in zip(self._inputs, graph.inputs, strict=True):
+        for declared, planned in zip(self._inputs, graph.visible_inputs, strict=True):
             declared.quantization = planned.quantization  # In ONNX, only folding finds it.
         if is_only or program.plan.offloads:
             # No other specialisation will follow, so the weights that were folded away can go.

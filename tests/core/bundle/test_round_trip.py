@@ -203,6 +203,12 @@ def test_the_callers_choices_must_be_the_bundles(tmp_path):
         xdl.Session(path, calibration=digit_frames())
 
 
+def test_it_never_replaces_the_source_model(tmp_path):
+    model = Path(shutil.copy(DIGITS / "model.onnx", tmp_path))
+    with pytest.raises(xdl.UsageError, match="would overwrite"):
+        xdl.Session(model).save(model)
+
+
 def test_its_graph_is_the_unquantized_model(tmp_path):
     offloaded().save(tmp_path / "a.xdl")
     feed = digit_frames()[0]

@@ -186,7 +186,7 @@ def read_bundle(path: Path, registry: Registry) -> Bundle:
 def _validate(bundle: Bundle, registry: Registry) -> None:
     graph, order = bundle.graph, list(bundle.graph.nodes)
     validate(graph, registry)
-    check_feed(graph.inputs, bundle.golden.inputs)
+    check_feed(graph.visible_inputs, bundle.golden.inputs)
     if bundle.plan is None:
         return
     # Every shape is derived again. Nothing may fold, or the nodes would not be the plan's.
@@ -205,6 +205,8 @@ def _validate(bundle: Bundle, registry: Registry) -> None:
 def _agree(result: Array | None, due: Array) -> bool:
     if result is None or (result.shape, result.dtype) != (due.shape, due.dtype):
         return False
+    if due.dtype.hasobject:
+        return True  # Only its presence is checked: it may hold anything.
     if due.dtype.kind != "f":
         return np.array_equal(result, due)
     largest = float(np.abs(due[np.isfinite(due)]).max(initial=0))

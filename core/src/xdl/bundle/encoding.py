@@ -53,9 +53,9 @@ class Encoder:
                 return {tag: item.value}
             return {tag: self._fields(item, [field.name for field in dataclasses.fields(item)])}
         writers: tuple[tuple[type, str, Callable[[Any], Any]], ...] = (
-            (np.ndarray, "array", self._array),
+            (np.ndarray, "objects" if _has_objects(item) else "array", self._array),
             (np.generic, "scalar", self._array),
-            (np.dtype, "dtype", _type_name),
+            (np.dtype, "dtype", lambda dtype: "object" if dtype.kind == "O" else _type_name(dtype)),
             (float, "float", repr),
             (bytes, "bytes", bytes.hex),
             (tuple, "tuple", lambda items: self.encode(list(items))),
@@ -73,6 +73,8 @@ class Encoder:
         return {name: self.encode(getattr(item, name)) for name in names}
 
     def _array(self, array: Array) -> dict[str, Any]:
+        if array.dtype.hasobject:
+            return {"shape": array.shape, "items": self.encode(list(array.flat))}
         name = _type_name(array.dtype)
         flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1)
         contents = flat.view(np.uint8).data
@@ -99,6 +101,7 @@ class Encoder:
         ]
         return {
             "name": graph.name,
+            "state": self.encode(graph.state),
             "values": [self._fields(value, _VALUE_FIELDS) for value in values],
             "sources": self.encode(list(sources)),
             "nodes": nodes,
@@ -116,7 +119,8 @@ class Decoder:
             **_ENUMS,
             "array": self._array,
             "scalar": lambda described: self._array(described)[()],
-            "dtype": _number_type,
+            "dtype": lambda name: np.dtype(object) if name == "object" else _number_type(name),
+            "objects": self._objects,
             "float": float,
             "bytes": bytes.fromhex,
             "tuple": lambda items: tuple(self.decode(items)),
@@ -145,6 +149,9 @@ class Decoder:
         flat = np.frombuffer(self._block, stored, math.prod(shape), described["offset"])
         return np.require(flat, dtype, "A").reshape(shape)
 
+    def _objects(self, described: Mapping[str, Any]) -> Array:
+        return np.fromiter(self.decode(described["items"]), object).reshape(described["shape"])
+
     def _graph(self, stored: Mapping[str, Any]) -> Graph:
         values = dict(enumerate(Value(**self._fields(fields)) for fields in stored["values"]))
         sources = dict(enumerate(self.decode(stored["sources"])))
@@ -160,7 +167,11 @@ class Decoder:
         inputs, outputs = (
             [values[index] for index in stored[end]] for end in ("inputs", "outputs")
         )
-        return Graph(inputs, outputs, nodes, stored["name"])
+        return Graph(inputs, outputs, nodes, stored["name"], self.decode(stored["state"]))
+
+
+def _has_objects(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype.kind == "O"
 
 
 def _type_name(dtype: np.dtype[Any]) -> str:

@@ -33,7 +33,9 @@ class Needs:
     def of(cls, target: Target, registry: Registry, graphs: Iterable[Graph]) -> Needs:
         """Describe a session."""
         device = target.context.device.name if target.context.device else None
-        operators = {registry.operators[node.kind] for graph in graphs for node in graph.nodes}
+        operators = {
+            registry.operators[node.kind] for graph in graphs for node in graph.all_nodes()
+        }
         plugins: dict[str, dict[str, list[str]]] = {}
         for plugin in registry.plugins.values():
             used: dict[str, set[str]] = {

@@ -143,7 +143,7 @@ def check(
         if layers or is_compiled:
             subject = "--layers" if layers else "A bundle"
             raise UsageError(f"{subject} is for one SoC", "Name it with --device.")
-        request = read_request(registry, model, None, None, given["shapes"], {})
+        request = read_request(registry, model, None, None, given["shapes"], {}, given["signature"])
         request = replace(request, backend=backend, options=given["options"])
         document = _plan_every_device(registry, request)
     else:

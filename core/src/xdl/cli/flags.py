@@ -52,6 +52,7 @@ def planning(command: Command) -> Command:
         callback=_parse_shapes,
         help="Fix the open dimensions of an input.",
     )
+    @click.option("--signature", metavar="NAME", help="The entry point, if the model has several.")
     @click.option(
         "-O",
         "--option",

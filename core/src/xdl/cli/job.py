@@ -43,11 +43,12 @@ class Job:
         input_files: Sequence[str],
         calibration: Path | None,
         threads: int | None,
+        signature: str | None = None,
         **reader_flags: Any,
     ) -> None:
         self.threads = choose_target(installed, None, None, None, threads).context.threads
         self.request, self._bundle = open_request(
-            installed, model, backend, device, shapes, options
+            installed, model, backend, device, shapes, options, signature
         )
         self._interface = _interface_of(self.request.graph, installed)
         self._files = Files(installed, reader_flags)
@@ -179,7 +180,7 @@ def _interface_of(graph: Graph, registry: Registry) -> Graph:
         # In ONNX, only the nodes that read an input tell how it is quantized.
         graph = graph.copy()
         simplify(graph, registry.operators)
-    return Graph([value.copy() for value in graph.inputs], [], [])
+    return Graph([value.copy() for value in graph.visible_inputs], [], [])
 
 
 def show_job(document: Document) -> None:

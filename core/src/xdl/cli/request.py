@@ -46,9 +46,10 @@ def read_request(
     device: str | None,
     shapes: Shapes,
     options: Mapping[str, Any],
+    signature: str | None = None,
 ) -> Request:
     """Read the model. The arguments are click's context object and what `planning` adds."""
-    return open_request(installed, model, backend, device, shapes, options)[0]
+    return open_request(installed, model, backend, device, shapes, options, signature)[0]
 
 
 def open_request(
@@ -58,14 +59,15 @@ def open_request(
     device: str | None,
     shapes: Shapes,
     options: Mapping[str, Any],
+    signature: str | None = None,
 ) -> tuple[Request, Bundle | None]:
     """Return the request, and the bundle if the model is one."""
-    if (bundle := open_bundle(model, registry, shapes)) is None:
+    if (bundle := open_bundle(model, registry, shapes, signature)) is None:
         # A mistyped name should not have to wait for a large model to load.
         choose_target(registry, backend, device, options)
     request = Request(
         path=model,
-        graph=bundle.graph if bundle else open_model(model, registry, shapes),
+        graph=bundle.graph if bundle else open_model(model, registry, shapes, signature),
         is_bundle=bundle is not None,
         backend=backend,
         device=device,

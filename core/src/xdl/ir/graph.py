@@ -73,8 +73,8 @@ class Value:
 
     @property
     def is_static(self) -> bool:
-        """Whether the type and every dimension are known."""
-        if self.dtype is None or self.shape is None:
+        """Whether the type and every dimension are known. Strings and sequences never are."""
+        if self.dtype is None or self.shape is None or self.dtype.hasobject:
             return False
         return all(map(_is_integer, self.shape))
 
@@ -209,6 +209,11 @@ class Node:
         """Whether any input or output is quantized."""
         return any(value and value.quantization for value in self._inputs + self._outputs)
 
+    @property
+    def subgraphs(self) -> list[Graph]:
+        """The attributes that are graphs: branches, or a loop's body."""
+        return [item for item in self.attributes.values() if isinstance(item, Graph)]
+
     def input(self, position: int) -> Value:
         """Return an input that must be present."""
         value = self.optional_input(position)
@@ -254,6 +259,27 @@ class Graph:
     outputs: list[Value]
     nodes: list[Node]
     name: str = ""
+    state: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Initial values by name. As many last outputs become the last inputs of the next run."""
+    signatures: tuple[str, ...] = ()
+    """The names of the entry points that the model file has."""
+
+    @property
+    def visible_inputs(self) -> list[Value]:
+        """The inputs that are not state."""
+        return self.inputs[: len(self.inputs) - len(self.state)]
+
+    @property
+    def visible_outputs(self) -> list[Value]:
+        """The outputs that are not state."""
+        return self.outputs[: len(self.outputs) - len(self.state)]
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Yield every node, those of subgraphs too."""
+        for node in self.nodes:
+            yield node
+            for subgraph in node.subgraphs:
+                yield from subgraph.all_nodes()
 
     def values(self) -> Iterator[Value]:
         """Yield every value once, constants included."""
@@ -271,7 +297,8 @@ class Graph:
             for node in self.nodes
         ]
         inputs = [copies[value] for value in self.inputs]
-        return Graph(inputs, [copies[value] for value in self.outputs], nodes, self.name)
+        outputs = [copies[value] for value in self.outputs]
+        return Graph(inputs, outputs, nodes, self.name, self.state, self.signatures)
 
     def sort(self) -> None:
         """Put producers before consumers, moving as little as possible. A cycle is an error."""

@@ -23,6 +23,7 @@ from xdl.plugin.operators import Array, Operator, Operators, TensorType, operato
 from xdl.plugin.options import Option
 from xdl.plugin.reader import Reader
 from xdl.plugin.rewrites import Rewrite, rewrite
+from xdl.plugin.subgraphs import Subgraph
 from xdl.plugin.writing import check_destination, write_atomically
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "Rewrite",
     "Stage",
     "Stored",
+    "Subgraph",
     "TensorType",
     "check_destination",
     "evaluate",

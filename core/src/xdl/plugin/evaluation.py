@@ -20,14 +20,15 @@ def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> 
     try:
         if not node.is_static:
             node = _with_resolved_attributes(node, operator, inputs)
-        compute = _evaluate_quantized if node.is_quantized else _evaluate_real
+        compute = _evaluate_quantized if node.is_quantized and not operator.raw else _evaluate_real
         with np.errstate(all="ignore"):
             results = compute(node, operator, inputs)
     except XdlError:
         raise
     except FAULTS as error:
         raise failure(node, operator, error) from error
-    _check_results(node, operator, results)
+    has_objects = any(array is not None and array.dtype.hasobject for array in inputs)
+    _check_results(node, operator, results, operator.objects or has_objects)
     return results
 
 
@@ -96,12 +97,12 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def describe(value: Value | None, data: Array | None) -> TensorType | None:
+def describe(value: Value | None, data: Array | None, raw: bool = False) -> TensorType | None:
     """Return an operand as a shape rule sees it."""
     if value is None:
         return None
     shape = value.static_shape if data is None else data.shape
-    if value.quantization is not None:
+    if value.quantization is not None and not raw:
         return TensorType(shape, REAL)
     return TensorType(shape, value.static_dtype if data is None else data.dtype, data)
 
@@ -161,7 +162,7 @@ def _check_signature(
 def _with_resolved_attributes(
     node: Node, operator: Operator, inputs: Sequence[Array | None]
 ) -> Node:
-    types = [describe(value, data) for value, data in zip(node.inputs, inputs, strict=True)]
+    types = [describe(*pair, operator.raw) for pair in zip(node.inputs, inputs, strict=True)]
     attributes, _ = apply_rules(operator, types, node.attributes)
     resolved = node.copy(
         [value and value.copy() for value in node.inputs], [value.copy() for value in node.outputs]
@@ -224,7 +225,7 @@ def _evaluate_through_reals(
     return results
 
 
-def _check_results(node: Node, operator: Operator, results: Sequence[Array]) -> None:
+def _check_results(node: Node, operator: Operator, results: Sequence[Array], objects: bool) -> None:
     if len(results) != len(node.outputs):
         problem = f"{len(results)} results where {len(node.outputs)} are due"
         raise wrong_result(node, operator, problem)
@@ -235,7 +236,8 @@ def _check_results(node: Node, operator: Operator, results: Sequence[Array]) -> 
             # The model's word is all there is to go by, but a standard operator knows better.
             is_declared = operator.domain != "" and output.dtype is not None
             is_other = is_declared and result.dtype != output.dtype
-        if is_other or result.dtype.kind in NOT_NUMBERS:
+        is_allowed = result.dtype.kind not in NOT_NUMBERS or (objects and result.dtype.hasobject)
+        if is_other or not is_allowed:
             raise wrong_result(node, operator, mismatch(result, output))
 
 

@@ -29,3 +29,7 @@ class Frontend(ABC):
         translate keeps its own domain and name: a plugin may provide it, and if none does, the
         core lists all such operators in one error.
         """
+
+    def load_signature(self, path: Path, name: str) -> Graph:
+        """Like `load`, for one of the `signatures` that its graph lists."""
+        raise NotImplementedError("it lists signatures, but has no `load_signature`")

@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from xdl.ir import Node
+from xdl.ir import Graph, Node
 
 Array = NDArray[Any]
 
@@ -63,10 +63,19 @@ class Operator:
     """Called like `shape`, and before it: returns the attributes with defaults written out."""
     integer: IntegerFunction | None = None
     """The result on quantized tensors, or None to dequantize, call `function` and quantize."""
+    expand: Callable[[Node], Graph | None] | None = None
+    """Returns a graph to take a node's place, once its inputs are inferred, or None to keep it.
+
+    The graph's inputs stand for the node's last ones.
+    """
     macs: Callable[[Node], int] | None = None
     """Counts the multiply-accumulates of a static node."""
     moves_data: bool = False
     """Every output element is an element of the first input, so quantization passes through."""
+    raw: bool = False
+    """Quantized tensors come and go as their stored integers, in the shape rule too."""
+    objects: bool = False
+    """It may return strings or sequences from numbers. Any operator may pass them on."""
     pure: bool = True
     """The result depends on the inputs alone. Other operators are never folded or dropped."""
     fallback: bool = False
@@ -101,7 +110,10 @@ class _Traits(TypedDict, total=False):
     resolve: Callable[..., Mapping[str, Any]] | None
     integer: IntegerFunction | None
     macs: Callable[[Node], int] | None
+    expand: Callable[[Node], Graph | None] | None
     moves_data: bool
+    raw: bool
+    objects: bool
     pure: bool
     fallback: bool
     overrides: bool

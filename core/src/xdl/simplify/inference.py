@@ -15,6 +15,7 @@ from xdl.errors import FAULTS, ModelError, XdlError
 from xdl.ir import Graph, Node, Value, format_shape
 from xdl.plugin import Array, Operator, Operators, evaluate
 from xdl.plugin.evaluation import REAL, apply_rules, describe, failure
+from xdl.simplify.expansion import absorb_constant_captures, splice
 from xdl.simplify.probing import probe
 
 # Far above any edge model's tensors, and low enough for 32-bit element counts.
@@ -36,15 +37,22 @@ def infer(
         _check_value(value)
     allowance = FOLDING_ALLOWANCE + 4 * _bytes(value for value in given if value.data is not None)
     remaining = []
-    for node in graph.nodes:
+    pending = graph.nodes[::-1]
+    while pending:
+        node = pending.pop()
         operator = operators[node.kind]
         try:
+            if fold:
+                absorb_constant_captures(node)
+                if operator.expand and (replacement := operator.expand(node)) is not None:
+                    pending += reversed(_checked(splice(node, replacement)))
+                    continue
             known = _infer_node(node, operator)
         except XdlError:
             raise
         except FAULTS as error:
             raise failure(node, operator, error) from error
-        if fold and known is None and _is_constant(node, operator) and node.kind not in keep:
+        if fold and known is None and _is_constant(node, operators) and node.kind not in keep:
             spent = {value for value in node.operands if len(value.consumers) == 1}
             growth = _bytes(node.outputs) - _bytes(spent)
             if growth <= allowance:
@@ -61,8 +69,18 @@ def infer(
     graph.nodes = remaining
 
 
-def _is_constant(node: Node, operator: Operator) -> bool:
-    return operator.pure and all(value.data is not None for value in node.operands)
+def _checked(nodes: list[Node]) -> list[Node]:
+    for value in (value for node in nodes for value in node.operands if value.data is not None):
+        if value.is_static:
+            _check_value(value)
+    return nodes
+
+
+def _is_constant(node: Node, operators: Operators) -> bool:
+    if not all(value.data is not None for value in node.operands):
+        return False
+    inner = (each for subgraph in node.subgraphs for each in subgraph.all_nodes())
+    return all(operators[each.kind].pure for each in (node, *inner))
 
 
 def _bytes(values: Iterable[Value]) -> int:
@@ -76,7 +94,7 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
         output.shape = None
     if not all(value is None or value.is_static for value in node.inputs):
         return None
-    types = [describe(value, value.data if value else None) for value in node.inputs]
+    types = [describe(value, value.data if value else None, operator.raw) for value in node.inputs]
     node.attributes, results = apply_rules(operator, types, node.attributes)
     if operator.shape is None:
         results = probe(node, operator, types, declared)
@@ -89,9 +107,10 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
         output.shape = tuple(map(int, result.shape))
         if output.quantization is None:
             output.dtype = np.dtype(result.dtype)
-        elif result.dtype != REAL:
+        elif result.dtype != (output.dtype if operator.raw else REAL):
             raise ValueError(f"its {result.dtype} output '{output.name}' cannot be quantized")
-        _check_value(output)
+        if output.is_static:
+            _check_value(output)
         if result.data is not None and output.quantization is None:
             contents.append(result.data)
     is_known = len(contents) == len(results) and operator.pure and node.clamp is None

@@ -29,7 +29,7 @@ def probe(
     node: Node, operator: Operator, types: Sequence[TensorType | None], declared: Sequence[Value]
 ) -> Sequence[TensorType] | None:
     """Return the outputs' types, or None if their shapes seem to depend on the data."""
-    if not operator.pure:
+    if not operator.pure or operator.objects or node.subgraphs:
         return None
     generator = np.random.default_rng(0)
     seen = []
