@@ -1,11 +1,10 @@
-"""Reads TFLite models, and provides the custom operator that TFLite's SSD models end in."""
+"""Reads TFLite models, and provides those of their operators that ONNX lacks."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl
-from xdl_tflite.detection import detection_post_process
 from xdl_tflite.frontend import TfliteFrontend
 
 __all__: list[str] = []
@@ -18,7 +17,9 @@ def xdl_frontends() -> Iterable[Frontend]:
 
 @hookimpl
 def xdl_operators() -> Iterable[Operator]:
-    return [detection_post_process]
+    from xdl_tflite.operators import tflite_operators
+
+    return tflite_operators()
 
 
 @hookimpl

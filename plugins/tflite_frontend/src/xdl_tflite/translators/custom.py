@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdl_tflite.detection import OPTION_NAMES
+from xdl_tflite.operators.detection import OPTION_NAMES
 from xdl_tflite.tflite_node import TfliteNode, Translator
 
 
