@@ -3,47 +3,16 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import pkgutil
 from dataclasses import replace
 
 from xdl.plugin import Operator
-from xdl_cpu.operators import (
-    activations,
-    convolution,
-    elementwise,
-    error_function,
-    indexing,
-    linear,
-    normalization,
-    pooling,
-    quantization,
-    reduction,
-    reshaping,
-    resize,
-    transposed_convolution,
-)
-
-_FAMILIES = (
-    activations,
-    convolution,
-    elementwise,
-    error_function,
-    indexing,
-    linear,
-    normalization,
-    pooling,
-    quantization,
-    reduction,
-    reshaping,
-    resize,
-    transposed_convolution,
-)
 
 
 def standard_operators() -> list[Operator]:
-    """Return every operator that the family modules define."""
-    members = (member for family in _FAMILIES for member in vars(family).values())
-    # Without a domain they would also serve custom operators that happen to share their names.
-    return [replace(member, domain="") for member in members if isinstance(member, Operator)]
+    """Return every operator that the modules of this package define."""
+    return list(_by_kind().values())
 
 
 def is_standard(operator: Operator) -> bool:
@@ -54,4 +23,11 @@ def is_standard(operator: Operator) -> bool:
 
 @functools.cache
 def _by_kind() -> dict[str, Operator]:
-    return {operator.kind: operator for operator in standard_operators()}
+    names = (f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__))
+    members = (member for name in names for member in vars(importlib.import_module(name)).values())
+    # Without a domain they would also serve custom operators that happen to share their names.
+    return {
+        member.kind: replace(member, domain=member.domain or "")
+        for member in members
+        if isinstance(member, Operator)
+    }
