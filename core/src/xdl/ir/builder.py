@@ -29,12 +29,13 @@ class Builder:
     def input(
         self,
         name: str,
-        shape: Sequence[int | str | None],
+        shape: Sequence[int | str | None] | None,
         dtype: DTypeLike = "float32",
         quantization: Quantization | None = None,
     ) -> Value:
         """Add an input of the graph."""
-        self.inputs.append(Value(name, np.dtype(dtype), tuple(shape), quantization))
+        sizes = None if shape is None else tuple(shape)
+        self.inputs.append(Value(name, np.dtype(dtype), sizes, quantization))
         return self.inputs[-1]
 
     def constant(self, data: ArrayLike, quantization: Quantization | None = None) -> Value:

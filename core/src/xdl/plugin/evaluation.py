@@ -109,7 +109,7 @@ def describe(value: Value | None, data: Array | None, raw: bool = False) -> Tens
 
 def apply_rules(
     operator: Operator, types: Sequence[TensorType | None], attributes: Mapping[str, Any]
-) -> tuple[dict[str, Any], Sequence[TensorType] | None]:
+) -> tuple[dict[str, Any], Sequence[TensorType | None] | None]:
     """Validate operands, and return the resolved attributes and the outputs' types."""
     resolved = dict(attributes)
     try:
@@ -124,7 +124,7 @@ def apply_rules(
 
 def _as_types(
     operator: Operator, returned: Any, inputs: Sequence[TensorType | None]
-) -> list[TensorType] | None:
+) -> list[TensorType | None] | None:
     """Read what a shape rule returned. A bare shape has the first input's type, or float32."""
 
     def is_shape(item: Any) -> bool:
@@ -133,19 +133,22 @@ def _as_types(
 
     is_several = isinstance(returned, tuple | list) and not is_shape(returned)
     dtype = inputs[0].dtype if inputs and inputs[0] is not None else REAL
-    types = []
+    types: list[TensorType | None] = []
     for item in returned if is_several else [returned]:
         if isinstance(item, TensorType):
             # `lambda x: x` means the same type, not the same contents.
             is_input = item.data is not None and any(item is operand for operand in inputs)
             types.append(item.with_shape(item.shape) if is_input else item)
+        elif item is None:
+            types.append(None)
         elif is_shape(item) and min(filter(None, item), default=0) >= 0:
             types.append(TensorType(tuple(item), dtype))
         else:
             rule = f"The shape rule of plugin '{operator.provider}' for {operator.name}"
             remedy = "Return a shape or a TensorType, with None for a size that depends on data."
             raise BackendError(f"{rule} returned {item!r}", remedy)
-    return None if any(None in each.shape for each in types) else types
+    types = [None if each is None or None in each.shape else each for each in types]
+    return types if any(types) else None
 
 
 def _check_signature(

@@ -36,7 +36,7 @@ class TensorType:
 
 
 _Sizes = Sequence[int | None]
-ShapeRule = Callable[..., TensorType | _Sizes | Sequence[TensorType | _Sizes] | None]
+ShapeRule = Callable[..., TensorType | _Sizes | Sequence[TensorType | _Sizes | None] | None]
 IntegerFunction = Callable[[Node, Sequence[Array | None]], Array | None]
 
 
@@ -56,7 +56,7 @@ class Operator:
     shape: ShapeRule | None = None
     """Validates, and returns the outputs' types, or None if they depend on the inputs' contents.
 
-    A bare shape has the first input's type, and a size of None depends on the contents too.
+    A bare shape has the first input's type. One output of several may be None, and so may a size.
     Without a rule, the core calls `function` on samples.
     """
     resolve: Callable[..., Mapping[str, Any]] | None = None

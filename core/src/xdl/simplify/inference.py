@@ -104,6 +104,8 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
         raise ValueError(f"it has {len(node.outputs)} outputs where {len(results)} are due")
     contents = []
     for output, result in zip(node.outputs, results, strict=True):
+        if result is None:
+            continue
         output.shape = tuple(map(int, result.shape))
         if output.quantization is None:
             output.dtype = np.dtype(result.dtype)

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+
 from xdl import UsageError
 from xdl.ir import Graph
-from xdl.plugin import Backend, Context, Executable, Frames, Operator, Option
+from xdl.plugin import Backend, Context, Executable, Frames, Operator, Option, Subgraph
+
+TRIP_LIMIT = Option.integer(
+    "cpu:trip_limit", 1_000_000, "A loop that has not ended after so many trips is an error.", 1
+)
 
 
 class CpuBackend(Backend):
@@ -23,6 +29,7 @@ class CpuBackend(Backend):
             "The instruction set to generate code for. This machine must have it.",
             ("best", "avx512", "avx2", "sse2", "neon", "portable"),
         ),
+        TRIP_LIMIT,
     )
 
     def accelerates(self, operator: Operator, context: Context) -> bool:
@@ -34,6 +41,7 @@ class CpuBackend(Backend):
         from xdl_cpu.validation import validate
 
         validate(graph, context.operators)
+        self._adopt_control_flow(graph, context)
         if context.options["cpu:kernels"] == "reference":
             from xdl_cpu.interpreter import Interpreter
 
@@ -49,3 +57,13 @@ class CpuBackend(Backend):
             raise UsageError(f"This machine cannot run {wanted} code", remedy)
         target = available.get(wanted) or next(iter(available.values()))
         return NativeExecutable(lower(graph, context.operators, target, context.threads), context)
+
+    def _adopt_control_flow(self, graph: Graph, context: Context) -> None:
+        """Have subgraphs compile themselves like this graph, and give loops their limit."""
+        compile_subgraph = functools.partial(self.compile, context=context, calibration=None)
+        for node in graph.nodes:
+            for name, item in node.attributes.items():
+                if isinstance(item, Subgraph):
+                    node.attributes[name] = item.compiled_by(compile_subgraph)
+            if node.subgraphs and "trip_limit" in context.operators[node.kind].signature.parameters:
+                node.attributes["trip_limit"] = context.options[TRIP_LIMIT.name]
