@@ -13,6 +13,7 @@ from tests.support.oracles import assert_agrees, onnxruntime_runner, random_feed
 from tests.support.resources import ROOT
 from xdl.plugin import Backend
 from xdl_fixing.rewrites import RECIPES
+from xdl_fixing.scoring import Score
 from xdl_fixing.target import Target
 
 
@@ -48,9 +49,9 @@ def test_none_between_nodes_that_stay_on_the_cpu(tmp_path):
 def test_the_sdk_decides(tmp_path):
     path = chain(tmp_path, ["Div", 3.0], opset=11)
     assert not xdl_fixing.fix(path).applied
-    assert rewrites(xdl_fixing.fix(path, options={"sdk": "9.0"}).applied) == {
-        "div-as-mul": ("Div",)
-    }
+    outcome = xdl_fixing.fix(path, options={"sdk": "9.0"})
+    assert rewrites(outcome.applied) == {"div-as-mul": ("Div",)}
+    assert not any("float" in each for each in outcome.warnings), "weights follow: no decoding"
 
 
 @pytest.mark.parametrize(
@@ -161,3 +162,24 @@ def test_shapes_that_depend_on_data_are_left_as_they_are(tmp_path):
     assert set(rewrites(outcome.applied)) == {"softmax-axis"}
     feed = random_feed(outcome.graph.inputs) | {"start": np.array([3])}
     assert_agrees(onnxruntime_runner(outcome.written)(feed), onnxruntime_runner(path)(feed))
+
+
+def test_decoding_that_leaves_float_is_warned_of(tmp_path):
+    m = Network(opset=13)
+    y = m.add("Sigmoid", m.conv(m.input("x", (1, 4, 8, 8)), 4, 4))
+    path = m.save(tmp_path / "boxes.onnx", m.add("Pow", y, 2.0, name="sizes"))
+    moved = xdl_fixing.fix(path, options={"sdk": "9.0"})
+    assert any("(sizes) ran in float" in each for each in moved.warnings)
+    kept = xdl_fixing.fix(path, options={"sdk": "9.0", "float_decoding": 1})
+    assert not kept.applied
+    assert not kept.warnings
+
+
+def test_time_is_traded_only_for_more_than_a_shorter_stay_on_the_cpu():
+    before = Score(frozenset("abc"), 1, stages=2, notes=0, offloaded_macs=9, milliseconds=2.0)
+    shorter = replace(before, on_cpu=frozenset("c"))
+    whole = replace(before, on_cpu=frozenset(), stages=1)
+    assert shorter.beats(before)
+    assert not replace(shorter, milliseconds=2.3).beats(before)
+    assert replace(whole, milliseconds=2.3).beats(before)
+    assert not replace(whole, milliseconds=2.6).beats(before)

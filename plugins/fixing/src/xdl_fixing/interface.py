@@ -12,13 +12,11 @@ import numpy as np
 
 import xdl
 from xdl.ir import Graph, format_shape
+from xdl_fixing import costs
 from xdl_fixing.files import FileFixer
 from xdl_fixing.outcome import Change, Outcome
 from xdl_fixing.search import fix_graph
-from xdl_fixing.target import Target
-
-_DEFAULT_BACKEND = "tidl"
-_NOTICEABLY_SLOWER = 1.05
+from xdl_fixing.target import TIDL, Target
 
 
 def fix(
@@ -44,7 +42,7 @@ def fix(
         raise xdl.UsageError(f"The feed is a {type(feed).__name__}", "Give a dict by input name.")
     declared = xdl.load(model, plugins=plugins)
     source = None if isinstance(model, Graph) else Path(model)
-    backend = _DEFAULT_BACKEND if backend is None and device is None else backend
+    backend = TIDL if backend is None and device is None else backend
     target = Target(backend, device, options, plugins)
     if shapes is None and feed is not None:
         shapes = {name: np.shape(array) for name, array in feed.items()}
@@ -59,17 +57,7 @@ def fix(
     else:
         outcome = fix_graph(graph, target, feed)
         outcome = replace(outcome, applied=[*made, *outcome.applied])
-    return replace(outcome, warnings=[*outcome.warnings, *_if_slower(outcome)])
-
-
-def _if_slower(outcome: Outcome) -> list[str]:
-    before, after = outcome.before.estimated_ms, outcome.after.estimated_ms
-    if before is None or after is None or after <= _NOTICEABLY_SLOWER * before:
-        return []
-    return [
-        f"The fixed model is estimated to be slower, at {after:,.2f} ms against {before:,.2f}. "
-        "If time matters more than offload, compare the two on a board."
-    ]
+    return replace(outcome, warnings=[*outcome.warnings, *costs.warnings(outcome, target)])
 
 
 def _with_static_inputs(

@@ -11,7 +11,10 @@ from xdl_fixing.solving import reshapes_indices
 from xdl_fixing.target import CPU
 
 _FASTER = 0.95
-# Estimates are rough, so a plan that is otherwise better may seem slower by either of these.
+_NEGLIGIBLE_SHARE = 0.05
+_NEGLIGIBLE_MS = 0.1
+"""About the fixed cost of the few layers that a rewrite adds."""
+# Estimates are rough, so a plan with a real gain may seem slower by either of these.
 _TOLERATED_SHARE = 0.25
 _TOLERATED_MS = 0.25
 _FIRST_CALL_MS = 1.0
@@ -24,6 +27,8 @@ class Score:
     """The user's nodes of which any piece runs on the CPU."""
     partitions: int
     """Those that are offloaded."""
+    stages: int
+    """All partitions, the CPU's too."""
     notes: int
     offloaded_macs: int
     milliseconds: float | None
@@ -41,7 +46,7 @@ class Score:
         )
         offloaded = sum(partition.backend != CPU for partition in plan.partitions)
         times = plan.offloaded_macs, plan.estimated_ms
-        return cls(frozenset(left), offloaded, len(plan.notes), *times)
+        return cls(frozenset(left), offloaded, len(plan.partitions), len(plan.notes), *times)
 
     def beats(self, other: Score) -> bool:
         own, others = ((len(each.on_cpu), each.partitions, each.notes) for each in (self, other))
@@ -53,6 +58,18 @@ class Score:
             )
         if self.milliseconds < _FASTER * other.milliseconds:
             return own[0] <= others[0]
-        tolerated = _TOLERATED_MS if other.partitions else _FIRST_CALL_MS
-        slowest = other.milliseconds + max(tolerated, _TOLERATED_SHARE * other.milliseconds)
-        return own < others and not is_split_more and self.milliseconds <= slowest
+        slower = self.milliseconds - other.milliseconds
+        tolerated = max(_NEGLIGIBLE_MS, _NEGLIGIBLE_SHARE * other.milliseconds)
+        if self._is_worth_time(other):
+            least = _TOLERATED_MS if other.partitions else _FIRST_CALL_MS
+            tolerated = max(least, _TOLERATED_SHARE * other.milliseconds)
+        return own < others and not is_split_more and slower <= tolerated
+
+    def _is_worth_time(self, other: Score) -> bool:
+        """Tell a real gain from a few cheap nodes that only cross a boundary which remains."""
+        return (
+            not self.on_cpu
+            or self.stages < other.stages
+            or self.notes < other.notes
+            or self.offloaded_macs > other.offloaded_macs
+        )

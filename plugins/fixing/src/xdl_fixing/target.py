@@ -12,6 +12,7 @@ from xdl.ir import Graph
 from xdl.plugin import Array
 
 CPU = "cpu"
+TIDL = "tidl"
 Feed = Mapping[str, Array]
 
 
