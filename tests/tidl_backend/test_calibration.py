@@ -178,7 +178,7 @@ BETWEEN = {
 }
 
 
-@in_both_modes
+@pytest.mark.parametrize("device", ["TDA4VM", pytest.param("AM68A", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", BETWEEN)
 def test_equalization_gives_quiet_channels_their_levels(model, name, device):
     x = model.input("x", IMAGE)

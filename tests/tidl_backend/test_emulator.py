@@ -183,6 +183,7 @@ def test_far_magnitudes(model, device, magnitude):
 
 
 @in_both_modes
+@pytest.mark.filterwarnings("ignore:.*one number throughout")
 def test_a_very_deep_sum_does_not_wrap(model, device):
     depth = 70_000
     model.add("MatMul", model.input("x", (1, depth)), np.ones((depth, 1), np.float32))

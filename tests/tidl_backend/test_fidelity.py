@@ -170,3 +170,17 @@ def test_one_blank_frame_is_no_alarm(model):
     feeds = model.feeds()
     feeds[0]["x"] *= 1e-6
     assert not model.session("AM68A", feeds).plan.warnings
+
+
+def test_blank_frames_are_warned_of(model):
+    model.conv(model.input("x", (1, 4, 8, 8)), 4, 4)
+    with pytest.warns(xdl.XdlWarning, match="one number throughout"):
+        model.session("AM68A", [{"x": np.full((1, 4, 8, 8), 0.1, np.float32)}] * 3)
+
+
+def test_saturated_scores_do_not_hide_the_ruin_of_the_others(model):
+    x = model.input("x", (1, 4, 8, 8))
+    scores = model.add("Conv", x, model.weights(4, 4, 3, 3), np.float32([-500, 0, 0, 0]))
+    model.add("Sigmoid", scores)
+    with pytest.warns(xdl.XdlWarning, match="far from"):
+        model.session("TDA4VM", model.feeds())

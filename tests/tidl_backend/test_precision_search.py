@@ -67,6 +67,7 @@ def test_a_budget_widens_the_flaw_and_nothing_else(model, device):
     assert unseen_decibels(model, session, y) >= 25
 
 
+@pytest.mark.slow
 def test_a_higher_budget_costs_more_time(model):
     y, feeds = one_flaw(model), model.feeds()
     times = []
@@ -91,7 +92,10 @@ def test_a_factor_bounds_the_estimate_and_is_spent_on_the_flaw_first(model):
 
 
 @pytest.mark.parametrize("asked", [{DECIBELS: 25}, {FACTOR: 1.5}])
-@pytest.mark.parametrize("calibration", [PLAIN, {"partition_by_cost": 0, "equalization": 0}])
+@pytest.mark.parametrize(
+    "calibration",
+    [PLAIN, pytest.param({"partition_by_cost": 0, "equalization": 0}, marks=pytest.mark.slow)],
+)
 def test_the_pasted_options_cover_all_partitions_and_give_the_same_bits(model, asked, calibration):
     y, feeds = two_partitions(model), model.feeds()
     searched = model.session("TDA4VM", feeds, {**calibration, **asked})
@@ -109,6 +113,7 @@ def test_the_pasted_options_cover_all_partitions_and_give_the_same_bits(model, a
         assert any(note.endswith(ours.details["16-bit options"]) for note in searched.plan.notes)
 
 
+@pytest.mark.slow
 def test_the_choice_is_the_same_each_time(model):
     two_partitions(model)
     feeds, options = model.feeds(), {**PLAIN, DECIBELS: 33}
@@ -120,6 +125,24 @@ def test_a_name_that_no_list_can_hold_gives_way_to_another(model):
     one_flaw(model, "a,b")
     session = model.session("TDA4VM", model.feeds(), {**PLAIN, DECIBELS: 25})
     assert chosen(session) == {WIDE_OUTPUTS: "Conv_2"}
+
+
+def test_half_of_a_name_with_a_comma_is_explained(model):
+    one_flaw(model, "left,right")
+    with pytest.raises(xdl.UsageError, match="Commas separate names, so for 'left,right'"):
+        model.plan(options={WIDE_OUTPUTS: "left,right"})
+
+
+def test_an_offset_does_not_buy_16_bits_for_a_budget_that_is_met(model):
+    x = model.input("x", PLANE)
+    y = model.add("Conv", x, model.weights(8, 8, 1, 1), np.full(8, 5, np.float32))
+    feeds, oracle = model.feeds(), model.oracle()
+    plain = model.session("TDA4VM", feeds, PLAIN)
+    expected = np.array([oracle(feed)[y] for feed in feeds])
+    actual = np.array([plain.run(feed)[y] for feed in feeds])
+    without_mean = decibels(expected - expected.mean(), actual - actual.mean())
+    assert chosen(model.session("TDA4VM", feeds, {**PLAIN, DECIBELS: without_mean + 3})) == {}
+    assert chosen(model.session("TDA4VM", feeds, {**PLAIN, DECIBELS: without_mean + 8}))
 
 
 def test_a_budget_that_8_bits_meet_changes_nothing(model):

@@ -32,7 +32,9 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 24))]
+)
 def test_outputs_are_the_models_own_but_for_rounding(model, seed):
     generator = model.generator = np.random.default_rng(seed)
     share_quantized = (0, 0.5, 1)[seed % 3]

@@ -55,6 +55,7 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Execut
     details = {"quantization": f"{precision} {calibration.scheme}", **report.describe(calibration)}
     details |= precision_report.describe(network, precision, context)
     fidelity.check_ranges(graph, calibration.ranges, precision, context)
+    fidelity.check_variety(calibration.sample, context)
     if not calibration.is_unchanged:
         data = "the calibration data" if calibration.count else "random inputs"
         sample = calibration.sample or [fidelity.random_frame(graph, calibration.ranges)]

@@ -35,6 +35,8 @@ WIDEST_CONCAT_RATIO = 32
 COMPARED_FRAMES = 8
 # Deviations with less than this share of a tensor's energy are only float32's rounding.
 _ROUNDING_ENERGY = 1e-12
+# Beyond this score a Sigmoid is within one 8-bit step of 0 or 1.
+_SIGMOID_REACH = math.log(255)
 
 _DECISIONS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ArgMin"})
 _FAR = "far from the original model's"
@@ -80,6 +82,21 @@ def check_ranges(graph: Graph, ranges: Ranges, precision: Precision, context: Co
                 f"detector's decoding in float with -O {options.FLOAT_DECODING}=1, or this Concat "
                 f"alone with {_denial([node.name])}"
             )
+
+
+def check_variety(frames: Sequence[Sequence[Array]], context: Context) -> None:
+    """Warn of blank images. They are reproduced perfectly, so no ratio shows the harm."""
+    inputs = list(zip(*frames, strict=True))
+    is_blank = all(
+        arrays[0].size > 1 and all((data == arrays[0].flat[0]).all() for data in arrays)
+        for arrays in inputs
+    )
+    # Zeros have a warning of their own.
+    if is_blank and any(arrays[0].any() for arrays in inputs):
+        context.warn(
+            "The first calibration frames hold one number throughout, so the check of the "
+            "quantized model says nothing of real inputs. Calibrate on typical inputs."
+        )
 
 
 def judged_tensors(outputs: Iterable[Value]) -> list[Value]:
@@ -219,17 +236,32 @@ def signal_to_noise(
     return {value: ratio.worst for value, ratio in _ratios(tensors, results).items()}
 
 
+def budget_decibels(
+    tensors: Sequence[Value], results: Iterable[tuple[Sequence[Array], Sequence[Array]]]
+) -> float:
+    """Return the highest budget that all tensors meet. Deviations may lag as in the warning."""
+    return LEAST_DECIBELS + min(ratio.margin for ratio in _ratios(tensors, results).values())
+
+
 def _ratios(
     tensors: Sequence[Value], results: Iterable[tuple[Sequence[Array], Sequence[Array]]]
 ) -> dict[Value, _Ratio]:
     energies: dict[Value, list[Array]] = {value: [] for value in tensors}
     for original, emulated in results:
         for value, due, got in zip(tensors, original, emulated, strict=True):
-            expected = as_real(value, due)
             with np.errstate(invalid="ignore"):
-                error = as_real(value, got) - expected
-                energies[value].append(np.transpose([_energies(expected), _energies(error)]))
+                energies[value].append(_compared(value, as_real(value, due), as_real(value, got)))
     return {value: _ratio(frames) for value, frames in energies.items()}
+
+
+def _compared(value: Value, expected: Array, actual: Array) -> Array:
+    """Return the energies of signal and noise: a row for the numbers, and one for deviations."""
+    signal, noise = _energies(expected), _energies(actual - expected)
+    if [node.kind for node in value.consumers] == ["Sigmoid"]:
+        # Scores far beyond saturation would pass for signal, and hide the ruin of those within.
+        due, got = (np.clip(each, -_SIGMOID_REACH, _SIGMOID_REACH) for each in (expected, actual))
+        signal, noise = (_energies(due)[0], signal[1]), (_energies(got - due)[0], noise[1])
+    return np.transpose([signal, noise])
 
 
 def _ratio(frames: Sequence[Array]) -> _Ratio:

@@ -44,10 +44,20 @@ def check_names(graph: Graph, verdicts: Mapping[Node, Sequence[Refusal]], contex
     for key, reached in ((options.WIDE_OUTPUTS, layers | inputs), (options.WIDE_WEIGHTS, layers)):
         for name in context.options[key]:
             if name not in known:
-                remedy = nearest(name, known).strip() or "Give the name of a node or its result."
-                raise UsageError(f"'{name}' in {key} names no node or tensor that runs", remedy)
+                cause = f"'{name}' in {key} names no node or tensor that runs"
+                raise UsageError(cause, _remedy_for_unknown(name, known))
             if name not in reached:
                 context.warn(f"'{name}' in {key} has no effect: it is on the CPU's side.")
+
+
+def _remedy_for_unknown(name: str, known: Sequence[str]) -> str:
+    for whole in known:
+        if name in map(str.strip, whole.split(",")):
+            return (
+                f"Commas separate names, so for '{whole}' give another name of its layer "
+                "(a node's or a result's), or a list in Python."
+            )
+    return nearest(name, known).strip() or "Give the name of a node or its result."
 
 
 def _check_model(offloaded: Graph, context: Context) -> None:

@@ -120,7 +120,7 @@ class Trials:
 
         frames = self.context.progress(self.frames(), "Trying 16-bit layers", self.frame_count)
         results = ((self._original.run(frame), emulate(frame)) for frame in frames)
-        return min(fidelity.signal_to_noise(self.judged, results).values())
+        return fidelity.budget_decibels(self.judged, results)
 
     @cached_property
     def _original(self) -> Executable:
