@@ -172,6 +172,14 @@ def test_one_blank_frame_is_no_alarm(model):
     assert not model.session("AM68A", feeds).plan.warnings
 
 
+def test_a_loss_on_the_later_frames_is_seen(model):
+    model.add("Conv", model.input("x", (1, 4, 8, 8)), model.weights(4, 4, 3, 3))
+    frames = np.random.default_rng(0).standard_normal((24, 1, 4, 8, 8), np.float32)
+    frames[8:] /= 300
+    with pytest.warns(xdl.XdlWarning, match="far from"):
+        model.session("AM68A", [{"x": frame} for frame in frames])
+
+
 def test_blank_frames_are_warned_of(model):
     model.conv(model.input("x", (1, 4, 8, 8)), 4, 4)
     with pytest.warns(xdl.XdlWarning, match="one number throughout"):

@@ -55,10 +55,11 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Execut
     details = {"quantization": f"{precision} {calibration.scheme}", **report.describe(calibration)}
     details |= precision_report.describe(network, precision, context)
     fidelity.check_ranges(graph, calibration.ranges, precision, context)
-    fidelity.check_variety(calibration.sample, context)
+    sample = fidelity.spread_sample(calibration.frames, calibration.count)
+    fidelity.check_variety(sample, context)
     if not calibration.is_unchanged:
         data = "the calibration data" if calibration.count else "random inputs"
-        sample = calibration.sample or [fidelity.random_frame(graph, calibration.ranges)]
+        sample = sample or [fidelity.random_frame(graph, calibration.ranges)]
         if summary := fidelity.compare(network, builder, sample, data, context):
             details["signal-to-noise"] = summary
     is_quantized = any(node.is_quantized for node in graph.nodes)

@@ -170,8 +170,8 @@ def compare_model(
     judged = judged_tensors(continuous_ends(model, context))
     if not judged or any(_FAR in warning for warning in context.warnings):
         return
-    count = min(context.options[options.CALIBRATION_FRAMES] or len(frames), COMPARED_FRAMES)
-    sample = list(itertools.islice(frames, count))
+    asked = context.options[options.CALIBRATION_FRAMES]
+    sample = spread_sample(frames, min(asked or len(frames), len(frames)))
     original = context.compile_on_cpu(Graph(model.inputs, judged, model.nodes))
     steps = context.progress(sample, "Checking the whole model", len(sample))
     traces = [dict(run(frame)) for frame in steps]
@@ -227,6 +227,13 @@ def _graph_between(model: Graph, known: Collection[Value], wanted: list[Value]) 
             needed.difference_update(node.outputs)
             needed.update(node.operands)
     return Graph([value for value in known if value in needed], wanted, nodes[::-1])
+
+
+def spread_sample(frames: Iterable[list[Array]], count: int) -> list[list[Array]]:
+    """Take a few of the first `count` frames, evenly: data is often sorted by its kind."""
+    chosen = {index * count // COMPARED_FRAMES for index in range(COMPARED_FRAMES)}
+    numbered = enumerate(itertools.islice(frames, count))
+    return [frame for index, frame in numbered if index in chosen]
 
 
 def signal_to_noise(
