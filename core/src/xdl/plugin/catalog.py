@@ -6,7 +6,11 @@ Nothing else in the core knows of any format, backend or SoC.
 from __future__ import annotations
 
 _DISTRIBUTIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "frontend": {"xdl-onnx-frontend": ("onnx",), "xdl-tflite-frontend": ("tflite",)},
+    "frontend": {
+        "xdl-mxnet-frontend": ("params",),
+        "xdl-onnx-frontend": ("onnx",),
+        "xdl-tflite-frontend": ("tflite",),
+    },
     "backend": {"xdl-cpu-fallback": ("cpu",), "xdl-tidl-backend": ("tidl",)},
     "reader": {"xdl-imaging": ("png", "jpg", "jpeg", "bmp", "webp")},
     "device": {

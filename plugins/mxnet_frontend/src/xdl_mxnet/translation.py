@@ -1,0 +1,70 @@
+"""Turns one MXNet node into nodes of the IR: at once, or when its inputs' shapes are known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from xdl.ir import CUSTOM_DOMAIN, Graph, Node, Source, Value
+from xdl_mxnet.mxnet_node import MxnetNode, NotInferredError, parse, require
+from xdl_mxnet.translators import TRANSLATORS
+
+
+def translate(
+    source: Source, attributes: Mapping[str, str], inputs: Sequence[Value]
+) -> tuple[list[Node], list[Value]]:
+    """Return the new nodes, and a value for each of the source's outputs."""
+    # Keys such as __lr_mult__ are for training.
+    attributes = {key: text for key, text in attributes.items() if not key.startswith("__")}
+    if source.op not in TRANSLATORS:
+        return _keep(source, attributes, inputs)
+    try:
+        nodes, results = _run_translator(source, attributes, inputs)
+    except NotInferredError:
+        results = [Value(name) for name in source.outputs]
+        stored = {"operator": source.op, "texts": tuple(attributes.items())}
+        nodes = [Node("Deferred", inputs, results, stored, domain="mxnet", sources=[source])]
+    if "dtype" not in attributes and all(value.dtype == np.float32 for value in inputs):
+        for result in results:
+            result.dtype = np.dtype(np.float32) if result.dtype is None else result.dtype
+    return nodes, results
+
+
+def resume(node: Node) -> Graph:
+    """Translate a deferred node whose inputs are now static."""
+    inputs = [value.copy() for value in node.operands]
+    names = tuple(value.name for value in node.outputs)
+    source = Source("mxnet", node.attributes["operator"], node.name, outputs=names)
+    nodes, results = _run_translator(source, dict(node.attributes["texts"]), inputs)
+    for new in nodes:
+        new.sources = node.sources
+    return Graph(inputs, results, nodes)
+
+
+def _run_translator(
+    source: Source, attributes: Mapping[str, str], inputs: Sequence[Value]
+) -> tuple[list[Node], list[Value]]:
+    node = MxnetNode(source.op, source.name, attributes, inputs)
+    returned = TRANSLATORS[source.op](node)
+    results = [returned] if isinstance(returned, Value) else list(returned)
+    count = len(source.outputs)
+    require(count <= len(results), f"its output {count - 1} is read, which inference does not give")
+    for result, name in zip(results, source.outputs, strict=False):
+        if result not in inputs:
+            result.name = name
+    for new in node.builder.nodes:
+        new.sources = (source,)
+    return node.builder.nodes, results[:count]
+
+
+def _keep(
+    source: Source, attributes: Mapping[str, str], inputs: Sequence[Value]
+) -> tuple[list[Node], list[Value]]:
+    """Leave an operator to a plugin, or to the core's list of those that nobody provides."""
+    parsed = {key: parse(text) for key, text in attributes.items()}
+    op, domain = source.op, "mxnet"
+    if op == "Custom" and "op_type" in parsed:
+        op, domain = str(parsed.pop("op_type")), CUSTOM_DOMAIN
+    results = [Value(name) for name in source.outputs]
+    return [Node(op, inputs, results, parsed, domain=domain, sources=[source])], results
