@@ -17,18 +17,14 @@ from xdl_cpu.operators.checks import (
     require,
     require_numbers,
     require_single,
+    with_numbers,
 )
 from xdl_cpu.operators.integer import centred, is_wide, quantization_of, requantize
+from xdl_cpu.operators.precision import widening
 
 _LEAK = 0.01
 SELU_ALPHA = 1.6732632423543772
 SELU_GAMMA = 1.0507009873554805
-
-
-def _with_parameters(x: TensorType, **parameters: float) -> TensorType:
-    numbers = all(isinstance(value, int | float) for value in parameters.values())
-    require(numbers, f"its attributes {', '.join(parameters)} must be numbers")
-    return like_float_input(x)
 
 
 def _clip_shape(
@@ -108,7 +104,8 @@ def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array
     return x if high is None else np.minimum(x, high.reshape(()).astype(x.dtype))
 
 
-@operator("LeakyRelu", shape=_with_parameters, integer=_integer_leaky_relu)
+@operator("LeakyRelu", shape=with_numbers, integer=_integer_leaky_relu)
+@widening
 def leaky_relu(x: Array, *, alpha: float = _LEAK) -> Array:
     return np.where(x < 0, x * alpha, x)
 
@@ -118,27 +115,32 @@ def prelu(x: Array, slope: Array) -> Array:
     return np.where(x < 0, x * slope, x)
 
 
-@operator("Elu", shape=_with_parameters)
+@operator("Elu", shape=with_numbers)
+@widening
 def elu(x: Array, *, alpha: float = 1.0) -> Array:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
 
 @operator("Sigmoid", shape=like_float_input)
+@widening
 def sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
 
-@operator("HardSigmoid", shape=_with_parameters)
+@operator("HardSigmoid", shape=with_numbers)
+@widening
 def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return np.asarray(np.clip(x * alpha + beta, 0, 1))
 
 
 @operator("HardSwish", shape=like_float_input, integer=_integer_hard_swish)
+@widening
 def hard_swish(x: Array) -> Array:
     return np.asarray(x * hard_sigmoid(x, alpha=1 / 6, beta=0.5))
 
 
-@operator("Selu", shape=_with_parameters)
+@operator("Selu", shape=with_numbers)
+@widening
 def selu(x: Array, *, alpha: float = SELU_ALPHA, gamma: float = SELU_GAMMA) -> Array:
     return np.asarray(gamma * elu(x, alpha=alpha))
 
@@ -149,15 +151,35 @@ def softplus(x: Array) -> Array:
 
 
 @operator("Softsign", shape=like_float_input)
+@widening
 def softsign(x: Array) -> Array:
     return np.asarray(x / (1 + np.abs(x)))
 
 
 @operator("Mish", shape=like_float_input)
+@widening
 def mish(x: Array) -> Array:
     return np.asarray(x * np.tanh(softplus(x)))
 
 
-@operator("Swish", shape=_with_parameters)
+@operator("Swish", shape=with_numbers)
+@widening
 def swish(x: Array, *, alpha: float = 1.0) -> Array:
     return np.asarray(x * sigmoid(x * alpha))
+
+
+@operator("Celu", shape=with_numbers)
+@widening
+def celu(x: Array, *, alpha: float = 1.0) -> Array:
+    return np.asarray(np.maximum(x, 0) + np.minimum(alpha * np.expm1(x / alpha), 0))
+
+
+@operator("ThresholdedRelu", shape=with_numbers)
+def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
+    return np.where(x > alpha, x, 0)
+
+
+@operator("Shrink", shape=lambda x, *, bias=0.0, lambd=0.5: like_numeric_input(x))
+@widening
+def shrink(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
+    return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.dtype)

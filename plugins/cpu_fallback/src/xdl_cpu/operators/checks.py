@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from xdl.ir import format_shape
 from xdl.plugin import Array, TensorType
@@ -102,3 +103,68 @@ def like_numeric_input(x: TensorType) -> TensorType:
 def like_float_input(x: TensorType) -> TensorType:
     require_float(x)
     return like_input(x)
+
+
+def with_numbers(x: TensorType, **parameters: float) -> TensorType:
+    """The rule of a function of each float, whose attributes are all numbers."""
+    numbers = all(isinstance(value, int | float) for value in parameters.values())
+    require(numbers, f"its attributes {', '.join(parameters)} must be numbers")
+    return like_float_input(x)
+
+
+def require_integers(x: TensorType, role: str) -> None:
+    if x.dtype.kind not in "iu":
+        raise ValueError(f"its {role} must be integers, not {x.dtype}")
+
+
+def require_one(operand: TensorType | None, role: str, kinds: str = "iu") -> None:
+    """Check an operand that holds one number, of one of these NumPy kinds, if it is present."""
+    if operand is not None and (math.prod(operand.shape) != 1 or operand.dtype.kind not in kinds):
+        raise ValueError(f"its {role} must be one {'number' if 'f' in kinds else 'integer'}")
+
+
+def require_shape(operand: TensorType | None, shape: tuple[int, ...], role: str) -> None:
+    if operand is not None and operand.shape != shape:
+        seen, due = format_shape(operand.shape), format_shape(shape)
+        raise ValueError(f"the shape of its {role} is {seen}, where {due} is due")
+
+
+def require_rank(x: TensorType, rank: int, role: str = "input") -> None:
+    if x.ndim != rank:
+        raise ValueError(f"its {role} must have {rank} dimensions, not {x.ndim}")
+
+
+def require_choice(value: object, choices: Collection[object], name: str) -> None:
+    if value not in choices:
+        raise ValueError(f"its {name} is {value!r}, not one of {', '.join(map(str, choices))}")
+
+
+def require_count(value: object, name: str, least: int = 1) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"its {name} is {value!r}, not an integer from {least}")
+
+
+def require_indices(indices: Array | None, length: int) -> None:
+    """Check indices that may count from either end, if they are known."""
+    if indices is None or not indices.size:
+        return
+    if int(indices.min()) < -length or int(indices.max()) >= length:
+        outside = indices[(indices < -length) | (indices >= length)]
+        raise ValueError(f"indices {outside[:3].tolist()} are out of range for {length} elements")
+
+
+def number_type(name: DTypeLike, kinds: str = "biuf") -> np.dtype[Any]:
+    """Read an attribute that names the type of an output."""
+    dtype = np.dtype(name)
+    if dtype.kind not in kinds:
+        raise ValueError(f"it cannot produce {dtype}")
+    return dtype
+
+
+def resolve_axis(default: int) -> Callable[..., dict[str, Any]]:
+    """Return a `resolve` that counts the attribute `axis` from the front of the first input."""
+
+    def resolve(x: TensorType, *_: object, axis: int = default, **rest: Any) -> dict[str, Any]:
+        return {"axis": positive_axis(axis, x.ndim), **rest}
+
+    return resolve

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from xdl.ir import Node, format_shape
-from xdl.plugin import Array, Operator, TensorType, operator
+from xdl.plugin import Array, Operator, TensorType
 from xdl_cpu.operators.checks import common_dtype, require, require_float
 from xdl_cpu.operators.integer import centred, finish
 from xdl_cpu.operators.windows import (
@@ -21,7 +21,7 @@ from xdl_cpu.operators.windows import (
 )
 
 
-def _resolve(
+def resolve_convolution(
     x: TensorType,
     weights: TensorType,
     bias: TensorType | None = None,
@@ -48,7 +48,7 @@ def _resolve(
     return {"layout": layout, "group": int(group), **geometry.attributes()}
 
 
-def _shape(
+def convolution_shape(
     x: TensorType,
     weights: TensorType,
     bias: TensorType | None = None,
@@ -62,27 +62,26 @@ def _shape(
     return TensorType(shape, common_dtype(x, weights, bias))
 
 
-def _macs(node: Node) -> int:
+def count_macs(node: Node) -> int:
     return node.outputs[0].size * math.prod(node.input(1).static_shape[1:])
 
 
 def _integer(node: Node, inputs: Sequence[Array | None]) -> Array | None:
-    return integer_convolution(node, inputs, convolution)
+    return integer_convolution(node, inputs, convolve)
 
 
 def integer_convolution(
-    node: Node, inputs: Sequence[Array | None], convolve: Operator
+    node: Node, inputs: Sequence[Array | None], function: Callable[..., Array]
 ) -> Array | None:
     if node.arithmetic.output is None:
         return None
     # float64 holds these sums exactly, and unlike int64 it has a fast matrix product.
     x, weights = (centred(node, inputs, position).astype(np.float64) for position in (0, 1))
-    accumulator = convolve(x, weights, *inputs[2:], **node.attributes)
+    accumulator = function(x, weights, *inputs[2:], **node.attributes)
     return finish(node, accumulator, node.arithmetic.output)
 
 
-@operator("Conv", resolve=_resolve, shape=_shape, integer=_integer, macs=_macs)
-def convolution(
+def convolve(
     x: Array,
     weights: Array,
     bias: Array | None = None,
@@ -108,3 +107,13 @@ def convolution(
     if bias is not None:
         result += bias
     return from_channels_last(result, layout).astype(x.dtype, copy=False)
+
+
+convolution = Operator(
+    "Conv",
+    convolve,
+    resolve=resolve_convolution,
+    shape=convolution_shape,
+    integer=_integer,
+    macs=count_macs,
+)

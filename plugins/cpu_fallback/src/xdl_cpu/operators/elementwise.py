@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from xdl.ir import Node
 from xdl.plugin import Array, Operator, TensorType, operator
@@ -17,9 +16,11 @@ from xdl_cpu.operators.checks import (
     like_float_input,
     like_numeric_input,
     require,
+    require_choice,
     require_numbers,
 )
 from xdl_cpu.operators.integer import centred, finish, is_wide
+from xdl_cpu.operators.precision import widening
 
 
 def _variadic_shape(first: TensorType, *others: TensorType) -> TensorType:
@@ -74,6 +75,17 @@ def divide(a: Array, b: Array) -> Array:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
+def _remainder_shape(a: TensorType, b: TensorType, *, fmod: int = 0) -> TensorType:
+    require_choice(fmod, (0, 1), "fmod")
+    return _variadic_shape(a, b)
+
+
+@operator("Mod", shape=_remainder_shape)
+def remainder(a: Array, b: Array, *, fmod: int = 0) -> Array:
+    require(a.dtype.kind == "f" or np.all(b != 0), "it divides an integer by zero")
+    return np.asarray(np.fmod(a, b) if fmod else np.mod(a, b))
+
+
 def _power_shape(x: TensorType, exponent: TensorType) -> TensorType:
     require_numbers(x)
     require_numbers(exponent)
@@ -93,6 +105,7 @@ def add_all(*terms: Array) -> Array:
 
 
 @operator("Mean", shape=lambda *terms: like_float_input(_variadic_shape(*terms)))
+@widening
 def mean(*terms: Array) -> Array:
     return np.asarray(add_all(*terms) / len(terms))
 
@@ -105,42 +118,6 @@ def maximum(*operands: Array) -> Array:
 @operator("Min", shape=_variadic_shape)
 def minimum(*operands: Array) -> Array:
     return functools.reduce(np.minimum, operands)
-
-
-def _comparison_shape(a: TensorType, b: TensorType) -> TensorType:
-    common_dtype(a, b)
-    return TensorType(broadcast(a.shape, b.shape), np.dtype(bool))
-
-
-def _comparison(name: str, compare: Any) -> Operator:
-    return Operator(name, lambda a, b: compare(a, b), shape=_comparison_shape)
-
-
-equal = _comparison("Equal", np.equal)
-greater = _comparison("Greater", np.greater)
-greater_or_equal = _comparison("GreaterOrEqual", np.greater_equal)
-less = _comparison("Less", np.less)
-less_or_equal = _comparison("LessOrEqual", np.less_equal)
-
-
-def _where_shape(condition: TensorType, a: TensorType, b: TensorType) -> TensorType:
-    require(condition.dtype == bool, "its condition is not boolean")
-    return TensorType(broadcast(condition.shape, a.shape, b.shape), common_dtype(a, b))
-
-
-@operator("Where", shape=_where_shape)
-def where(condition: Array, a: Array, b: Array) -> Array:
-    return np.where(condition, a, b)
-
-
-def _cast_shape(x: TensorType, *, to: DTypeLike) -> TensorType:
-    require(np.dtype(to).kind in "biuf", f"it cannot cast to {to}")
-    return TensorType(x.shape, np.dtype(to))
-
-
-@operator("Cast", shape=_cast_shape)
-def cast(x: Array, *, to: DTypeLike) -> Array:
-    return x.astype(to)
 
 
 def _unary(name: str, function: Any, takes_integers: bool = False) -> Operator:
@@ -162,3 +139,14 @@ log = _unary("Log", np.log)
 reciprocal = _unary("Reciprocal", np.reciprocal)
 sqrt = _unary("Sqrt", np.sqrt)
 tanh = _unary("Tanh", np.tanh)
+tan = _unary("Tan", np.tan)
+sinh = _unary("Sinh", np.sinh)
+cosh = _unary("Cosh", np.cosh)
+arcsin = _unary("Asin", np.arcsin)
+arccos = _unary("Acos", np.arccos)
+arctan = _unary("Atan", np.arctan)
+arcsinh = _unary("Asinh", np.arcsinh)
+arccosh = _unary("Acosh", np.arccosh)
+arctanh = _unary("Atanh", np.arctanh)
+expm1 = _unary("Expm1", np.expm1)
+log1p = _unary("Log1p", np.log1p)

@@ -1,4 +1,4 @@
-"""Operators that cut tensors up, join them or pad them."""
+"""Operators that cut tensors up, join, pad or reverse them."""
 
 from __future__ import annotations
 
@@ -14,22 +14,19 @@ from xdl_cpu.operators.checks import (
     contents,
     depends_on_data,
     integers,
+    like_input,
     positive_axes,
-    positive_axis,
     require,
+    require_integers,
+    require_shape,
     require_single,
+    resolve_axis,
     stand_in,
 )
 from xdl_cpu.operators.integer import quantization_of
 from xdl_cpu.operators.views import view_operator
 
 _PAD_MODES = ("constant", "reflect", "symmetric", "edge", "wrap")
-
-
-def _resolve_axis(
-    x: TensorType, *_: TensorType | None, axis: int = 0, **rest: Any
-) -> dict[str, Any]:
-    return {"axis": positive_axis(axis, x.ndim), **rest}
 
 
 @view_operator("Slice")
@@ -60,7 +57,7 @@ def _split_shapes(
     ]
 
 
-@operator("Split", resolve=_resolve_axis, shape=_split_shapes, moves_data=True)
+@operator("Split", resolve=resolve_axis(0), shape=_split_shapes, moves_data=True)
 def split(x: Array, sizes: Array | None = None, *, axis: int, num_outputs: int = 0) -> list[Array]:
     length = x.shape[axis]
     if sizes is None:
@@ -73,27 +70,6 @@ def split(x: Array, sizes: Array | None = None, *, axis: int, num_outputs: int =
         parts and min(parts) >= 0 and sum(parts) == length, f"parts {parts} do not make {length}"
     )
     return np.split(x, np.cumsum(parts[:-1], dtype=np.int64), axis)
-
-
-def _check_indices(indices: Array, length: int) -> None:
-    outside = indices[(indices < -length) | (indices >= length)]
-    require(
-        not outside.size, f"indices {outside[:3].tolist()} are out of range for {length} elements"
-    )
-
-
-def _gather_shape(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
-    require(indices.dtype.kind in "iu", "its indices are not integers")
-    require(x.shape[axis] or 0 in indices.shape, f"its axis {axis} is empty")
-    if indices.data is not None:
-        _check_indices(indices.data, x.shape[axis])
-    return TensorType((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
-
-
-@operator("Gather", resolve=_resolve_axis, shape=_gather_shape, moves_data=True)
-def gather(x: Array, indices: Array, *, axis: int) -> Array:
-    _check_indices(indices, x.shape[axis])
-    return np.take(x, indices, axis)
 
 
 def _concat_shape(*parts: TensorType, axis: int) -> TensorType:
@@ -123,7 +99,7 @@ def _integer_concat(node: Node, inputs: Sequence[Array | None]) -> Array | None:
     return np.concatenate(parts, node.attributes["axis"])
 
 
-@operator("Concat", resolve=_resolve_axis, shape=_concat_shape, integer=_integer_concat)
+@operator("Concat", resolve=resolve_axis(0), shape=_concat_shape, integer=_integer_concat)
 def concatenate(*parts: Array, axis: int) -> Array:
     return np.concatenate(parts, axis)
 
@@ -181,5 +157,25 @@ def pad(
     )
     added = np.maximum(widths, 0)
     if mode == "constant":
-        return np.pad(x[kept], added, constant_values=0 if value is None else value.reshape(()))
+        blank = "" if x.dtype.hasobject else 0
+        fill = np.asarray(blank if value is None else value, x.dtype).reshape(())
+        return np.pad(x[kept], added, constant_values=fill)
     return np.asarray(np.pad(x[kept], added, mode))
+
+
+def _reversed_shape(
+    x: TensorType, lengths: TensorType, *, batch_axis: int = 1, time_axis: int = 0
+) -> TensorType:
+    batch, _ = positive_axes((batch_axis, time_axis), x.ndim)
+    require_integers(lengths, "lengths")
+    require_shape(lengths, (x.shape[batch],), "lengths")
+    return like_input(x)
+
+
+@operator("ReverseSequence", shape=_reversed_shape, moves_data=True)
+def reverse_sequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Array:
+    steps = np.moveaxis(x, (time_axis, batch_axis), (0, 1))
+    require(np.all((lengths >= 0) & (lengths <= len(steps))), f"a length is not 0 to {len(steps)}")
+    times, ends = np.arange(len(steps))[:, None], lengths.astype(np.intp)
+    result = steps[np.where(times < ends, ends - 1 - times, times), np.arange(len(lengths))]
+    return np.moveaxis(result, (0, 1), (time_axis, batch_axis))

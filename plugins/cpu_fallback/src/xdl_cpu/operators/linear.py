@@ -1,7 +1,8 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,15 @@ import numpy as np
 
 from xdl.ir import Node, format_shape
 from xdl.plugin import Array, TensorType, operator
-from xdl_cpu.operators.checks import broadcast, common_dtype, require, require_numbers
+from xdl_cpu.operators.checks import (
+    broadcast,
+    common_dtype,
+    require,
+    require_float,
+    require_numbers,
+)
 from xdl_cpu.operators.integer import centred, finish
+from xdl_cpu.operators.precision import widening
 
 
 def _mismatch(a: TensorType, b: TensorType) -> str:
@@ -39,7 +47,7 @@ def _gemm_shape(
     return TensorType(shape, common_dtype(a, b, c))
 
 
-def _matmul_shape(a: TensorType, b: TensorType) -> TensorType:
+def matmul_shape(a: TensorType, b: TensorType) -> TensorType:
     require_numbers(a)
     require(a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)], _mismatch(a, b))
     columns = b.shape[-1:] if b.ndim > 1 else ()
@@ -60,15 +68,38 @@ def _integer(node: Node, inputs: Sequence[Array | None]) -> Array | None:
     return finish(node, product(a, b, *inputs[2:], **node.attributes), node.arithmetic.output)
 
 
+def _scaled(x: Array, factor: float) -> Array:
+    # A float factor would round large integers, even a factor of one.
+    return x if factor == 1 else x * factor
+
+
 @operator("Gemm", resolve=_resolve_gemm, shape=_gemm_shape, integer=_integer, macs=_macs)
+@widening
 def gemm(a: Array, b: Array, c: Array | None = None, **attributes: Any) -> Array:
     left, right = a.T if attributes["transA"] else a, b.T if attributes["transB"] else b
-    result = attributes["alpha"] * (left @ right)
-    if c is not None:
-        result = result + attributes["beta"] * c
+    result = _scaled(left @ right, attributes["alpha"])
+    if c is not None and attributes["beta"]:
+        result = result + _scaled(c, attributes["beta"])
     return np.asarray(result, a.dtype)
 
 
-@operator("MatMul", shape=_matmul_shape, integer=_integer, macs=_macs)
+@operator("MatMul", shape=matmul_shape, integer=_integer, macs=_macs)
+@widening
 def matmul(a: Array, b: Array) -> Array:
+    if a.ndim > 2 and b.ndim == 2:
+        # One tall product, where NumPy would make one for each matrix of the stack.
+        rows = a.reshape(math.prod(a.shape[:-1]), len(b))
+        return np.asarray(rows @ b).reshape(*a.shape[:-1], b.shape[1])
     return np.asarray(a @ b)
+
+
+def _determinant_shape(x: TensorType) -> TensorType:
+    require_float(x)
+    require(x.ndim >= 2 and x.shape[-1] == x.shape[-2], "it takes square matrices")
+    return x.with_shape(x.shape[:-2])
+
+
+@operator("Det", shape=_determinant_shape)
+@widening
+def determinant(x: Array) -> Array:
+    return np.asarray(np.linalg.det(x))

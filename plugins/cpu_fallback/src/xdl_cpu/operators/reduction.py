@@ -94,7 +94,12 @@ def _limits(x: Array) -> tuple[Any, Any]:
     return (False, True) if x.dtype.kind == "b" else (-np.inf, np.inf)
 
 
-reduce_mean = _reduction("ReduceMean", np.mean, integer=_integer_total)
+def _mean(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
+    # Unlike NumPy's mean, this is silent about an empty axis.
+    return x.sum(axis, np.float64, keepdims=keepdims) / math.prod(x.shape[each] for each in axis)
+
+
+reduce_mean = _reduction("ReduceMean", _mean, integer=_integer_total)
 reduce_sum = _reduction("ReduceSum", np.sum, integer=_integer_total)
 reduce_product = _reduction("ReduceProd", np.prod)
 reduce_l1 = _reduction("ReduceL1", lambda x, **along: np.abs(x).sum(**along))

@@ -12,12 +12,10 @@ from xdl.ir import format_shape
 from xdl.plugin import Array, TensorType, operator
 from xdl_cpu.operators.checks import (
     broadcast,
-    common_dtype,
     integers,
     like_input,
     positive_axes,
     require,
-    require_numbers,
     stand_in,
 )
 from xdl_cpu.operators.integer import requantize
@@ -38,6 +36,10 @@ def reshape(x: Array, shape: Array, *, allowzero: int = 0) -> Array:
     if not allowzero:
         require(0 not in sizes[x.ndim :], problem)
         sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+        if 0 in sizes and -1 in sizes:
+            # A detector found nothing. The other axes still say how large each finding would be.
+            each = math.prod(filter(None, x.shape))
+            sizes[sizes.index(-1)] = each // math.prod(size for size in sizes if size > 0)
     known = math.prod(size for size in sizes if size != -1)
     require(known > 0 and x.size % known == 0 if -1 in sizes else known == x.size, problem)
     return x.reshape(sizes)
@@ -132,37 +134,10 @@ def shape_of(x: Array, *, start: int = 0, end: int | None = None) -> Array:
     return np.array(x.shape[start:end], np.int64)
 
 
-def _filled_shape(shape: TensorType, *, value: Array | None = None) -> TensorType | None:
-    require(value is None or np.size(value) == 1, "its value must be one number")
-    if shape.data is None:
-        return None
-    sizes = tuple(integers(shape.data))
-    require(min(sizes, default=0) >= 0, "a size is negative")
-    return TensorType(sizes, np.dtype("float32") if value is None else value.dtype)
+def _known_size(x: TensorType) -> TensorType:
+    return TensorType((), np.dtype(np.int64), size_of(stand_in(x)))
 
 
-@operator("ConstantOfShape", shape=_filled_shape)
-def constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
-    return np.full(integers(shape), np.float32(0) if value is None else value.reshape(()))
-
-
-def _range_length(start: Array, limit: Array, delta: Array) -> int:
-    span, step = limit.item() - start.item(), delta.item()
-    require(step != 0, "its delta is zero")
-    return max(math.ceil(span / step) if isinstance(step, float) else -(-span // step), 0)
-
-
-def _range_shape(start: TensorType, limit: TensorType, delta: TensorType) -> TensorType | None:
-    require_numbers(start)
-    dtype = common_dtype(start, limit, delta)
-    sizes = {math.prod(operand.shape) for operand in (start, limit, delta)}
-    require(sizes == {1}, "its start, limit and delta must be one number each")
-    if start.data is None or limit.data is None or delta.data is None:
-        return None
-    return TensorType((_range_length(start.data, limit.data, delta.data),), dtype)
-
-
-@operator("Range", shape=_range_shape)
-def number_range(start: Array, limit: Array, delta: Array) -> Array:
-    steps = np.arange(_range_length(start, limit, delta))
-    return np.asarray(start.item() + steps * delta.item()).astype(start.dtype)
+@operator("Size", shape=_known_size)
+def size_of(x: Array) -> Array:
+    return np.array(x.size, np.int64)

@@ -230,3 +230,9 @@ def resize(
     for axis, along in samples.items():
         x = x.take(along.lower, axis)
     return x
+
+
+def is_tabulated(attributes: Mapping[str, Any]) -> bool:
+    """Tell whether `sample_axes` describes a Resize: no output reads more than two neighbours."""
+    crops = attributes["coordinate_transformation_mode"] == "tf_crop_and_resize"
+    return attributes["mode"] != "cubic" and not attributes["antialias"] and not crops
