@@ -19,7 +19,7 @@ _PLAUSIBLE_IR_VERSIONS = range(1, 100)
 
 class OnnxFrontend(Frontend):
     name = "onnx"
-    description = "ONNX models of opset 7 and later: float, QDQ and QOperator"
+    description = "ONNX models: float, float16, QDQ, QOperator and dynamically quantized"
 
     def recognises(self, path: Path, head: bytes) -> bool:
         numbers: dict[int, int] = {}

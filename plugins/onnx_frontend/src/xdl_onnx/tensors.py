@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, TypeProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from xdl import ModelError
 from xdl.ir import Shape, format_shape
@@ -15,25 +15,24 @@ from xdl.plugin import Array
 
 EXPORT_AGAIN = "Export the model again."
 
+OBJECT = np.dtype(object)
 DTYPES: dict[int, np.dtype[Any]] = {
-    TensorProto.FLOAT: np.dtype("float32"),
-    TensorProto.FLOAT16: np.dtype("float16"),
-    TensorProto.DOUBLE: np.dtype("float64"),
-    TensorProto.BOOL: np.dtype("bool"),
-    TensorProto.INT8: np.dtype("int8"),
-    TensorProto.INT16: np.dtype("int16"),
-    TensorProto.INT32: np.dtype("int32"),
-    TensorProto.INT64: np.dtype("int64"),
-    TensorProto.UINT8: np.dtype("uint8"),
-    TensorProto.UINT16: np.dtype("uint16"),
-    TensorProto.UINT32: np.dtype("uint32"),
-    TensorProto.UINT64: np.dtype("uint64"),
+    code: np.dtype(helper.tensor_dtype_to_np_dtype(code))
+    for code in helper.get_all_tensor_dtypes()
+    if code not in (TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 }
+# Protobuf's limit on a dense model.
+_LARGEST_SPARSE = 2**31
+_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
 
 
 def text(field: str | bytes) -> str:
     """Return a string field. Protobuf gives bytes for one that is not UTF-8."""
     return field if isinstance(field, str) else field.decode(errors="backslashreplace")
+
+
+def domain_name(field: str | bytes) -> str:
+    return "" if field == "ai.onnx" else text(field)
 
 
 def element_type(code: int, owner: str) -> np.dtype[Any]:
@@ -46,8 +45,18 @@ def element_type(code: int, owner: str) -> np.dtype[Any]:
     return DTYPES[code]
 
 
+def is_container(declaration: TypeProto) -> bool:
+    return declaration.WhichOneof("value") in ("sequence_type", "map_type", "optional_type")
+
+
+def declared_type(declaration: TypeProto) -> np.dtype[Any] | None:
+    return OBJECT if is_container(declaration) else DTYPES.get(declaration.tensor_type.elem_type)
+
+
 def declared_shape(declaration: TypeProto) -> Shape | None:
     """Return the shape that the file states. Exporters write an open size in three ways."""
+    if is_container(declaration):
+        return ()
     if not declaration.tensor_type.HasField("shape"):
         return None
     return tuple(
@@ -58,17 +67,20 @@ def declared_shape(declaration: TypeProto) -> Shape | None:
     )
 
 
-def read_tensor(tensor: TensorProto, folder: Path) -> Array:
+def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
     """Return a stored tensor. External data must lie inside `folder`."""
     owner = f"Tensor '{text(tensor.name)}'"
     dtype, shape = element_type(tensor.data_type, owner), tuple(tensor.dims)
     described = f"{dtype} {format_shape(shape)}"
     if min(shape, default=0) < 0:
         raise ModelError(f"{owner} has a negative dimension ({described})", EXPORT_AGAIN)
-    due = math.prod(shape) * dtype.itemsize
+    bits = _PACKED_BITS.get(dtype.name.partition("_")[0], 8 * dtype.itemsize)
+    due = (math.prod(shape) * bits + 7) // 8
+    if dtype == OBJECT and (tensor.raw_data or tensor.external_data):
+        raise ModelError(f"{owner} holds its strings as raw data", EXPORT_AGAIN)
     if tensor.data_location == TensorProto.EXTERNAL:
         stored = _read_external(tensor, folder, due, owner)
-    elif tensor.HasField("raw_data"):
+    elif tensor.HasField("raw_data") and dtype != OBJECT:
         stored = tensor.raw_data
     else:
         try:
@@ -79,13 +91,36 @@ def read_tensor(tensor: TensorProto, folder: Path) -> Array:
     if len(stored) != due:
         cause = f"{owner} holds {len(stored)} bytes, but {described} takes {due}"
         raise ModelError(cause, "The file is truncated or damaged: copy or export it again.")
+    if dtype.isbuiltin != 1:
+        inline = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=stored)
+        return numpy_helper.to_array(inline)
     return np.frombuffer(stored, dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(shape)
 
 
-def _read_external(tensor: TensorProto, folder: Path, due: int, owner: str) -> bytes:
+def read_sparse_tensor(sparse: SparseTensorProto, folder: Path | None) -> Array:
+    """Return a sparse tensor with its zeros written out."""
+    owner, shape = f"Sparse tensor '{text(sparse.values.name)}'", tuple(sparse.dims)
+    values, indices = read_tensor(sparse.values, folder), read_tensor(sparse.indices, folder)
+    if min(shape, default=0) < 0 or math.prod(shape) * values.itemsize > _LARGEST_SPARSE:
+        raise ModelError(f"{owner} cannot have the shape {format_shape(shape)}", EXPORT_AGAIN)
+    dense = np.full(shape, "", OBJECT) if values.dtype == OBJECT else np.zeros(shape, values.dtype)
+    # An index is either a position in the flattened tensor, or a row of coordinates.
+    target = dense.reshape(-1) if indices.ndim == 1 else dense
+    rows = indices[:, None] if indices.ndim == 1 else indices
+    is_table = rows.dtype.kind == "i" and rows.shape == (*values.shape, target.ndim)
+    if not is_table or rows.ndim != 2 or np.any((rows < 0) | (rows >= target.shape)):
+        raise ModelError(f"{owner} has indices that do not fit its values or shape", EXPORT_AGAIN)
+    target[tuple(rows.T)] = values
+    return dense
+
+
+def _read_external(tensor: TensorProto, folder: Path | None, due: int, owner: str) -> bytes:
     entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
     location = entries.get("location", "")
     remedy = "Keep the data file, and not a link to it, in the model's folder."
+    if folder is None:
+        cause = f"{owner} has its data in '{location}', but the model is not in a folder"
+        raise ModelError(cause, "Give the model's path, or load its external data first.")
     try:
         path = (folder / location).resolve()
         if not path.is_relative_to(folder.resolve()):
@@ -97,6 +132,6 @@ def _read_external(tensor: TensorProto, folder: Path, due: int, owner: str) -> b
         with path.open("rb") as file:
             file.seek(offset)
             return file.read(max(min(length, path.stat().st_size - offset), 0))
-    except (OSError, ValueError) as error:
+    except (OSError, RuntimeError, OverflowError, ValueError) as error:
         cause = f"{owner} has its data in '{location}', which cannot be read: {error}"
         raise ModelError(cause, remedy) from error

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from xdl_onnx.onnx_node import OnnxNode, Translator, direct
+from xdl_onnx.onnx_node import OnnxNode, Translator
+from xdl_onnx.operators.narrow import is_foreign, wide_type
 
 _CONSTANT_FORMS = {
     "value": None,
@@ -12,6 +13,9 @@ _CONSTANT_FORMS = {
     "value_floats": np.float32,
     "value_int": np.int64,
     "value_ints": np.int64,
+    "value_string": object,
+    "value_strings": object,
+    "sparse_value": None,
 }
 
 
@@ -26,8 +30,17 @@ def _constant(node: OnnxNode) -> None:
         output.dtype, output.shape = data.dtype, data.shape
 
 
+def _constant_of_shape(node: OnnxNode) -> None:
+    filling = node.attributes.get("value")
+    if filling is None or not is_foreign(filling.dtype):
+        node.finish("ConstantOfShape", node.input(0), **node.take("value"))
+        return
+    wide = node.take_one("value").astype(wide_type(filling.dtype))
+    filled = node.emit("ConstantOfShape", node.input(0), value=wide)
+    node.finish("onnx:NarrowCast", filled, to=filling.dtype.name, saturate=0)
+
+
 STANDARD: dict[str, Translator] = {
     "Constant": _constant,
-    "ConstantOfShape": direct("value"),
-    "Range": direct(),
+    "ConstantOfShape": _constant_of_shape,
 }

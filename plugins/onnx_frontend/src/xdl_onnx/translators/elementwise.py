@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from xdl_onnx.onnx_node import OnnxNode, Translator, direct
+from xdl_onnx.operators.narrow import is_foreign
 from xdl_onnx.tensors import element_type
+from xdl_onnx.translators.generic import as_is
 
 
 def _clip(node: OnnxNode) -> None:
@@ -15,18 +21,36 @@ def _clip(node: OnnxNode) -> None:
 
 
 def _cast(node: OnnxNode) -> None:
-    dtype = element_type(node.take_one("to"), str(node))
-    node.take("saturate", "round_mode")  # They act on 8-bit floats only.
-    node.finish("Cast", node.input(0), to=dtype.name)
+    _convert(node, element_type(node.take_one("to"), str(node)))
+
+
+def _cast_like(node: OnnxNode) -> None:
+    if (dtype := node.types[0]) is not None:
+        _convert(node, dtype)
+    else:
+        node.take("saturate", "round_mode")
+        node.finish("CastLike", *node.inputs)
+
+
+def _convert(node: OnnxNode, dtype: np.dtype[Any]) -> None:
+    rounding = node.take("saturate", "round_mode")  # They act on 8-bit floats only.
+    if is_foreign(dtype):
+        node.finish("onnx:NarrowCast", node.input(0), to=dtype.name, **rounding)
+    else:
+        node.finish("Cast", node.input(0), to=dtype.name)
 
 
 def _dropout(node: OnnxNode) -> None:
-    training = node.optional_input(2)
+    x, training = node.input(0), node.optional_input(2)
     if training is not None and (training.data is None or training.data.any()):
-        raise node.unsupported("may run in training_mode")
+        node.pad_outputs(2)
+        as_is(node)
+        return
     node.take("ratio", "seed")  # They act in training only.
-    node.drop_output(1, "mask")
-    node.finish("Identity", node.input(0))
+    node.write("Identity", [x], node.outputs[:1], {})
+    if node.uses_output(1):
+        kept = node.constant("kept", np.True_) if node.opset >= 10 else node.scalar("kept", 1)
+        node.write("Expand", [kept, node.emit("Shape", x)], node.outputs[1:], {})
 
 
 _WITHOUT_ATTRIBUTES = (
@@ -40,6 +64,7 @@ _WITHOUT_ATTRIBUTES = (
 STANDARD: dict[str, Translator] = {
     **dict.fromkeys(_WITHOUT_ATTRIBUTES, direct()),
     "Cast": _cast,
+    "CastLike": _cast_like,
     "Clip": _clip,
     "Dropout": _dropout,
     "Elu": direct("alpha"),

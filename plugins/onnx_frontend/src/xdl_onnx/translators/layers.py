@@ -1,4 +1,4 @@
-"""Convolution, pooling, matrix products and normalization."""
+"""Convolution, pooling, matrix products and Softmax."""
 
 from __future__ import annotations
 
@@ -22,25 +22,10 @@ def _spatial(*attributes: str) -> Translator:
 
 
 def _max_pool(node: OnnxNode) -> None:
-    node.drop_output(1, "Indices")
-    node.take("storage_order")  # It orders the indices only.
-    _spatial(*_WINDOW, "ceil_mode")(node)
-
-
-def _batch_normalization(node: OnnxNode) -> None:
-    # Before opset 14, asking for the statistics is what selects training.
-    if len(node.outputs) > 1:
-        raise node.unsupported("has the outputs of training_mode")
-    node.take_default("training_mode", 0)
-    node.take_default("spatial", 1)
-    node.take("momentum")  # It acts in training only.
-    _spatial("epsilon")(node)
-
-
-def _layer_normalization(node: OnnxNode) -> None:
-    node.drop_output(1, "Mean or InvStdDev")
-    node.take("stash_type")  # The statistics are found in float64, which is as exact as any.
-    direct("axis", "epsilon")(node)
+    attributes, order = node.take(*_WINDOW, "ceil_mode"), node.take("storage_order")
+    node.write("MaxPool", node.inputs, node.outputs[:1], {"layout": "NCHW", **attributes})
+    if node.uses_output(1):
+        node.write("xdl:MaxPoolIndices", node.inputs, node.outputs[1:], attributes | order)
 
 
 def softmax_step(node: OnnxNode, op: str, x: Value, opset: int) -> Step:
@@ -64,15 +49,12 @@ def _softmax(node: OnnxNode) -> None:
 
 STANDARD: dict[str, Translator] = {
     "AveragePool": _spatial(*AVERAGE_POOL),
-    "BatchNormalization": _batch_normalization,
     "Conv": _spatial(*CONVOLUTION),
     "ConvTranspose": _spatial(*CONVOLUTION, "output_padding", "output_shape"),
     "DepthToSpace": _spatial("blocksize", "mode"),
     "Gemm": direct("alpha", "beta", "transA", "transB"),
     "GlobalAveragePool": _spatial(),
     "GlobalMaxPool": _spatial(),
-    "InstanceNormalization": direct("epsilon"),
-    "LayerNormalization": _layer_normalization,
     "LogSoftmax": _softmax,
     "MatMul": direct(),
     "MaxPool": _max_pool,

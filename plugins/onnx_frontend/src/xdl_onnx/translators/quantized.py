@@ -8,36 +8,68 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx import TensorProto
+import numpy as np
 
 from xdl.ir import Value
 from xdl_onnx.onnx_node import OnnxNode, Translator
-from xdl_onnx.tensors import DTYPES, element_type
+from xdl_onnx.operators.narrow import integer_range, is_foreign, wide_type
+from xdl_onnx.tensors import element_type
 from xdl_onnx.translators.layers import AVERAGE_POOL, CONVOLUTION, softmax_step
 
 
 def _quantize_linear(node: OnnxNode) -> None:
-    node.take_default("block_size", 0)
-    _take_type_of_scale(node, "precision")
-    node.take("saturate")  # It acts on 8-bit floats only.
-    attributes = node.take("axis")
-    if code := node.take_one("output_dtype", TensorProto.UNDEFINED):
-        attributes["output_dtype"] = element_type(code, str(node)).name
-    node.finish("QuantizeLinear", node.input(0), node.input(1), *node.inputs[2:], **attributes)
+    attributes, rounding = _granularity(node), node.take("saturate")
+    if code := node.take_one("precision"):
+        attributes["precision"] = element_type(code, str(node)).name
+    if code := node.take_one("output_dtype"):
+        attributes["output_dtype"] = wide_type(element_type(code, str(node))).name
+    operands = node.input(0), node.input(1), *node.inputs[2:]
+    dtype = node.types[0]
+    if dtype is None or not is_foreign(dtype):
+        node.finish("QuantizeLinear", *operands, **attributes)
+    elif wide_type(dtype).kind == "f":
+        steps = node.emit("Div", node.input(0), _spread(node, node.input(1), attributes))
+        if zero_point := _float_zero_point(node):
+            steps = node.emit("Add", steps, _spread(node, zero_point, attributes))
+        rounded = node.emit("onnx:NarrowCast", steps, to=dtype.name, **rounding)
+        node.finish("onnx:NarrowCast", rounded, to="float32")
+    else:
+        bounds = (node.constant("bound", each) for each in integer_range(dtype))
+        node.finish("Clip", node.emit("QuantizeLinear", *operands, **attributes), *bounds)
 
 
 def _dequantize_linear(node: OnnxNode) -> None:
-    node.take_default("block_size", 0)
-    _take_type_of_scale(node, "output_dtype")
+    attributes = _granularity(node)
+    node.take("output_dtype")  # The result is float32, which the loader narrows if need be.
+    x, stored = node.input(0), node.stored_types[0]
+    if stored is None or "float" not in stored.name:
+        node.finish("DequantizeLinear", x, node.input(1), *node.inputs[2:], **attributes)
+        return
+    if zero_point := _float_zero_point(node):
+        x = node.emit("Sub", x, _spread(node, zero_point, attributes))
+    node.finish("Mul", x, _spread(node, node.input(1), attributes))
+
+
+def _granularity(node: OnnxNode) -> dict[str, Any]:
     attributes = node.take("axis")
-    node.finish("DequantizeLinear", node.input(0), node.input(1), *node.inputs[2:], **attributes)
+    if block_size := node.take_one("block_size"):
+        attributes["block_size"] = block_size
+    return attributes
 
 
-def _take_type_of_scale(node: OnnxNode, name: str) -> None:
-    """Accept an attribute that names a float type only where it repeats its default."""
-    code, default = node.take_one(name, TensorProto.UNDEFINED), node.input(1).dtype
-    if code and (code not in DTYPES or default is None or DTYPES[code] != default):
-        raise node.unsupported(f"has a {name} other than its scale's type")
+def _float_zero_point(node: OnnxNode) -> Value | None:
+    value = node.optional_input(2)
+    return None if value and value.data is not None and not value.data.any() else value
+
+
+def _spread(node: OnnxNode, parameter: Value, attributes: dict[str, Any]) -> Value:
+    """Give each element its own scale or zero point, by dequantizing a tensor of ones."""
+    if parameter.data is not None and parameter.data.size == 1:
+        return node.constant("parameter", parameter.data.reshape(()))
+    shape = node.emit("Shape", node.input(0))
+    ones = node.emit("ConstantOfShape", shape, value=np.ones(1, np.int8))
+    granularity = {name: attributes[name] for name in ("axis", "block_size") if name in attributes}
+    return node.emit("DequantizeLinear", ones, parameter, **granularity)
 
 
 def _real(node: OnnxNode, position: int, axis: int = 1) -> Value:
@@ -64,8 +96,8 @@ def _finish(node: OnnxNode, real: Value, position: int) -> None:
 
 def _type_of_input(node: OnnxNode) -> str:
     for value in (node.input(0), node.optional_input(2)):
-        if value is not None and value.dtype is not None:
-            return value.dtype.name
+        if (dtype := node.scope.type_of(value)) is not None:
+            return dtype.name
     raise node.unsupported("has no zero point to tell its output's type")
 
 
@@ -105,6 +137,15 @@ def _softmax(node: OnnxNode) -> None:
     _finish(node, node.emit(op, *inputs, **attributes), 3)
 
 
+def _where(node: OnnxNode) -> None:
+    _finish(node, node.emit("Where", node.input(0), _real(node, 1), _real(node, 4)), 7)
+
+
+def _reduce_mean(node: OnnxNode) -> None:
+    operands = _real(node, 0), node.take_as_input("axes")
+    _finish(node, node.emit("ReduceMean", *operands, **node.take("keepdims")), 3)
+
+
 def _binary(op: str) -> Translator:
     return lambda node: _finish(node, node.emit(op, _real(node, 0), _real(node, 3)), 6)
 
@@ -138,7 +179,9 @@ MICROSOFT: dict[str, Translator] = {
     "QLinearGlobalAveragePool": _pool("GlobalAveragePool"),
     "QLinearLeakyRelu": _unary("LeakyRelu", "alpha"),
     "QLinearMul": _binary("Mul"),
+    "QLinearReduceMean": _reduce_mean,
     "QLinearSigmoid": _unary("Sigmoid"),
     "QLinearSoftmax": _softmax,
+    "QLinearWhere": _where,
     "QuantizeLinear": _quantize_linear,
 }

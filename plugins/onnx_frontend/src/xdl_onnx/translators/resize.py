@@ -12,19 +12,16 @@ def _resize(node: OnnxNode) -> None:
     if node.opset < 11:
         _early_resize(node)
         return
-    # These and the region act only in the cubic and cropping modes, which the operator refuses.
-    node.take("cubic_coeff_a", "extrapolation_value")
-    attributes = node.take(
-        "antialias",
-        "axes",
-        "coordinate_transformation_mode",
-        "exclude_outside",
-        "keep_aspect_ratio_policy",
-        "mode",
-        "nearest_mode",
-    )
+    attributes = node.take_all()
+    # Exporters write these and a region whatever the mode, and they would only be in the way.
+    if attributes.get("mode") != "cubic":
+        attributes.pop("cubic_coeff_a", None)
+    crops = attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    if not crops:
+        attributes.pop("extrapolation_value", None)
+    region = node.optional_input(1) if crops else None
     scales, sizes = (_unless_empty(node.optional_input(position)) for position in (2, 3))
-    node.finish("Resize", node.input(0), None, scales, sizes, **attributes)
+    node.finish("Resize", node.input(0), region, scales, sizes, **attributes)
 
 
 def _unless_empty(value: Value | None) -> Value | None:
@@ -35,7 +32,7 @@ def _unless_empty(value: Value | None) -> Value | None:
 def _early_resize(node: OnnxNode) -> None:
     """Nearest neighbours round down on an axis that grows, and up on one that shrinks."""
     x, scales = node.input(0), node.take_as_input("scales", "float32") or node.input(1)
-    mode = node.take_one("mode", "nearest")
+    mode = node.take_one("mode", "nearest").lower().replace("bilinear", "linear")
     attributes = {"mode": mode, "coordinate_transformation_mode": "asymmetric"}
     only_grows = node.source.op == "Upsample" or (
         scales.data is not None and np.all(scales.data >= 1)

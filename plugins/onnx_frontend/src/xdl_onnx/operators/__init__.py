@@ -1,0 +1,17 @@
+"""Operators that only ONNX files have. Importing them does not import onnx."""
+
+from __future__ import annotations
+
+from xdl_onnx.operators import attention, fused, quantized
+from xdl_onnx.operators.expansion import expanding
+from xdl_onnx.operators.narrow import narrow_cast
+from xdl_onnx.operators.parts import split_part
+
+_FUSED = [
+    expanding(name, recipe)
+    for family in (attention, fused, quantized)
+    for name, recipe in family.RECIPES.items()
+]
+
+FUSED_KINDS = frozenset(operator.kind for operator in _FUSED)
+OPERATORS = (*_FUSED, narrow_cast, split_part)
