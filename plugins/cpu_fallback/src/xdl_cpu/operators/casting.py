@@ -58,4 +58,4 @@ def _bit_cast_shape(x: TensorType, *, to: DTypeLike) -> TensorType:
 @operator("BitCast", shape=_bit_cast_shape)
 def bit_cast(x: Array, *, to: DTypeLike) -> Array:
     # NumPy's booleans must be 0 or 1.
-    return np.asarray(x.view(np.uint8) != 0) if np.dtype(to) == bool else x.view(to)
+    return np.asarray(x.view(np.uint8) != 0) if np.dtype(to).kind == "b" else x.view(to)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xdl.ir import Node, format_shape
+from xdl.ir import Builder, Graph, Node, Value, format_shape
 from xdl.plugin import Array, TensorType, operator
 from xdl_cpu.operators.checks import (
     broadcast,
@@ -38,7 +38,7 @@ def _gemm_shape(
     a: TensorType, b: TensorType, c: TensorType | None = None, **attributes: Any
 ) -> TensorType:
     require_numbers(a)
-    require(a.ndim == b.ndim == 2, "xdl has Gemm for two matrices only; MatMul takes other ranks")
+    require(a.ndim == b.ndim == 2, "its inputs are not two matrices")
     rows, depth = reversed(a.shape) if attributes["transA"] else a.shape
     other_depth, columns = reversed(b.shape) if attributes["transB"] else b.shape
     require(depth == other_depth, _mismatch(a, b))
@@ -73,7 +73,39 @@ def _scaled(x: Array, factor: float) -> Array:
     return x if factor == 1 else x * factor
 
 
-@operator("Gemm", resolve=_resolve_gemm, shape=_gemm_shape, integer=_integer, macs=_macs)
+def _expand_gemm(node: Node) -> Graph | None:
+    """Backends know Gemm as a product of two matrices. Any other becomes a MatMul."""
+    values, attributes = node.operands, _resolve_gemm(**node.attributes)
+    ranks = [len(value.shape) for value in values[:2] if value.shape is not None]
+    if len(ranks) != 2 or ranks[0] in (0, 2) or ranks[1] != 2 or node.is_quantized:
+        return None
+    builder, dtype = Builder(), values[0].static_dtype
+    a, b, *bias = (builder.input(x.name, x.static_shape, x.static_dtype) for x in values)
+
+    def scaled(x: Value, factor: float) -> Value:
+        require(dtype.kind == "f" or factor.is_integer(), "it scales integers by a fraction")
+        return (
+            x if factor == 1 else builder.add("Mul", x, builder.constant(np.array(factor, dtype)))
+        )
+
+    if attributes["transA"] and ranks[0] > 1:
+        a = builder.add("Transpose", a, perm=(*range(ranks[0] - 2), -1, -2))
+    if attributes["transB"]:
+        b = builder.add("Transpose", b)
+    result = scaled(builder.add("MatMul", a, b), attributes["alpha"])
+    if bias and attributes["beta"]:
+        result = builder.add("Add", result, scaled(bias[0], attributes["beta"]))
+    return builder.graph(result)
+
+
+@operator(
+    "Gemm",
+    expand=_expand_gemm,
+    resolve=_resolve_gemm,
+    shape=_gemm_shape,
+    integer=_integer,
+    macs=_macs,
+)
 @widening
 def gemm(a: Array, b: Array, c: Array | None = None, **attributes: Any) -> Array:
     left, right = a.T if attributes["transA"] else a, b.T if attributes["transB"] else b

@@ -1,0 +1,99 @@
+"""Non-maximum suppression."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xdl.plugin import Array, TensorType, operator
+from xdl_cpu.operators.checks import (
+    require,
+    require_choice,
+    require_float,
+    require_one,
+    require_rank,
+    require_shape,
+)
+from xdl_cpu.operators.precision import widening
+
+# Candidates are compared a block at a time, so those after the last one needed cost nothing.
+_BLOCK = 128
+
+
+def _check(
+    boxes: TensorType,
+    scores: TensorType,
+    most: TensorType | None = None,
+    overlap: TensorType | None = None,
+    least_score: TensorType | None = None,
+    *,
+    center_point_box: int = 0,
+) -> None:
+    require_float(boxes)
+    require_float(scores)
+    require_rank(scores, 3, "scores")
+    require_shape(boxes, (scores.shape[0], scores.shape[2], 4), "boxes")
+    require_one(most, "max_output_boxes_per_class")
+    require_one(overlap, "iou_threshold", "f")
+    require_one(least_score, "score_threshold", "f")
+    require_choice(center_point_box, (0, 1), "center_point_box")
+    if overlap is not None and overlap.data is not None:
+        require(0 <= overlap.data.item() <= 1, "its iou_threshold is not between 0 and 1")
+
+
+def _edges(boxes: Array, is_centred: bool) -> Array:
+    """Return a row each for the two low edges, the two high edges and the area."""
+    first, second = boxes.T[:2], boxes.T[2:]
+    if is_centred:
+        low, high = first - second / 2, first + second / 2
+    else:
+        low, high = np.minimum(first, second), np.maximum(first, second)
+    return np.vstack([low, high, (high - low).prod(0)])
+
+
+def _overlapping(some: Array, others: Array, threshold: float) -> Array:
+    """Tell for each pair whether its intersection over union exceeds the threshold."""
+    a, b = some[:, :, None], others[:, None, :]
+    sides = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)
+    shared = sides[0] * sides[1]
+    return np.asarray(shared / (a[4] + b[4] - shared) > threshold)
+
+
+def _survivors(edges: Array, ranking: Array, most: int, threshold: float) -> list[int]:
+    kept: list[int] = []
+    for start in range(0, len(ranking), _BLOCK):
+        block = ranking[start : start + _BLOCK]
+        if kept:
+            block = block[~_overlapping(edges[:, kept], edges[:, block], threshold).any(0)]
+        overlaps = _overlapping(edges[:, block], edges[:, block], threshold)
+        suppressed = np.zeros(len(block), bool)
+        for position, box in enumerate(block.tolist()):
+            if not suppressed[position]:
+                kept.append(box)
+                if len(kept) == most:
+                    return kept
+                suppressed |= overlaps[position]
+    return kept
+
+
+@operator("NonMaxSuppression", shape=_check)
+@widening
+def non_maximum_suppression(
+    boxes: Array,
+    scores: Array,
+    most: Array | None = None,
+    overlap: Array | None = None,
+    least_score: Array | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Array:
+    selected: list[tuple[int, int, int]] = []
+    if most is not None and most.item() > 0:
+        threshold = 0.0 if overlap is None else overlap.item()
+        passes = ~np.isnan(scores) if least_score is None else scores > least_score.item()
+        edges = [_edges(each, bool(center_point_box)) for each in boxes]
+        for image, label in np.argwhere(passes.any(2)).tolist():
+            candidates = np.flatnonzero(passes[image, label])
+            ranking = candidates[(-scores[image, label, candidates]).argsort(stable=True)]
+            kept = _survivors(edges[image], ranking, most.item(), threshold)
+            selected += [(image, label, box) for box in kept]
+    return np.array(selected, np.int64).reshape(-1, 3)
