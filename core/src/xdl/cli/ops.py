@@ -21,8 +21,7 @@ def _show(document: Document) -> None:
             for backend, devices in entry["offloads"].items()
         ]
         places += [f"through the rewrite '{name}'" for name in entry["rewrites"]]
-        kernel = "generated" if entry["generated_kernel"] else "NumPy"
-        rows.append((entry["name"], entry["provider"], kernel, "; ".join(places)))
+        rows.append((entry["name"], entry["provider"], entry["kernel"], "; ".join(places)))
     show_table(rows, ("Operator", "Provider", "CPU kernel", "Offloads to"))
     print("\nBoth depend on a node's shapes and attributes too: see 'xdl check' and 'xdl run'.")
 
@@ -42,6 +41,13 @@ def _accelerates(
     except FAULTS as error:
         problems.append(str(backend_failure(backend.name, "list its operators", error)))
         return False
+
+
+def _plain_kernel(operator: Operator) -> str:
+    """Say what computes an operator that has no generated kernel."""
+    if not operator.borrowed:
+        return "NumPy"
+    return f"function body, else {operator.borrowed}" if operator.expand else operator.borrowed
 
 
 @click.command()
@@ -67,13 +73,13 @@ def ops(registry: Registry, pattern: str) -> Document:
                 offloads.setdefault(backend.name, []).extend(
                     [context.device.name] if context.device else []
                 )
+        is_generated = _accelerates(cpu.backends[CPU], operator, cpu.context, problems)
         entries.append(
             {
                 "name": kind,
                 "provider": operator.provider,
-                "generated_kernel": _accelerates(
-                    cpu.backends[CPU], operator, cpu.context, problems
-                ),
+                "kernel": "generated" if is_generated else _plain_kernel(operator),
+                "generated_kernel": is_generated,
                 "offloads": offloads,
                 "rewrites": [each.name for each in registry.rewrites.values() if each.kind == kind],
             }

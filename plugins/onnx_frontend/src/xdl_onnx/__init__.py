@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 
 from xdl.ir import Graph
-from xdl.plugin import Diagnostic, Finding, Frontend, hookimpl
+from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl
 from xdl_onnx.export.description import Description
 from xdl_onnx.frontend import OnnxFrontend
 
@@ -41,6 +41,14 @@ def describe(path: str | os.PathLike[str]) -> Description | None:
 @hookimpl
 def xdl_frontends() -> Iterable[Frontend]:
     return [OnnxFrontend()]
+
+
+@hookimpl
+def xdl_operators() -> Iterable[Operator]:
+    from xdl_onnx.operators import OPERATORS
+    from xdl_onnx.tail import tail_operators
+
+    return [*OPERATORS, *tail_operators()]
 
 
 @hookimpl

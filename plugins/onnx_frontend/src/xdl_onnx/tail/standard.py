@@ -1,0 +1,72 @@
+"""The standard operators without a kernel of our own, which ONNX's definitions serve."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdl.ir import Graph, Node
+from xdl.plugin import Array, Operator, TensorType
+
+_TRAINING = "ai.onnx.preview.training"
+
+
+def _borrowed(
+    name: str, domain: str = "", *, has_body: bool = False, objects: bool = False, pure: bool = True
+) -> Operator:
+    """Define an operator by `onnx.reference`, after its function body where it has one.
+
+    A body is written for known types and ranks, so it serves only nodes with static inputs.
+    """
+
+    def compute(*inputs: Array | None, **attributes: Any) -> Sequence[Array]:
+        from xdl_onnx.tail import reference
+
+        return reference.compute(domain, name, inputs, attributes)
+
+    def shape(*inputs: TensorType | None, **attributes: Any) -> Sequence[TensorType] | None:
+        from xdl_onnx.tail import reference
+
+        return reference.result_types(domain, name, inputs, attributes)
+
+    def expand(node: Node) -> Graph | None:
+        from xdl_onnx.tail import bodies
+
+        return bodies.expand(node)
+
+    return Operator(
+        name,
+        compute,
+        domain=domain,
+        shape=shape,
+        expand=expand if has_body else None,
+        objects=objects,
+        pure=pure,
+        borrowed="onnx.reference",
+    )
+
+
+OPERATORS = (
+    _borrowed("CausalConvWithState", has_body=True),
+    _borrowed("CenterCropPad", has_body=True),
+    _borrowed("GeGLU", has_body=True),
+    _borrowed("GroupedMatMul", has_body=True),
+    _borrowed("LinearAttention", has_body=True),
+    _borrowed("LogCumSumExp", has_body=True),
+    _borrowed("NegativeLogLikelihoodLoss", has_body=True),
+    _borrowed("Pack", has_body=True),
+    _borrowed("SoftmaxCrossEntropyLoss", has_body=True),
+    _borrowed("SwiGLU", has_body=True),
+    _borrowed("Unpack", has_body=True),
+    _borrowed("DequantizePacked"),
+    _borrowed("Dropout", pure=False),
+    _borrowed("ImageDecoder"),
+    _borrowed("RegexFullMatch"),
+    _borrowed("StringConcat", objects=True),
+    _borrowed("StringSplit", objects=True),
+    _borrowed("TensorScatter"),
+    _borrowed("TfIdfVectorizer"),
+    _borrowed("Adagrad", _TRAINING),
+    _borrowed("Adam", _TRAINING),
+    _borrowed("Momentum", _TRAINING),
+)
