@@ -26,7 +26,6 @@ from tests.core.toys import (
 from xdl.calibration import StandIn
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import Executable, Limits, Operator, Option
-from xdl.session import MAXIMUM_SPECIALISATIONS
 
 
 def shapes_of(values):
@@ -73,9 +72,10 @@ def test_a_session_that_offloads_nothing_takes_any_shape(backends):
         ]
 
 
-def test_the_specialisation_that_was_used_longest_ago_goes():
+def test_the_specialisation_that_was_used_longest_ago_goes(monkeypatch):
+    monkeypatch.setattr("xdl.specialisations.MAXIMUM_PROGRAMS", 4)
     session, plans = xdl.Session(open_graph(), **on()), {}
-    for rows in [*range(1, MAXIMUM_SPECIALISATIONS + 1), 1, 99]:
+    for rows in [1, 2, 3, 4, 1, 99]:
         run_rows(session, rows)
         plans.setdefault(rows, session.plan)
     run_rows(session, 1)

@@ -34,14 +34,18 @@ class Spool:
         with _blame_the_disk():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the finalizer)
         weakref.finalize(self, self._file.close)
-        self._offsets: list[list[int]] = []
+        self._offsets: list[list[int | Array]] = []
+        """Strings and sequences have no place in the file, so they stand here themselves."""
         self.frames_read: set[int] = set()
         """The frames that a backend has been given."""
 
     def append(self, arrays: Iterable[Array]) -> None:
         """Store one frame."""
-        offsets = []
+        offsets: list[int | Array] = []
         for array in arrays:
+            if array.dtype.hasobject:
+                offsets.append(array)
+                continue
             with _blame_the_disk():
                 offsets.append(self._file.seek(0, 2))
                 np.save(self._file, array, allow_pickle=False)
@@ -51,8 +55,11 @@ class Spool:
         """Return some arrays of one frame."""
         arrays = []
         for column in columns:
-            self._file.seek(self._offsets[frame][column])
-            arrays.append(np.load(self._file, allow_pickle=False))
+            found = self._offsets[frame][column]
+            if isinstance(found, int):
+                self._file.seek(found)
+                found = np.load(self._file, allow_pickle=False)
+            arrays.append(found)
         return arrays
 
     def __len__(self) -> int:
@@ -84,9 +91,6 @@ def store_feeds(
         except InputError as error:
             raise InputError(f"Calibration frame {number}: {error.cause}", error.remedy) from error
         for value, array in zip(expected, arrays, strict=True):
-            if array.dtype.hasobject:
-                cause = f"Input '{value.name}' is not numbers, so it cannot calibrate"
-                raise InputError(cause, "Run this model on the CPU.")
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 cause = f"Calibration frame {number} has NaN or infinity in '{value.name}'"
                 raise InputError(cause, "Remove or mend that frame.")
@@ -94,7 +98,7 @@ def store_feeds(
         spool.append(arrays)
     if not len(spool):
         raise InputError("The calibration data is empty", "Give at least one frame; 20 is usual.")
-    return spool, {value.name: value.static_shape for value in expected}
+    return spool, {value.name: array.shape for value, array in zip(inputs, arrays, strict=True)}
 
 
 class Calibration:
@@ -126,7 +130,7 @@ class Calibration:
     @cached_property
     def _computed(self) -> Spool:
         # Only computed if a backend asks: a model that is already quantized may never do so.
-        model = self._context.compile_on_cpu(replace(self._graph, outputs=self._inner))
+        model = self._context.compile_on_cpu(replace(self._graph, outputs=self._inner, state={}))
         spool = Spool()
         frames = range(len(self))
         for frame in self._context.progress(frames, "Computing partition inputs", len(frames)):

@@ -15,6 +15,14 @@ Shapes = Mapping[str, Sequence[int]]
 SEED = 0
 
 
+def accepted_inputs(graph: Graph) -> list[Value]:
+    """Return copies of the inputs, with the shapes that a run may give them."""
+    inputs = [value.copy() for value in graph.visible_inputs]
+    for value in inputs:
+        value.shape = graph.resizable.get(value.name, value.shape)
+    return inputs
+
+
 def check_feed(inputs: Sequence[Value], feed: Mapping[str, Any]) -> list[Array]:
     """Return the feed's arrays in the model's order, each of the right type and shape."""
     if not isinstance(feed, Mapping):
@@ -36,13 +44,21 @@ def unbox(array: Array) -> Any:
 
 
 def bind_shapes(graph: Graph, shapes: Shapes) -> None:
-    """Fix the shapes of some inputs, and with them the symbols that other inputs share."""
+    """Fix the shapes of some inputs, and with them the symbols that other inputs share.
+
+    A resizable input may be given any sizes.
+    """
     if not isinstance(shapes, Mapping):
         raise InputError(f"The shapes are a {type(shapes).__name__}", "Give a dict by input name.")
     _check_names(graph.inputs, shapes)
     named = [value for value in graph.inputs if value.name in shapes]
     given = [_as_shape(value.name, shapes[value.name]) for value in named]
-    symbols = _check_shapes(named, given)
+    allowed = [value.copy() for value in named]
+    for value in allowed:
+        if value.name in graph.resizable:
+            value.shape = (None,) * len(graph.resizable[value.name])
+    symbols = _check_shapes(allowed, given)
+    graph.resizable = {name: due for name, due in graph.resizable.items() if name not in shapes}
     for value, shape in zip(named, given, strict=True):
         value.shape = shape
     for value in (*graph.inputs, *graph.outputs):

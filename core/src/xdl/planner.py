@@ -39,7 +39,7 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     """Plan a graph, which is simplified in place."""
     context = target.context
     sources = dict.fromkeys(source for node in graph.nodes for source in node.sources)
-    simplify(graph, context.operators)
+    simplify(graph, context.operators, context.constants)
     placement, refusals = _place(graph, target)
     if target.accelerators and target.rewrites and context.options[REWRITES.name]:
         # A rehearsal shows which nodes gain. The others keep their own function on the CPU.
@@ -51,7 +51,8 @@ def make_plan(graph: Graph, target: Target) -> Plan:
                 basis = "which agrees with its function on samples"
                 context.note(f"Rewrote {count} {op} by '{name}', {basis}.")
             placement, refusals = _place(graph, target)
-    fuse(graph, placement)
+    fuse(graph, placement, context.constants)
+    _note_borrowed(graph, context)
     macs = {node: _count_macs(node, context) for node in graph.nodes}
     names = [backend.name for backend in target.accelerators]
     groups = partitioner.group_in_waves(graph, placement, names)
@@ -163,6 +164,16 @@ def _split_and_veto(
                 refusals += veto
             result.append(part)
     return result
+
+
+def _note_borrowed(graph: Graph, context: Context) -> None:
+    users: dict[tuple[str, str], list[Node]] = {}
+    for node in graph.all_nodes():
+        if library := context.operators[node.kind].borrowed:
+            users.setdefault((node.op, library), []).append(node)
+    for (op, library), nodes in users.items():
+        first = f"first at '{nodes[0].name}'"
+        context.note(f"{len(nodes)} {op} run through {library}, which is slow ({first}).")
 
 
 def _count_macs(node: Node, context: Context) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
@@ -87,6 +88,19 @@ class Program:
             value.name: values[value] if value.producer else np.array(values.get(value, value.data))
             for value in graph.outputs
         }
+
+    @cached_property
+    def memory(self) -> dict[int, int]:
+        """The size of each array that it keeps, by address."""
+        arrays = [value.data for value in self.plan.graph.values() if value.data is not None]
+        for partition in self.plan.partitions:
+            arrays += partition._executable.arrays if partition._executable else ()
+        return {array.ctypes.data: array.nbytes for array in arrays}
+
+    @cached_property
+    def compiles_later(self) -> bool:
+        """Whether it has control flow, or shapes that only the data will tell."""
+        return any(node.subgraphs or not node.is_static for node in self.plan.graph.nodes)
 
     def store(self) -> list[Stored | None]:
         """Return what a bundle must keep of each partition."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import os
-import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,24 +12,19 @@ from typing import Any
 
 from xdl.bundle import Bundle, Golden, Origin, StoredPlan, write_bundle
 from xdl.calibration import RandomFeeds, Spool, store_feeds
-from xdl.errors import BackendError, InputError, XdlWarning, printable
-from xdl.feeds import Shapes, bind_shapes, check_feed, random_feed, unbox
-from xdl.ir import Graph, Value, format_shape
+from xdl.errors import BackendError, XdlWarning
+from xdl.feeds import Shapes, accepted_inputs, check_feed, random_feed, unbox
+from xdl.ir import Graph, Value
 from xdl.loading import check_signature
 from xdl.models import Model, open_bundle, open_model
-from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
 from xdl.plugin import Array, check_destination, write_atomically
 from xdl.plugin.backend import Progress
 from xdl.plugin.registry import Registry
 from xdl.program import Program
-from xdl.state import Memory, with_state
+from xdl.specialisations import InputShapes, Specialisations
+from xdl.state import Memory
 from xdl.target import choose_target
-
-# Each one holds packed weights and an arena.
-MAXIMUM_SPECIALISATIONS = 4
-
-_ShapeKey = tuple[tuple[int, ...], ...]
 
 
 class Session:
@@ -69,14 +63,11 @@ class Session:
         self._bundle = bundle = open_bundle(model, registry, shapes, signature)
         choose = bundle.choose_target if bundle else choose_target
         self._target = choose(registry, backend, device, options, threads, progress)
-        self._graph = bundle.graph if bundle else open_model(model, registry, shapes, signature)
-        self._inputs = [value.copy() for value in self._graph.visible_inputs]
-        self._outputs = [value.copy() for value in self._graph.visible_outputs]
-        self._fixed: Program | None = None
-        """The only program, once the shapes cannot change any more."""
-        self._programs: dict[_ShapeKey, Program] = {}
-        self._latest: Program | None = None
-        self._lock = threading.Lock()
+        graph = bundle.graph if bundle else open_model(model, registry, shapes, signature)
+        self._accepted = accepted_inputs(graph)
+        self._inputs = [value.copy() for value in graph.visible_inputs]
+        self._outputs = [value.copy() for value in graph.visible_outputs]
+        self._programs = Specialisations(graph, self._target, bundle.plan if bundle else None)
         self._memory = Memory()
         self._model = None if isinstance(model, Graph) else Path(model).absolute()
         self._choices: dict[str, Any] = {
@@ -87,7 +78,7 @@ class Session:
             "plugins": plugins,
             "progress": progress,
         }
-        self.signatures = self._graph.signatures
+        self.signatures = graph.signatures
         """The names of the model's entry points, where its format has them."""
         self.metadata: dict[str, Any] = copy.deepcopy(bundle.metadata) if bundle else {}
         """JSON values that travel in a bundle, such as the preprocessing."""
@@ -102,9 +93,11 @@ class Session:
         feeds = None
         known = {value.name: value.static_shape for value in self._inputs if value.is_static}
         if calibration is not None and self._target.accelerators:
-            feeds, known = store_feeds(self._inputs, calibration, self._target.context)
+            feeds, known = store_feeds(self._accepted, calibration, self._target.context)
         if len(known) == len(self._inputs):
-            self._specialise(tuple(known.values()), feeds)
+            planned = self._program_for(tuple(known.values()), feeds).plan.graph
+            if [value.shape for value in self._inputs] == list(known.values()):
+                self._outputs = _inferred(planned, self._outputs)
         if feeds is not None and feeds.frames_read:
             self._origin = Origin(len(feeds.frames_read), isinstance(calibration, RandomFeeds))
             self._sample = dict(zip(known, feeds.read(0, range(len(known))), strict=True))
@@ -117,30 +110,27 @@ class Session:
     @property
     def inputs(self) -> Sequence[Value]:
         """The inputs, each with `name`, `shape` and `dtype`. Open dimensions are symbols."""
-        inputs = self._fixed.plan.graph.visible_inputs if self._fixed else self._inputs
+        inputs = self._programs.graph.visible_inputs if self._programs.only else self._inputs
         return [value.copy() for value in inputs]
 
     @property
     def outputs(self) -> Sequence[Value]:
         """The outputs, like `inputs`. What cannot be inferred yet is as the model declares it."""
-        inferred = self._fixed.plan.graph.visible_outputs if self._fixed else self._outputs
-        pairs = zip(inferred, self._outputs, strict=True)
-        return [(value if value.is_static else declared).copy() for value, declared in pairs]
+        if self._programs.only:
+            return _inferred(self._programs.graph, self._outputs)
+        return [value.copy() for value in self._outputs]
 
     @property
     def plan(self) -> Plan:
         """The partitions, for the shapes that ran last. Before any, an open batch counts as 1."""
-        with self._lock:
-            if self._latest is not None:
-                return self._latest.plan
-            return plan_assuming_shapes(self._graph.copy(), self._target.for_another_plan())
+        return self._programs.plan
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         """Run on arrays by input name. Return new arrays by output name, in the model's order.
 
         An output that is a sequence or a map is a list or a dict.
         """
-        outputs = self._run(check_feed(self._inputs, feed), self._memory)
+        outputs = self._run(check_feed(self._accepted, feed), self._memory)
         for name, array in outputs.items():
             if array.dtype.hasobject:
                 outputs[name] = unbox(array)
@@ -158,9 +148,9 @@ class Session:
         shapes: Shapes | None = None,
     ) -> Session:
         """Return a session like this one for another entry point. The two share their state."""
-        check_signature(self._graph, name)
+        check_signature(self._programs.graph, name)
         other = Session(
-            self._model or self._graph,
+            self._model or self._programs.graph,
             calibration=calibration,
             shapes=shapes,
             signature=name,
@@ -170,11 +160,16 @@ class Session:
         return other
 
     def _run(self, arrays: list[Array], memory: Memory) -> dict[str, Array]:
-        key = tuple([array.shape for array in arrays])
-        with self._lock:
-            program = self._programs.pop(key, None) or self._specialise(key, None)
-            self._programs[key] = self._latest = program
-        return memory.run(program, arrays) if self._graph.state else program.run(arrays)
+        program = self._program_for(tuple([array.shape for array in arrays]))
+        return memory.run(program, arrays) if program.plan.graph.state else program.run(arrays)
+
+    def _program_for(self, shapes: InputShapes, feeds: Spool | None = None) -> Program:
+        program = self._programs.program_for(shapes, feeds)
+        inputs = zip(self._inputs, self._accepted, program.plan.graph.inputs, strict=False)
+        for declared, accepted, planned in inputs:
+            # In ONNX, only folding finds it.
+            declared.quantization = accepted.quantization = planned.quantization
+        return program
 
     def save(
         self, path: str | os.PathLike[str], *, golden: Mapping[str, Any] | None = None
@@ -189,10 +184,9 @@ class Session:
         if golden is None:
             golden = self._sample or random_feed(self.inputs)
         names = [value.name for value in self._inputs]
-        arrays = check_feed(self._inputs, golden)
+        arrays = check_feed(self._accepted, golden)
         feed, outputs = dict(zip(names, arrays, strict=True)), self._run(arrays, Memory())
-        program = self._fixed
-        graph = self._graph
+        program, graph = self._programs.only, self._programs.graph
         if program is not None:
             in_order = [node for each in program.plan.partitions for node in each.nodes]
             graph = dataclasses.replace(graph, nodes=in_order)
@@ -216,34 +210,8 @@ class Session:
                 cause = f"The bundle does not reproduce the session's output '{differing[0]}'"
                 raise BackendError(cause, "Report this to the authors of the backend.")
 
-    def _specialise(self, key: _ShapeKey, feeds: Spool | None) -> Program:
-        if self._fixed is not None:
-            compiled = ", ".join(format_shape(value.shape) for value in self.inputs)
-            given = ", ".join(map(format_shape, key))
-            raise InputError(
-                f"This session is offloaded for inputs of shape {compiled}, not {given}",
-                "Resize the inputs, or make another session for their shape.",
-            )
-        is_only = all(value.is_static for value in self._inputs)
-        graph = self._graph if is_only else self._graph.copy()
-        bind_shapes(graph, dict(zip((value.name for value in self._inputs), key, strict=True)))
-        target = self._target.for_another_plan()
-        if self._bundle and (stored := self._bundle.plan):
-            program = Program(stored.restore(graph, target), target, None, stored.partitions)
-        else:
-            plan = make_plan(graph, target)
-            if feeds and graph.state and plan.offloads:
-                feeds = with_state(graph, feeds, target.context)
-            program = Program(plan, target, feeds)
-        for message in program.plan.warnings:
-            warnings.warn(printable(message), XdlWarning, stacklevel=4)
-        for declared, planned in zip(self._inputs, graph.visible_inputs, strict=True):
-            declared.quantization = planned.quantization  # In ONNX, only folding finds it.
-        if is_only or program.plan.offloads:
-            # No other specialisation will follow, so the weights that were folded away can go.
-            self._fixed, self._graph = program, graph
-            self._programs.clear()
-        elif len(self._programs) >= MAXIMUM_SPECIALISATIONS:
-            del self._programs[next(iter(self._programs))]
-        self._programs[key] = self._latest = program
-        return program
+
+def _inferred(planned: Graph, declared: Sequence[Value]) -> list[Value]:
+    """Return copies of a plan's outputs. What it could not infer is as the model declares it."""
+    pairs = zip(planned.visible_outputs, declared, strict=True)
+    return [(value if value.is_static else given).copy() for value, given in pairs]

@@ -29,6 +29,7 @@ class Memory:
         graph = program.plan.graph
         with self._lock:
             state = [self._written.get(name, initial) for name, initial in graph.state.items()]
+            _next_state(graph, state)  # Another signature may have written it.
             outputs = program.run([*inputs, *state])
             names = [value.name for value in graph.outputs[len(graph.visible_outputs) :]]
             self._written.update(_next_state(graph, [outputs.pop(name) for name in names]))

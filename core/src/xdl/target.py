@@ -88,7 +88,7 @@ def _compile_on_cpu(graph: Graph, cpu: Backend, context: Context) -> Executable:
     graph = graph.copy()
     graph.sort()
     remove_dead_nodes(graph, context.operators)
-    infer(graph, context.operators)
+    infer(graph, context.operators, constants=context.constants)
     with blame_backend(CPU, "compile a graph"):
         return cpu.compile(graph, context, None)
 

@@ -18,7 +18,7 @@ from xdl.bundle.checks import require
 from xdl.bundle.encoding import Decoder, Encoder
 from xdl.bundle.needs import Needs
 from xdl.errors import InputError, ModelError, UsageError
-from xdl.feeds import check_feed
+from xdl.feeds import accepted_inputs, check_feed
 from xdl.ir import Graph
 from xdl.loading import validate
 from xdl.plans import Partition, Plan
@@ -186,7 +186,7 @@ def read_bundle(path: Path, registry: Registry) -> Bundle:
 def _validate(bundle: Bundle, registry: Registry) -> None:
     graph, order = bundle.graph, list(bundle.graph.nodes)
     validate(graph, registry)
-    check_feed(graph.visible_inputs, bundle.golden.inputs)
+    check_feed(accepted_inputs(graph), bundle.golden.inputs)
     if bundle.plan is None:
         return
     # Every shape is derived again. Nothing may fold, or the nodes would not be the plan's.

@@ -102,6 +102,7 @@ class Encoder:
         return {
             "name": graph.name,
             "state": self.encode(graph.state),
+            "resizable": self.encode(graph.resizable),
             "values": [self._fields(value, _VALUE_FIELDS) for value in values],
             "sources": self.encode(list(sources)),
             "nodes": nodes,
@@ -167,7 +168,8 @@ class Decoder:
         inputs, outputs = (
             [values[index] for index in stored[end]] for end in ("inputs", "outputs")
         )
-        return Graph(inputs, outputs, nodes, stored["name"], self.decode(stored["state"]))
+        rest = self._fields({at: stored[at] for at in ("state", "resizable") if at in stored})
+        return Graph(inputs, outputs, nodes, stored["name"], **rest)
 
 
 def _has_objects(item: Any) -> bool:

@@ -263,6 +263,8 @@ class Graph:
     """Initial values by name. As many last outputs become the last inputs of the next run."""
     signatures: tuple[str, ...] = ()
     """The names of the entry points that the model file has."""
+    resizable: Mapping[str, Shape] = field(default_factory=dict)
+    """For each input whose shape is only a default, by name: the shapes that a run may give."""
 
     @property
     def visible_inputs(self) -> list[Value]:
@@ -298,7 +300,8 @@ class Graph:
         ]
         inputs = [copies[value] for value in self.inputs]
         outputs = [copies[value] for value in self.outputs]
-        return Graph(inputs, outputs, nodes, self.name, self.state, self.signatures)
+        rest = self.name, self.state, self.signatures, self.resizable
+        return Graph(inputs, outputs, nodes, *rest)
 
     def sort(self) -> None:
         """Put producers before consumers, moving as little as possible. A cycle is an error."""

@@ -12,6 +12,7 @@ from xdl.plugin.backend import (
     Stage,
     Stored,
 )
+from xdl.plugin.constants import SharedConstants
 from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.estimates import Estimate, LayerEstimate
@@ -49,6 +50,7 @@ __all__ = [
     "Refusal",
     "Request",
     "Rewrite",
+    "SharedConstants",
     "Stage",
     "Stored",
     "Subgraph",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from xdl.ir import Graph, Node, Value
+from xdl.plugin.constants import UNSHARED, SharedConstants
 from xdl.plugin.device import Device
 from xdl.plugin.estimates import Estimate
 from xdl.plugin.operators import Array, Operator, Operators
@@ -100,6 +101,8 @@ class Executable(ABC):
     """Further facts for reports, such as where the quantization came from."""
     reentrant: bool = False
     """Whether several threads may be in `run` at once. If not, the session has them take turns."""
+    arrays: Sequence[Array] = ()
+    """The memory that it keeps, by which a session limits how many shapes it stays ready for."""
 
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
@@ -137,6 +140,10 @@ class Context:
     given: Collection[str] = ()
     """The names of the options that the user set."""
     progress: Progress = no_progress
+    sizes_vary: bool = False
+    """The same graph is likely to come again with other sizes."""
+    constants: SharedConstants = UNSHARED
+    """Shares what is derived from the weights, such as their packed form, between those sizes."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _said: set[tuple[str, str]] = field(default_factory=set, init=False, repr=False)

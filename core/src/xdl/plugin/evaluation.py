@@ -18,7 +18,8 @@ NOT_NUMBERS = "OSU"
 def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
     """Compute a node's outputs with NumPy. They may share memory with the inputs."""
     try:
-        if not node.is_static:
+        # The rule of control flow would plan its subgraphs, for types that the run tells anyway.
+        if not node.is_static and not (node.subgraphs and operator.resolve is None):
             node = _with_resolved_attributes(node, operator, inputs)
         compute = _evaluate_quantized if node.is_quantized and not operator.raw else _evaluate_real
         with np.errstate(all="ignore"):

@@ -78,6 +78,8 @@ class Operator:
     """It may return strings or sequences from numbers. Any operator may pass them on."""
     pure: bool = True
     """The result depends on the inputs alone. Other operators are never folded or dropped."""
+    borrowed: str = ""
+    """The library whose code computes it, where that is not the plugin's own."""
     fallback: bool = False
     """Yields to any other operator of the same name."""
     overrides: bool = False
@@ -115,6 +117,7 @@ class _Traits(TypedDict, total=False):
     raw: bool
     objects: bool
     pure: bool
+    borrowed: str
     fallback: bool
     overrides: bool
 

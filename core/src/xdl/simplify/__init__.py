@@ -2,6 +2,7 @@
 
 from xdl.ir import Graph
 from xdl.plugin import Operators
+from xdl.plugin.constants import UNSHARED, SharedConstants
 from xdl.simplify.dead import remove_dead_nodes
 from xdl.simplify.fusion import fuse
 from xdl.simplify.inference import infer
@@ -11,14 +12,14 @@ from xdl.simplify.qdq import fold_quantization
 __all__ = ["fuse", "infer", "mark_layouts", "remove_dead_nodes", "simplify"]
 
 
-def simplify(graph: Graph, operators: Operators) -> None:
+def simplify(graph: Graph, operators: Operators, constants: SharedConstants = UNSHARED) -> None:
     """Run the passes that do not depend on where nodes are placed."""
     remove_dead_nodes(graph, operators)
-    if any(node.kind in ("QuantizeLinear", "DequantizeLinear") for node in graph.nodes):
+    if any(node.kind in ("QuantizeLinear", "DequantizeLinear") for node in graph.all_nodes()):
         # Quantized weights must stay integers until the units around them have been found.
-        infer(graph, operators, keep={"DequantizeLinear"})
+        infer(graph, operators, keep={"DequantizeLinear"}, constants=constants)
         fold_quantization(graph, operators)
         remove_dead_nodes(graph, operators)
-    infer(graph, operators)
+    infer(graph, operators, constants=constants)
     remove_dead_nodes(graph, operators)
     mark_layouts(graph)

@@ -9,11 +9,14 @@ import numpy as np
 
 from xdl.ir import Graph, Node, Source, Value
 from xdl.plugin import Array
+from xdl.plugin.constants import UNSHARED, SharedConstants
 
 _TAKES_CLAMP = {"Conv", "Gemm", "MatMul", "Add", "Sub", "Mul", "BatchNormalization"}
 
 
-def fuse(graph: Graph, placement: Mapping[Node, Hashable]) -> None:
+def fuse(
+    graph: Graph, placement: Mapping[Node, Hashable], constants: SharedConstants = UNSHARED
+) -> None:
     """Fuse float nodes with their producers, but never two that are placed differently."""
     outputs = set(graph.outputs)
     absorbed: dict[Node, list[Source]] = {}
@@ -22,7 +25,7 @@ def fuse(graph: Graph, placement: Mapping[Node, Hashable]) -> None:
         producer = _exclusive_producer(node, outputs) if absorb else None
         if not absorb or not producer or placement[producer] != placement[node]:
             continue
-        if absorb(producer, node):
+        if absorb(producer, node, constants):
             absorbed.setdefault(producer, []).extend(node.sources)
             results = node.outputs
             node.detach()
@@ -62,12 +65,14 @@ def _exclusive_producer(node: Node, outputs: set[Value]) -> Node | None:
     return producer if is_plain and node.outputs[0].shape == value.shape else None
 
 
-def _absorb_activation(producer: Node, activation: Node) -> bool:
+def _absorb_activation(producer: Node, activation: Node, _: SharedConstants) -> bool:
     producer.clamp = activation_bounds(activation)
     return producer.clamp is not None
 
 
-def _absorb_batch_normalization(producer: Node, normalization: Node) -> bool:
+def _absorb_batch_normalization(
+    producer: Node, normalization: Node, constants: SharedConstants
+) -> bool:
     parameters = [value.data for value in normalization.operands[1:] if value.data is not None]
     axis = _channel_axis(normalization)
     if len(parameters) != 4 or axis != _channel_axis(producer):
@@ -75,10 +80,10 @@ def _absorb_batch_normalization(producer: Node, normalization: Node) -> bool:
     scale, offset, mean, variance = (array.astype(np.float64) for array in parameters)
     with np.errstate(all="ignore"):
         factor = scale / np.sqrt(variance + normalization.attributes["epsilon"])
-        return _absorb_affine(producer, normalization, factor, offset - mean * factor)
+        return _absorb_affine(producer, normalization, factor, offset - mean * factor, constants)
 
 
-def _absorb_arithmetic(producer: Node, node: Node) -> bool:
+def _absorb_arithmetic(producer: Node, node: Node, constants: SharedConstants) -> bool:
     (constant,) = (value.data for value in node.operands if value.data is not None)
     sizes = (1,) * (len(node.outputs[0].static_shape) - constant.ndim) + constant.shape
     axis = _channel_axis(producer)
@@ -86,7 +91,7 @@ def _absorb_arithmetic(producer: Node, node: Node) -> bool:
         return False
     by_channel = constant.ravel().astype(np.float64)
     factor, offset = (by_channel, np.zeros(1)) if node.kind == "Mul" else (np.ones(1), by_channel)
-    return _absorb_affine(producer, node, factor, offset)
+    return _absorb_affine(producer, node, factor, offset, constants)
 
 
 def _channel_axis(node: Node) -> int | None:
@@ -96,7 +101,9 @@ def _channel_axis(node: Node) -> int | None:
     return len(node.outputs[0].static_shape) - 1 if is_last else 1
 
 
-def _absorb_affine(producer: Node, follower: Node, factor: Array, offset: Array) -> bool:
+def _absorb_affine(
+    producer: Node, follower: Node, factor: Array, offset: Array, constants: SharedConstants
+) -> bool:
     """Make a Conv or Gemm compute `factor * result + offset`, channel by channel."""
     if producer.kind not in ("Conv", "Gemm") or producer.attributes.get("beta", 1) != 1:
         return False
@@ -107,7 +114,11 @@ def _absorb_affine(producer: Node, follower: Node, factor: Array, offset: Array)
     axis = 0 if producer.attributes.get("transB", True) else 1
     along = [-1 if index == axis else 1 for index in range(weights.data.ndim)]
     with np.errstate(all="ignore"):
-        scaled = weights.data * factor.astype(np.float32).reshape(along)
+        operands = weights.data, factor.astype(np.float32).reshape(along)
+        # The factors are new each time, and may be too many to be known by their contents.
+        scaled = constants.derive(
+            lambda: np.multiply(*operands), "scaled", weights.data, along, factor.tobytes()
+        )
         offsets = (np.zeros(scaled.shape[axis]) + offsets * factor + offset).astype(np.float32)
     if not (np.isfinite(scaled).all() and np.isfinite(offsets).all()):
         return False  # An infinite weight would make NaN of every zero that it meets.
@@ -120,7 +131,7 @@ def _absorb_affine(producer: Node, follower: Node, factor: Array, offset: Array)
     return True
 
 
-_FUSIONS: dict[str, Callable[[Node, Node], bool]] = {
+_FUSIONS: dict[str, Callable[[Node, Node, SharedConstants], bool]] = {
     "BatchNormalization": _absorb_batch_normalization,
     "Mul": _absorb_arithmetic,
     "Add": _absorb_arithmetic,

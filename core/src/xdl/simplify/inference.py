@@ -6,6 +6,7 @@ shapes that the operators' own rules have derived from the inputs.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection, Iterable
 
@@ -14,7 +15,9 @@ import numpy as np
 from xdl.errors import FAULTS, ModelError, XdlError
 from xdl.ir import Graph, Node, Value, format_shape
 from xdl.plugin import Array, Operator, Operators, evaluate
+from xdl.plugin.constants import UNSHARED, SharedConstants
 from xdl.plugin.evaluation import REAL, apply_rules, describe, failure
+from xdl.simplify.dead import is_pure
 from xdl.simplify.expansion import absorb_constant_captures, splice
 from xdl.simplify.probing import probe
 
@@ -26,7 +29,11 @@ FOLDING_ALLOWANCE = 2**28
 
 
 def infer(
-    graph: Graph, operators: Operators, keep: Collection[str] = (), fold: bool = True
+    graph: Graph,
+    operators: Operators,
+    keep: Collection[str] = (),
+    fold: bool = True,
+    constants: SharedConstants = UNSHARED,
 ) -> None:
     """Give each value its shape and type, or None where these depend on data.
 
@@ -45,7 +52,7 @@ def infer(
             if fold:
                 absorb_constant_captures(node)
                 if operator.expand and (replacement := operator.expand(node)) is not None:
-                    pending += reversed(_checked(splice(node, replacement)))
+                    pending += reversed(_checked(splice(node, replacement, operators)))
                     continue
             known = _infer_node(node, operator)
         except XdlError:
@@ -57,8 +64,7 @@ def infer(
             growth = _bytes(node.outputs) - _bytes(spent)
             if growth <= allowance:
                 allowance -= growth
-                operands = [value.data if value else None for value in node.inputs]
-                known = evaluate(node, operator, operands)
+                known = _fold(node, operator, constants)
         if known is None or not fold:
             remaining.append(node)
             continue
@@ -69,6 +75,26 @@ def infer(
     graph.nodes = remaining
 
 
+def _fold(node: Node, operator: Operator, constants: SharedConstants) -> list[Array] | None:
+    operands = [value.data if value else None for value in node.inputs]
+    if node.subgraphs:
+        try:
+            return evaluate(node, operator, operands)
+        except ModelError:
+            return None  # It fails again when it runs, unless the user allows a loop more trips.
+    results = functools.cache(lambda: evaluate(node, operator, operands))
+
+    def result(position: int) -> Array:
+        return np.asarray(results()[position], order="C")
+
+    types = [value and (value.dtype, value.quantization) for value in node.inputs + node.outputs]
+    recipe = node.kind, node.attributes, node.clamp, node.arithmetic, types, operands
+    return [
+        constants.derive(functools.partial(result, position), position, recipe)
+        for position in range(len(node.outputs))
+    ]
+
+
 def _checked(nodes: list[Node]) -> list[Node]:
     for value in (value for node in nodes for value in node.operands if value.data is not None):
         if value.is_static:
@@ -77,10 +103,7 @@ def _checked(nodes: list[Node]) -> list[Node]:
 
 
 def _is_constant(node: Node, operators: Operators) -> bool:
-    if not all(value.data is not None for value in node.operands):
-        return False
-    inner = (each for subgraph in node.subgraphs for each in subgraph.all_nodes())
-    return all(operators[each.kind].pure for each in (node, *inner))
+    return all(value.data is not None for value in node.operands) and is_pure(node, operators)
 
 
 def _bytes(values: Iterable[Value]) -> int:
@@ -93,6 +116,7 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     for output in node.outputs:
         output.shape = None
     if not all(value is None or value.is_static for value in node.inputs):
+        _infer_after_open_shape(node, operator)
         return None
     types = [describe(value, value.data if value else None, operator.raw) for value in node.inputs]
     node.attributes, results = apply_rules(operator, types, node.attributes)
@@ -117,6 +141,20 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
             contents.append(result.data)
     is_known = len(contents) == len(results) and operator.pure and node.clamp is None
     return contents if is_known else None
+
+
+def _infer_after_open_shape(node: Node, operator: Operator) -> None:
+    """Pass the type on through what moves data, so that a Reshape can make it static again."""
+    if not operator.moves_data or node.is_quantized or node.input(0).dtype is None:
+        return
+    for output in node.outputs:
+        output.dtype = node.input(0).dtype
+    sizes = node.input(1).data if node.kind == "Reshape" else None
+    if sizes is not None and sizes.ndim == 1 and sizes.dtype.kind == "i" and (sizes > 0).all():
+        result = node.outputs[0]
+        result.shape = tuple(sizes.tolist())
+        if result.is_static:
+            _check_value(result)
 
 
 def _check_value(value: Value) -> None:

@@ -108,6 +108,12 @@ def branch(
     return (then_branch if _holds(condition) else else_branch)(*captured)
 
 
+@operator("Passage", domain="xdl", shape=lambda x: x, raw=True)
+def passage(x: Array) -> Array:
+    """What remains of the way into or out of a branch, where the two sides' scales differ."""
+    return x
+
+
 def _loop_header(body: Subgraph, trip: int) -> list[Array]:
     """Return the trip's number and a true condition, as scalars unless the body wants vectors."""
     number, condition = ((1,) * len(value.shape or ()) for value in body.inputs[:2])
@@ -120,6 +126,13 @@ def _origin(value: Value) -> Value:
     return value
 
 
+def _check_loop(trip_count: Array | TensorType | None, body: Subgraph, carried: int) -> None:
+    if trip_count is not None:
+        is_one_integer = trip_count.dtype.kind in "iu" and math.prod(trip_count.shape) == 1
+        require(is_one_integer, "its trip count must be one integer")
+    require(len(body.inputs) >= 2 and len(body.outputs) > carried, "its body does not fit it")
+
+
 def _loop_types(
     trip_count: TensorType | None = None,
     condition: TensorType | None = None,
@@ -129,12 +142,8 @@ def _loop_types(
     trip_limit: int = TRIP_LIMIT.default,
 ) -> _Types:
     carried, captured = _split(operands, captures)
+    _check_loop(trip_count, body, len(carried))
     _check_condition(condition)
-    if trip_count is not None:
-        is_one_integer = trip_count.dtype.kind in "iu" and math.prod(trip_count.shape) == 1
-        require(is_one_integer, "its trip count must be one integer")
-    require(len(body.inputs) == 2 + len(operands), "its body takes another number of inputs")
-    require(len(body.outputs) > len(carried), "its body returns too few outputs")
     header = [TensorType(array.shape, array.dtype) for array in _loop_header(body, 0)]
     goes_on, *results = body.result_types(*header, *carried, *captured)
     items = results[len(carried) :]
@@ -163,6 +172,7 @@ def loop(
 ) -> list[Array]:
     """The body's condition ends even a loop that was given none, as in ONNX Runtime."""
     carried, captured = _split(operands, captures)
+    _check_loop(trip_count, body, len(carried))
     last = math.inf if trip_count is None else trip_count.item()
     goes_on = condition is None or _holds(condition)
     trips: list[list[Array]] = []

@@ -1,0 +1,117 @@
+"""The programs of one model: one for each of the input shapes that it has met lately."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from dataclasses import replace
+
+from xdl.bundle import StoredPlan
+from xdl.calibration import Spool
+from xdl.errors import InputError, XdlWarning, printable
+from xdl.feeds import accepted_inputs, bind_shapes
+from xdl.ir import Graph, format_shape
+from xdl.planner import make_plan, plan_assuming_shapes
+from xdl.plans import Plan
+from xdl.plugin import SharedConstants
+from xdl.program import Program
+from xdl.state import with_state
+from xdl.target import Target
+
+MAXIMUM_PROGRAMS = 64
+# What the older programs may hold, beside all that they share with the newest.
+MAXIMUM_BYTES = 256 * 2**20
+
+InputShapes = tuple[tuple[int, ...], ...]
+
+
+class Specialisations:
+    """Compiles one shape at a time, while other threads run those that are ready."""
+
+    def __init__(self, graph: Graph, target: Target, stored: StoredPlan | None) -> None:
+        self.graph = graph
+        """The model, which is simplified once there is an `only` program."""
+        self.only: Program | None = None
+        """The only program, once the shapes cannot change any more."""
+        self.target = target
+        self._stored = stored
+        self._is_open = not all(value.is_static for value in accepted_inputs(graph))
+        self._constants = SharedConstants(self._is_open)
+        self._programs: dict[InputShapes, Program] = {}
+        """In the order of their last use."""
+        self._table = threading.Lock()
+        self._compiling = threading.Lock()
+
+    @property
+    def plan(self) -> Plan:
+        """The plan of the shapes that ran last. Before any, an open batch counts as 1."""
+        with self._table:
+            if self._programs:
+                return next(reversed(self._programs.values())).plan
+        return plan_assuming_shapes(self.graph.copy(), self.target.for_another_plan())
+
+    def program_for(self, shapes: InputShapes, feeds: Spool | None = None) -> Program:
+        """Return the program for some input shapes, which is compiled if need be."""
+        if program := self._use(shapes):
+            return program
+        with self._compiling:
+            if program := self._use(shapes):
+                return program
+            program = self._compile(shapes, feeds)
+            with self._table:
+                self._programs[shapes] = program
+                by_age = list(self._programs.items())
+            for old in _surplus(by_age) if self.only is None else [*dict(by_age[:-1])]:
+                with self._table:
+                    del self._programs[old]
+        for message in program.plan.warnings:
+            warnings.warn(printable(message), XdlWarning, stacklevel=5)
+        return program
+
+    def _use(self, shapes: InputShapes) -> Program | None:
+        with self._table:
+            if program := self._programs.pop(shapes, None):
+                self._programs[shapes] = program
+            return program
+
+    def _compile(self, shapes: InputShapes, feeds: Spool | None) -> Program:
+        inputs = self.graph.visible_inputs
+        declared = tuple(value.shape for value in inputs)
+        if self.only is not None:
+            compiled, given = (", ".join(map(format_shape, each)) for each in (declared, shapes))
+            raise InputError(
+                f"This session is offloaded for inputs of shape {compiled}, not {given}",
+                "Resize the inputs, or make another session for their shape.",
+            )
+        graph = self.graph.copy() if self._is_open else self.graph
+        bind_shapes(graph, dict(zip((value.name for value in inputs), shapes, strict=True)))
+        context = replace(
+            self.target.context, constants=self._constants, sizes_vary=shapes != declared
+        )
+        target = replace(self.target, context=context).for_another_plan()
+        if self._stored:
+            plan = self._stored.restore(graph, target)
+        else:
+            plan = make_plan(graph, target)
+            if feeds and graph.state and plan.offloads:
+                feeds = with_state(graph, feeds, target.context)
+        program = Program(plan, target, feeds, self._stored.partitions if self._stored else ())
+        if plan.offloads or not self._is_open:
+            # No other program will follow, so the weights that were folded away can go.
+            self.only, self.graph = program, graph
+            self._constants.close()
+        return program
+
+
+def _surplus(by_age: list[tuple[InputShapes, Program]]) -> list[InputShapes]:
+    """Return the shapes whose programs no longer fit, which are those unused for longest."""
+    *older, (_, newest) = by_age
+    counted, total = set(newest.memory), 0
+    for kept, (_, program) in enumerate(reversed(older), 1):
+        total += sum(size for address, size in program.memory.items() if address not in counted)
+        counted.update(program.memory)
+        # What it compiles as it runs cannot be counted.
+        total += MAXIMUM_BYTES // 8 if program.compiles_later else 0
+        if total > MAXIMUM_BYTES or kept >= MAXIMUM_PROGRAMS:
+            return [shapes for shapes, _ in older[: len(older) - kept + 1]]
+    return []
