@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,6 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdl import ModelError
 from xdl.ir import Arithmetic, Method, Node, Quantization, Rescale, Rounding, Source, Value
 from xdl_tflite.model_file import COPY_AGAIN, integers
+
+if TYPE_CHECKING:
+    from xdl_tflite.scope import Scope
+
+# NumPy has no more.
+_MOST_AXES = 64
 
 
 def arithmetic(
@@ -38,7 +44,12 @@ class TfliteNode:
         inputs: Sequence[Value | None],
         outputs: Sequence[Value],
         options: Mapping[str, Any],
+        scope: Scope,
+        intermediates: Sequence[int] = (),
     ) -> None:
+        self.scope = scope
+        self.intermediates = intermediates
+        """The indices of tensors that only state the scales of a fused operator's inner steps."""
         self.source = source
         self.inputs = inputs
         self.outputs = outputs
@@ -83,19 +94,34 @@ class TfliteNode:
             raise self.invalid(f"has {data.dtype} as its {what}")
         return integers(data.ravel())
 
+    def length(self, position: int, what: str) -> int:
+        """Return how many numbers a list holds, as the file declares it."""
+        shape = self.input(position).shape
+        if (
+            shape is None
+            or len(shape) != 1
+            or not isinstance(shape[0], int)
+            or shape[0] > _MOST_AXES
+        ):
+            raise self.unsupported(f"has an unknown or excessive number of {what}")
+        return shape[0]
+
     def axis_input(self, position: int) -> int:
         axes = self.known_integers(position, "axis")
         if len(axes) != 1:
             raise self.invalid(f"has {len(axes)} axes where one is due")
         return axes[0]
 
-    def scale(self, value: Value) -> float:
-        """Return the one scale of an operand of a quantized operator."""
+    def quantization(self, value: Value) -> Quantization:
+        """Return the quantization of an operand of a quantized operator, which has one scale."""
         if value.quantization is None:
             raise self.invalid(f"mixes quantized tensors with the {value.dtype} '{value.name}'")
         if value.quantization.axis is not None:
             raise self.unsupported(f"has '{value.name}' quantized by channel")
-        return float(value.quantization.scale[0])
+        return value.quantization
+
+    def scale(self, value: Value) -> float:
+        return float(self.quantization(value).scale[0])
 
     def require_unquantized(self) -> None:
         if self.is_quantized:
@@ -159,15 +185,27 @@ class TfliteNode:
         for result in into if isinstance(into, Sequence) else [into]:
             if x.dtype is not None and result.dtype != x.dtype:
                 raise self.invalid(f"turns {x.dtype} into {result.dtype}")
+        first = into[0] if isinstance(into, Sequence) else into
+        if (x.quantization is None) != (first.quantization is None):
+            x = self.relabel(x, first.quantization)
         return self.emit(op, x, *operands, into=into, using=arithmetic(Method.RAW), **details)
 
     def relabel(self, value: Value, quantization: Quantization | None) -> Value:
         """Return the same integers with another quantization, for a kernel that ignores scales."""
         if value.quantization == quantization:
             return value
-        if quantization is None:
-            raise self.invalid(f"mixes the quantized '{value.name}' with other tensors")
-        return self.move("Identity", value, into=self.temporary(value.dtype, quantization))
+        result = self.temporary(value.dtype, quantization)
+        if quantization and value.quantization:
+            return self.move("Identity", value, into=result)
+        if value.static_dtype.kind not in "iu":
+            raise self.invalid(f"mixes quantized tensors with the {value.dtype} '{value.name}'")
+        return self.emit("Relabel", value, into=result, domain="tflite")
+
+    def reinterpret(self, value: Value, into: Value) -> Value:
+        """Give `into` the stored elements of a value, whichever of the two is quantized."""
+        if value.quantization == into.quantization:
+            return self.emit("Identity", value, into=into)
+        return self.emit("Reinterpret", value, into=into, domain="tflite")
 
     def unsupported(self, problem: str) -> ModelError:
         cause = f"{self} {problem}, which xdl does not support"
@@ -178,3 +216,8 @@ class TfliteNode:
 
 
 Translator = Callable[[TfliteNode], None]
+
+
+def own(op: str, **attributes: Any) -> Translator:
+    """Translate into an operator of the `tflite` domain that has the same inputs and outputs."""
+    return lambda node: node.finish(op, *node.operands, domain="tflite", **attributes)

@@ -155,7 +155,7 @@ def _suppress(scores: Array, decode: _Decoder, limit: int, options: _Options) ->
     for start in range(0, len(candidates), _BLOCK):
         contenders = np.concatenate([kept, candidates[start : start + _BLOCK]])
         boxes = decode(contenders)
-        overlaps = _intersection_over_union(boxes, boxes[len(kept) :]) > options.nms_iou_threshold
+        overlaps = intersection_over_union(boxes, boxes[len(kept) :]) > options.nms_iou_threshold
         suppressed = np.logical_or.reduce(overlaps[: len(kept)])
         winners = list(range(len(kept)))
         for column, row in enumerate(range(len(kept), len(contenders))):
@@ -169,7 +169,7 @@ def _suppress(scores: Array, decode: _Decoder, limit: int, options: _Options) ->
     return kept
 
 
-def _intersection_over_union(rows: Array, columns: Array) -> Array:
+def intersection_over_union(rows: Array, columns: Array) -> Array:
     # Contiguous coordinates keep the loops of NumPy along the boxes, and not along the corners.
     a, b = rows.T.copy()[:, :, None], columns.T.copy()[:, None, :]
     heights, widths = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)

@@ -45,29 +45,30 @@ def _leaky_relu(node: TfliteNode) -> None:
 
 def _softmax(node: TfliteNode) -> None:
     beta = node.option("beta", 0.0)
+    if node.is_quantized and node.output.dtype == "int16":
+        node.finish("WideSoftmax", *node.operands, domain="tflite", beta=beta)
+        return
     attributes = {} if beta == 1 else {"beta": beta}
     using = arithmetic(Method.FIXED_POINT)
     node.finish("Softmax", *node.operands, axis=-1, using=using, **attributes)
 
 
 def _log_softmax(node: TfliteNode) -> None:
-    node.require_unquantized()
-    node.finish("LogSoftmax", *node.operands, axis=-1)
+    if node.is_quantized:
+        node.finish("QuantizedLogSoftmax", *node.operands, domain="tflite")
+    else:
+        node.finish("LogSoftmax", *node.operands, axis=-1)
 
 
-def by_method(op: str, method: Method) -> Translator:
-    """Translate an operator without options, whose 8-bit form is this method's."""
-    return lambda node: node.finish(op, *node.operands, using=arithmetic(method))
+def _in_fixed_point(op: str) -> Translator:
+    return lambda node: node.finish(op, *node.operands, using=arithmetic(Method.FIXED_POINT))
 
 
 BUILTINS: dict[str, Translator] = {
     **dict.fromkeys(_BOUNDS, _rectifier),
-    "ELU": by_method("Elu", Method.RECIPROCAL),
-    "HARD_SWISH": by_method("HardSwish", Method.FIXED_POINT),
+    "HARD_SWISH": _in_fixed_point("HardSwish"),
     "LEAKY_RELU": _leaky_relu,
-    "LOGISTIC": by_method("Sigmoid", Method.RECIPROCAL),
     "LOG_SOFTMAX": _log_softmax,
-    "PRELU": by_method("PRelu", Method.FIXED_POINT),
+    "PRELU": _in_fixed_point("PRelu"),
     "SOFTMAX": _softmax,
-    "TANH": by_method("Tanh", Method.RECIPROCAL),
 }

@@ -5,14 +5,10 @@ TensorFlow writes a dilated convolution as a plain one between the two that use 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from xdl.ir import Value
 from xdl_tflite.tflite_node import TfliteNode, Translator
-
-_FAR = np.iinfo(np.int64).max
 
 
 def _between_space_and_depth(op: str) -> Translator:
@@ -23,53 +19,58 @@ def _between_space_and_depth(op: str) -> Translator:
     return translate
 
 
-def _block_and_margins(node: TfliteNode) -> tuple[int, int, tuple[int, ...]]:
-    """Return the block's height and width, and the top, bottom, left and right margins."""
-    block, margins = node.known_integers(1, "block shape"), node.known_integers(2, "margins")
-    if len(block) != 2:
-        raise node.unsupported(f"has blocks of {len(block)} dimensions")
-    if len(margins) != 4 or min(margins) < 0 or min(block) < 1:
-        raise node.invalid(f"has the block {block} and the margins {margins}")
-    return block[0], block[1], margins
+def _reshaped(node: TfliteNode, x: Value, *parts: Value, into: Value | None = None) -> Value:
+    return node.move("Reshape", x, node.emit("Concat", *parts), into=into, allowzero=1)
 
 
-def _reshaped(
-    node: TfliteNode, x: Value, *parts: Sequence[int] | Value, into: Value | None = None
-) -> Value:
-    pieces = [part if isinstance(part, Value) else node.constant("sizes", part) for part in parts]
-    return node.move("Reshape", x, node.emit("Concat", *pieces), into=into, allowzero=1)
+def _entries(node: TfliteNode, sizes: Value, count: int) -> list[Value]:
+    """Return each number of a list, as a list of one."""
+    column = node.emit("Reshape", sizes, node.constant("count", (count, 1)))
+    return [node.emit("Gather", column, node.constant("entry", at)) for at in range(count)]
 
 
-def _lengths(node: TfliteNode, x: Value) -> list[Value]:
-    """Return the four sizes of an image, each as a list of one."""
-    shape = node.emit("Reshape", node.emit("Shape", x), node.constant("rank", (4, 1)))
-    return [node.emit("Gather", shape, node.constant("axis", axis)) for axis in range(4)]
+def _block(node: TfliteNode) -> tuple[list[Value], Value, Value]:
+    """Return the block's sizes, and the margins before and after each of its axes."""
+    count = node.length(1, "block sizes")
+    block, margins = (node.emit("Cast", node.input(position), to="int64") for position in (1, 2))
+    for position, what, least in ((1, "block", 1), (2, "margins", 0)):
+        if (data := node.input(position).data) is not None and (data < least).any():
+            raise node.invalid(f"has the {what} {data.tolist()}")
+    before, after = (
+        node.emit("Gather", margins, node.constant("side", side), axis=1) for side in (0, 1)
+    )
+    return _entries(node, block, count), before, after
+
+
+def _spreading_order(count: int) -> tuple[int, ...]:
+    """From batch, (row, within its block), ..., depth, to the places within blocks first."""
+    return *range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)
 
 
 def _space_to_batch(node: TfliteNode) -> None:
-    high, wide, (top, bottom, left, right) = _block_and_margins(node)
-    x = node.relabel(node.input(0), node.output.quantization)
-    pads = node.constant("pads", (0, top, left, 0, 0, bottom, right, 0))
+    block, before, after = _block(node)
+    x, none = node.relabel(node.input(0), node.output.quantization), node.constant("none", [0])
+    pads = node.emit("Concat", none, before, none, none, after, none)
     x = node.emit("Pad", x, pads, into=node.like(x))
-    batch, height, width, depth = _lengths(node, x)
-    rows = node.emit("Div", height, node.constant("block", high))
-    columns = node.emit("Div", width, node.constant("block", wide))
-    x = _reshaped(node, x, batch, rows, [high], columns, [wide], depth)
-    x = node.move("Transpose", x, perm=(2, 4, 0, 1, 3, 5))
-    _reshaped(node, x, [-1], rows, columns, depth, into=node.output)
+    batch, *plane, depth = _entries(node, node.emit("Shape", x), len(block) + 2)
+    counts = [node.emit("Div", *pair) for pair in zip(plane, block, strict=True)]
+    pairs = (size for pair in zip(counts, block, strict=True) for size in pair)
+    x = _reshaped(node, x, batch, *pairs, depth)
+    x = node.move("Transpose", x, perm=_spreading_order(len(block)))
+    _reshaped(node, x, node.constant("rest", [-1]), *counts, depth, into=node.output)
 
 
 def _batch_to_space(node: TfliteNode) -> None:
-    high, wide, (top, bottom, left, right) = _block_and_margins(node)
-    x = node.input(0)
-    _, rows, columns, depth = _lengths(node, x)
-    x = _reshaped(node, x, [high, wide, -1], rows, columns, depth)
-    x = node.move("Transpose", x, perm=(2, 3, 0, 4, 1, 5))
-    height = node.emit("Mul", rows, node.constant("block", high))
-    width = node.emit("Mul", columns, node.constant("block", wide))
-    x = _reshaped(node, x, [-1], height, width, depth)
-    bounds = (top, left), (-bottom or _FAR, -right or _FAR), (1, 2)
-    node.move("Slice", x, *(node.constant("crop", bound) for bound in bounds), into=node.outputs)
+    block, before, after = _block(node)
+    x, rest = node.input(0), node.constant("rest", [-1])
+    _, *counts, depth = _entries(node, node.emit("Shape", x), len(block) + 2)
+    x = _reshaped(node, x, *block, rest, *counts, depth)
+    x = node.move("Transpose", x, perm=tuple(np.argsort(_spreading_order(len(block))).tolist()))
+    plane = [node.emit("Mul", *pair) for pair in zip(counts, block, strict=True)]
+    x = _reshaped(node, x, rest, *plane, depth)
+    ends = node.emit("Sub", node.emit("Concat", *plane), after)
+    axes = node.constant("axes", range(1, len(block) + 1))
+    node.move("Slice", x, before, ends, axes, into=node.outputs)
 
 
 BUILTINS: dict[str, Translator] = {

@@ -25,6 +25,11 @@ def _dequantize(node: TfliteNode) -> None:
 def _cast(node: TfliteNode) -> None:
     """CAST converts the stored integers, and not the numbers that they stand for."""
     x, output = node.input(0), node.output
+    if output.static_dtype.kind == "c":
+        node.finish("ToComplex", x, domain="tflite", to=output.static_dtype.name)
+        return
+    if x.static_dtype.kind == "c":
+        x = node.emit("ComplexPart", x, domain="tflite", part="REAL")
     if x.quantization:
         x = node.emit("DequantizeLinear", node.relabel(x, _UNIT_STEPS))
     if output.quantization is None:
@@ -35,4 +40,24 @@ def _cast(node: TfliteNode) -> None:
     node.move("Identity", steps, into=output)
 
 
-BUILTINS: dict[str, Translator] = {"CAST": _cast, "DEQUANTIZE": _dequantize, "QUANTIZE": _quantize}
+def _bitcast(node: TfliteNode) -> None:
+    node.finish(
+        "ReinterpretBits", *node.operands, domain="tflite", to=node.output.static_dtype.name
+    )
+
+
+def _fake_quantize(node: TfliteNode) -> None:
+    node.require_unquantized()
+    if node.option("narrow_range"):
+        raise node.unsupported("has narrow_range")
+    low, high, bits = map(node.option, ("min", "max", "num_bits"))
+    node.finish("FakeQuantize", node.input(0), domain="tflite", low=low, high=high, bits=bits)
+
+
+BUILTINS: dict[str, Translator] = {
+    "BITCAST": _bitcast,
+    "CAST": _cast,
+    "DEQUANTIZE": _dequantize,
+    "FAKE_QUANT": _fake_quantize,
+    "QUANTIZE": _quantize,
+}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from xdl.ir import Method, Quantization, Rescale
-from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
-from xdl_tflite.translators.activations import by_method, fused_clamp
+from xdl.ir import Arithmetic, Quantization, Rescale, Rounding
+from xdl_tflite.operators.tables import power_of_two
+from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, own, rescale
+from xdl_tflite.translators.activations import fused_clamp
+from xdl_tflite.translators.logic import on_plain
 
-# How far TFLite shifts 8-bit operands up before it brings them to a common scale.
+# How far TFLite shifts operands up before it brings them to a common scale.
 _SUM_HEADROOM = 20
+_WIDE_SUM_HEADROOM = 15
 _SQUARE_HEADROOM = 7
 
 
@@ -18,23 +21,42 @@ def _common_scale(node: TfliteNode, headroom: int) -> tuple[float, list[Rescale]
     return common / 2**headroom, [rescale(scale / common, headroom) for scale in scales]
 
 
+def _sum_arithmetic(node: TfliteNode) -> Arithmetic:
+    is_wide = node.output.dtype == "int16"
+    if is_wide and node.option("pot_scale_int16"):
+        exponents = [power_of_two(node.scale(value)) for value in (node.output, *node.operands)]
+        output, *operands = [exponent for exponent in exponents if exponent is not None] or [0]
+        if None not in exponents:
+            # With powers of two, each operand is only shifted.
+            ratios = (2.0 ** (exponent - output) for exponent in operands)
+            shifts = [Rescale.from_ratio(ratio, Rounding.HALF_AWAY) for ratio in ratios]
+            return arithmetic(output=rescale(1), inputs=shifts)
+    step, inputs = _common_scale(node, _WIDE_SUM_HEADROOM if is_wide else _SUM_HEADROOM)
+    return arithmetic(output=rescale(step / node.scale(node.output)), inputs=inputs)
+
+
 def _sum(op: str) -> Translator:
     def translate(node: TfliteNode) -> None:
-        using = None
-        if node.is_quantized:
-            step, inputs = _common_scale(node, _SUM_HEADROOM)
-            using = arithmetic(output=rescale(step / node.scale(node.output)), inputs=inputs)
+        using = _sum_arithmetic(node) if node.is_quantized else None
         node.finish(op, *node.operands, clamp=fused_clamp(node), using=using)
 
     return translate
 
 
 def _multiply(node: TfliteNode) -> None:
+    if node.output.static_dtype.kind == "c":
+        node.finish("ComplexProduct", *node.operands, domain="tflite")
+        return
     using = None
     if node.is_quantized:
         step = node.scale(node.input(0)) * node.scale(node.input(1))
         using = arithmetic(output=rescale(step / node.scale(node.output)))
     node.finish("Mul", *node.operands, clamp=fused_clamp(node), using=using)
+
+
+def _divide(node: TfliteNode) -> None:
+    op, domain = ("QuantizedDiv", "tflite") if node.is_quantized else ("Div", "")
+    node.finish(op, *node.operands, domain=domain, clamp=fused_clamp(node))
 
 
 def _squared_difference(node: TfliteNode) -> None:
@@ -56,7 +78,8 @@ def _absolute(node: TfliteNode) -> None:
     if not node.is_quantized:
         node.finish("Abs", x)
         return
-    magnitude = node.emit("Abs", x, into=node.temporary("int16", Quantization(node.scale(x))))
+    dtype = "uint16" if x.dtype == "int16" else "int16"
+    magnitude = node.emit("Abs", x, into=node.temporary(dtype, Quantization(node.scale(x))))
     ratio = node.scale(x) / node.scale(node.output)
     node.finish("QuantizeLinear", magnitude, using=arithmetic(output=rescale(ratio)))
 
@@ -81,31 +104,33 @@ def _square(node: TfliteNode) -> None:
     node.finish("Mul", node.input(0), node.input(0))
 
 
-def _reciprocal_square_root(node: TfliteNode) -> None:
-    node.require_unquantized()
-    node.finish("Reciprocal", node.emit("Sqrt", *node.operands))
+def _range(node: TfliteNode) -> None:
+    if node.output.static_dtype.kind == "f":
+        node.finish("RunningRange", *node.operands, domain="tflite")
+    else:
+        node.finish("Range", *node.operands)
 
 
 BUILTINS: dict[str, Translator] = {
     "ABS": _absolute,
     "ADD": _sum("Add"),
     "ADD_N": _unquantized("Sum"),
+    "ATAN2": own("ArcTangent2"),
     "CEIL": _unquantized("Ceil"),
     "COS": _unquantized("Cos"),
-    "DIV": _unquantized("Div"),
-    "EXP": by_method("Exp", Method.RECIPROCAL),
+    "DIV": _divide,
     "FLOOR": _unquantized("Floor"),
-    "LOG": _unquantized("Log"),
+    "FLOOR_DIV": own("FloorDivide"),
+    "FLOOR_MOD": own("FloorModulo"),
     "MAXIMUM": _extremum("Max"),
     "MINIMUM": _extremum("Min"),
     "MUL": _multiply,
-    "NEG": _unquantized("Neg"),
+    "NEG": on_plain("Neg"),
     "POW": _unquantized("Pow"),
+    "RANGE": _range,
     "ROUND": _unquantized("Round"),
-    "RSQRT": _reciprocal_square_root,
     "SIGN": _unquantized("Sign"),
     "SIN": _unquantized("Sin"),
-    "SQRT": _unquantized("Sqrt"),
     "SQUARE": _square,
     "SQUARED_DIFFERENCE": _squared_difference,
     "SUB": _sum("Sub"),

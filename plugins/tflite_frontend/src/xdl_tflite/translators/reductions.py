@@ -28,8 +28,17 @@ def _sum(node: TfliteNode) -> None:
 
 
 def _product(node: TfliteNode) -> None:
+    if node.is_quantized:
+        keeps = int(node.option("keep_dims"))
+        node.finish("QuantizedProduct", *node.operands, domain="tflite", keepdims=keeps)
+    else:
+        _reduce(node, "ReduceProd", node.input(0))
+
+
+def _running_sum(node: TfliteNode) -> None:
     node.require_unquantized()
-    _reduce(node, "ReduceProd", node.input(0))
+    flags = {name: int(node.option(name)) for name in ("exclusive", "reverse")}
+    node.finish("CumSum", *node.operands, **flags)
 
 
 def _extremum(op: str) -> Translator:
@@ -38,27 +47,45 @@ def _extremum(op: str) -> Translator:
 
 def _position(op: str) -> Translator:
     def translate(node: TfliteNode) -> None:
-        axis, dtype = node.axis_input(1), node.output.static_dtype
-        node.finish(op, node.input(0), axis=axis, keepdims=0, output_dtype=dtype.name)
+        x, axis, dtype = node.input(0), node.input(1), node.output.static_dtype.name
+        if axis.data is None:
+            details: dict[str, Any] = {"largest": int(op == "ArgMax"), "output_dtype": dtype}
+            node.finish("PositionAlong", x, axis, domain="tflite", **details)
+        else:
+            node.finish(op, x, axis=node.axis_input(1), keepdims=0, output_dtype=dtype)
 
     return translate
 
 
 def _l2_normalization(node: TfliteNode) -> None:
-    node.require_unquantized()
     if node.option("fused_activation_function"):
         raise node.unsupported("has a fused activation")
     x = node.input(0)
+    if node.is_quantized:
+        node.finish("QuantizedL2Norm", x, domain="tflite")
+        return
     energy = node.emit("ReduceSum", node.emit("Mul", x, x), node.constant("axes", [-1]))
     norm = node.emit("Max", node.emit("Sqrt", energy), node.constant("epsilon", 1e-6, "float32"))
     node.finish("Div", x, norm)
 
 
+def _local_response_normalization(node: TfliteNode) -> None:
+    node.require_unquantized()
+    size = 2 * node.option("radius") + 1
+    # ONNX divides alpha by the size.
+    alpha, beta, bias = node.option("alpha") * size, node.option("beta"), node.option("bias")
+    node.finish("LRN", *node.operands, size=size, alpha=alpha, beta=beta, bias=bias, layout="NHWC")
+
+
 BUILTINS: dict[str, Translator] = {
     "ARG_MAX": _position("ArgMax"),
     "ARG_MIN": _position("ArgMin"),
+    "CUMSUM": _running_sum,
     "L2_NORMALIZATION": _l2_normalization,
+    "LOCAL_RESPONSE_NORMALIZATION": _local_response_normalization,
     "MEAN": _mean,
+    "REDUCE_ALL": _extremum("ReduceMin"),
+    "REDUCE_ANY": _extremum("ReduceMax"),
     "REDUCE_MAX": _extremum("ReduceMax"),
     "REDUCE_MIN": _extremum("ReduceMin"),
     "REDUCE_PROD": _product,

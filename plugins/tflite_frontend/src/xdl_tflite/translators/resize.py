@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdl.ir import Method
+from xdl.ir import Method, Quantization
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic
 
 
@@ -14,19 +14,26 @@ def _resize(node: TfliteNode, method: Method, half_pixel: str, **attributes: str
     if x.dtype != node.output.dtype:
         raise node.invalid(f"turns {x.dtype} into {node.output.dtype}")
     coordinates = "align_corners" if aligned else half_pixel if centred else "asymmetric"
-    node.finish(
+    # Integers without a scale are interpolated as those with one are.
+    is_plain = x.dtype in ("int8", "uint8", "int16") and not node.is_quantized
+    if is_plain:
+        x = node.relabel(x, Quantization(1.0))
+    result = node.emit(
         "Resize",
         *(x, None, None, node.input(1)),
+        into=node.like(x) if is_plain else node.outputs,
         axes=(1, 2),
         coordinate_transformation_mode=coordinates,
         stepped=1,
         using=arithmetic(method),
         **attributes,
     )
+    if is_plain:
+        node.finish("Relabel", result, domain="tflite")
 
 
 def _bilinear(node: TfliteNode) -> None:
-    method = Method.FIXED_POINT if node.input(0).dtype == "int8" else Method.RAW
+    method = Method.FIXED_POINT if node.input(0).dtype in ("int8", "int16") else Method.RAW
     _resize(node, method, "half_pixel", mode="linear")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tflite
 
 from xdl.ir import Method, Value
-from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic
+from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, own
 
 
 def _reshape(node: TfliteNode) -> None:
@@ -24,6 +24,9 @@ def _squeeze(node: TfliteNode) -> None:
 
 
 def _transpose(node: TfliteNode) -> None:
+    if node.input(1).data is None:
+        node.finish("TransposeBy", *node.operands, domain="tflite")
+        return
     order = node.known_integers(1, "permutation")
     node.move("Transpose", node.input(0), into=node.outputs, perm=order)
 
@@ -38,7 +41,10 @@ def _moved(op: str, *positions: int) -> Translator:
 def _join(node: TfliteNode, parts: list[Value]) -> None:
     if node.option("fused_activation_function"):
         raise node.unsupported("has a fused activation")
-    if node.is_quantized:
+    if node.output.dtype == "int16":
+        # Only 8-bit parts are ever rescaled.
+        parts = [node.relabel(part, node.output.quantization) for part in parts]
+    elif node.is_quantized:
         for value in (*parts, node.output):
             node.scale(value)
     is_uniform = all(part.quantization == node.output.quantization for part in parts)
@@ -81,6 +87,7 @@ def _zeros_like(node: TfliteNode) -> None:
 
 
 BUILTINS: dict[str, Translator] = {
+    "BROADCAST_ARGS": own("BroadcastShapes"),
     "BROADCAST_TO": _moved("Expand", 0, 1),
     "CONCATENATION": lambda node: _join(node, node.operands),
     "EXPAND_DIMS": _moved("Unsqueeze", 0, 1),

@@ -18,30 +18,34 @@ _Step = tuple[str, list[Value], dict[str, int]]
 """An operator with its further inputs and its attributes, not yet emitted."""
 
 
-def _gather(node: TfliteNode) -> None:
-    if node.option("batch_dims"):
-        raise node.unsupported(f"has batch_dims={node.option('batch_dims')}")
-    node.move("Gather", node.input(0), node.input(1), into=node.outputs, axis=node.option("axis"))
+def _split_into(node: TfliteNode, x: Value, axis_position: int, sizes: Value) -> None:
+    axis = node.input(axis_position)
+    if axis.data is None:
+        node.finish("SplitAlong", x, axis, sizes, domain="tflite")
+    else:
+        node.move("Split", x, sizes, into=node.outputs, axis=node.axis_input(axis_position))
+
+
+def _length(node: TfliteNode, x: Value, axis: Value) -> Value:
+    return node.emit("Gather", node.emit("Shape", x), axis)
 
 
 def _split(node: TfliteNode) -> None:
     """The sizes are written out, so that a length that does not divide is an error."""
-    x, axis, parts = node.input(1), node.axis_input(0), node.outputs
-    length = node.emit("Gather", node.emit("Shape", x), node.constant("axis", [axis] * len(parts)))
-    sizes = node.emit("Div", length, node.constant("parts", len(parts)))
-    node.move("Split", x, sizes, into=parts, axis=axis)
+    x, count = node.input(1), len(node.outputs)
+    shares = node.constant("parts", [count] * count)
+    _split_into(node, x, 0, node.emit("Div", _length(node, x, node.input(0)), shares))
 
 
 def _split_by_sizes(node: TfliteNode) -> None:
-    x, sizes, axis = node.input(0), node.input(1), node.axis_input(2)
-    if sizes.data is not None and -1 in sizes.data:
-        stated = np.array(node.known_integers(1, "sizes"))
-        is_rest = stated == -1
-        # The open size is the length, less the sum of the others.
-        length = node.emit("Gather", node.emit("Shape", x), node.constant("axis", axis))
-        offsets = node.constant("sizes", np.where(is_rest, -stated[~is_rest].sum(), stated))
-        sizes = node.emit("Add", node.emit("Mul", length, node.constant("rest", is_rest)), offsets)
-    node.move("Split", x, sizes, into=node.outputs, axis=axis)
+    x, sizes = node.input(0), node.input(1)
+    if sizes.data is None or -1 in sizes.data:
+        sizes = node.emit("Cast", sizes, to="int64")
+        # A size of -1 is the length less the others: it gains whatever all of them lack.
+        is_rest = node.emit("Neg", node.emit("Min", sizes, node.constant("zero", 0)))
+        lacking = node.emit("Sub", _length(node, x, node.input(2)), node.emit("ReduceSum", sizes))
+        sizes = node.emit("Add", sizes, node.emit("Mul", is_rest, lacking))
+    _split_into(node, x, 2, sizes)
 
 
 def _unpack(node: TfliteNode) -> None:
@@ -53,9 +57,10 @@ def _unpack(node: TfliteNode) -> None:
 
 
 def _reverse(node: TfliteNode) -> None:
-    axes = node.known_integers(1, "axes")
-    starts, ends, steps = (node.constant("bound", [n] * len(axes)) for n in (-1, -_FAR, -1))
-    operands = starts, ends, node.constant("axes", axes), steps
+    axes = node.emit("Cast", node.input(1), to="int64")
+    count = node.emit("Shape", axes)
+    back, ends = (node.emit("Expand", node.constant("bound", n), count) for n in (-1, -_FAR))
+    operands = back, ends, axes, back
     node.move("Slice", node.input(0), *operands, into=node.outputs)
 
 
@@ -81,46 +86,38 @@ def _number_axes(entries: Sequence[int], ellipsis: int) -> dict[int, int]:
     }
 
 
-def _masked_bounds(
-    node: TfliteNode, given: Value, entries: list[int], mask: list[bool], limits: list[int]
-) -> Value:
-    """Pick these entries' bounds, with the limit in place of each that is masked."""
-    masked = np.array(mask)[entries]
-    picked = node.emit("Gather", given, node.constant("entries", entries))
-    kept = node.emit("Mul", picked, node.constant("kept", ~masked))
-    return node.emit("Add", kept, node.constant("limits", np.array(limits)[entries] * masked))
+def _masked(node: TfliteNode, given: Value, mask: list[bool], limits: Value) -> Value:
+    """Put the limit in the place of each bound that is masked."""
+    kept = node.emit("Mul", given, node.constant("kept", np.logical_not(mask)))
+    return node.emit("Add", kept, node.emit("Mul", limits, node.constant("masked", mask)))
 
 
-def _cutting_steps(
-    node: TfliteNode, strides: Sequence[int], axes: dict[int, int], dropped: list[bool]
-) -> list[_Step]:
+def _cutting_steps(node: TfliteNode, axes: dict[int, int], dropped: list[bool]) -> list[_Step]:
     """Return one Slice for the axes that stay, and a Gather for each that is dropped."""
-    begin, end = (node.emit("Cast", node.input(position), to="int64") for position in (1, 2))
+    begin, end, strides = (node.emit("Cast", node.input(at), to="int64") for at in (1, 2, 3))
     if node.option("offset"):
         end = node.emit("Add", begin, end)
-    from_start, to_end = (_mask(node, name, len(strides)) for name in ("begin_mask", "end_mask"))
-    firsts = [0 if stride > 0 else -1 for stride in strides]
-    lasts = [_FAR if stride > 0 else -_FAR for stride in strides]
+    directions = node.emit("Sign", strides)
+    firsts = node.emit("Min", directions, node.constant("zero", 0))
+    lasts = node.emit("Mul", directions, node.constant("far", _FAR))
+    begin = _masked(node, begin, _mask(node, "begin_mask", len(dropped)), firsts)
+    end = _masked(node, end, _mask(node, "end_mask", len(dropped)), lasts)
     steps: list[_Step] = []
     if sliced := [entry for entry in axes if not dropped[entry]]:
-        operands = [
-            _masked_bounds(node, begin, sliced, from_start, firsts),
-            _masked_bounds(node, end, sliced, to_end, lasts),
-            node.constant("axes", [axes[entry] for entry in sliced]),
-            node.constant("steps", [strides[entry] for entry in sliced]),
-        ]
-        steps.append(("Slice", operands, {}))
+        entries = node.constant("entries", sliced)
+        starts, ends, hops = (node.emit("Gather", each, entries) for each in (begin, end, strides))
+        along = node.constant("axes", [axes[entry] for entry in sliced])
+        steps.append(("Slice", [starts, ends, along, hops], {}))
     # Going outwards to both ends, no axis is renumbered before it is dropped.
     for entry in sorted(axes.keys() - sliced, key=lambda entry: -abs(axes[entry] + 0.5)):
-        index = node.emit("Squeeze", _masked_bounds(node, begin, [entry], from_start, firsts))
+        index = node.emit("Gather", begin, node.constant("entry", entry))
         steps.append(("Gather", [index], {"axis": axes[entry]}))
     return steps
 
 
 def _strided_slice(node: TfliteNode) -> None:
     """Each entry of the bounds slices an axis, drops one, adds one, or is the ellipsis."""
-    strides = node.known_integers(3, "strides")
-    count = len(strides)
+    count = node.length(3, "strides")
     ellipses, added, dropped = (
         _mask(node, name, count) for name in ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
     )
@@ -133,7 +130,7 @@ def _strided_slice(node: TfliteNode) -> None:
         [entry for entry in entries if added[entry] or not dropped[entry]], ellipsis
     )
 
-    steps = _cutting_steps(node, strides, axes, dropped)
+    steps = _cutting_steps(node, axes, dropped)
     if new_axes := [axis for entry, axis in kept.items() if added[entry]]:
         steps.append(("Unsqueeze", [node.constant("new_axes", new_axes)], {}))
 
@@ -144,7 +141,6 @@ def _strided_slice(node: TfliteNode) -> None:
 
 
 BUILTINS: dict[str, Translator] = {
-    "GATHER": _gather,
     "REVERSE_V2": _reverse,
     "SLICE": _slice,
     "SPLIT": _split,

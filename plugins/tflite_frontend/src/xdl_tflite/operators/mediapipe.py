@@ -1,0 +1,67 @@
+"""MediaPipe's pair of a max pool that notes where each maximum was, and its inverse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from xdl.plugin import Array
+from xdl_tflite.operators.rules import on_stored, require
+
+# Positions are floats, a tenth above their number so that truncating them is safe.
+_POSITION_OFFSET = np.float32(0.1)
+
+
+def _check(x: Array, kernel_shape: Sequence[int], strides: Sequence[int]) -> None:
+    require(x.ndim == 4 and x.dtype == np.float32, "it needs a float32 image of 4 dimensions")
+    require(min(*kernel_shape, *strides) > 0, f"it has a window {kernel_shape} every {strides}")
+
+
+def _padding(large: int, small: int, taps: int, stride: int) -> tuple[int, int]:
+    total = max((small - 1) * stride + taps - large, 0)
+    return total // 2, total - total // 2
+
+
+@on_stored("MaxPoolWithPositions")
+def max_pool_with_positions(
+    x: Array, *, kernel_shape: Sequence[int], strides: Sequence[int], same: int
+) -> list[Array]:
+    """Return each window's maximum, and its first position within the window."""
+    _check(x, kernel_shape, strides)
+    pads = [
+        _padding(size, -(-size // stride), taps, stride) if same else (0, 0)
+        for size, taps, stride in zip(x.shape[1:3], kernel_shape, strides, strict=True)
+    ]
+    padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=-np.inf)
+    windows = sliding_window_view(padded, tuple(kernel_shape), (1, 2))
+    windows = windows[:, :: strides[0], :: strides[1]]
+    maxima = np.full(windows.shape[:4], np.finfo(np.float32).min)
+    positions = np.zeros_like(maxima)
+    for number, tap in enumerate(np.ndindex(*kernel_shape)):
+        values = windows[..., tap[0], tap[1]]
+        positions = np.where(values > maxima, np.float32(number), positions)
+        maxima = np.fmax(maxima, values)
+    return [maxima, positions + _POSITION_OFFSET]
+
+
+@on_stored("MaxUnpoolByPositions")
+def max_unpool_by_positions(
+    x: Array, positions: Array, *, kernel_shape: Sequence[int], strides: Sequence[int]
+) -> Array:
+    """Put each element at its position in its window. Those that fall outside are dropped."""
+    _check(x, kernel_shape, strides)
+    require(positions.shape == x.shape, "it needs a position for each element")
+    batch, rows, columns, channels = np.indices(x.shape, sparse=True)
+    offsets = np.divmod(positions.astype(np.int64), kernel_shape[1])
+    plane = np.multiply(x.shape[1:3], kernel_shape)
+    places = []
+    for axis, origins in enumerate((rows, columns)):
+        before, _ = _padding(plane[axis], x.shape[axis + 1], kernel_shape[axis], strides[axis])
+        place = origins * strides[axis] - before + offsets[axis]
+        # A spare row and column take whatever is dropped.
+        places.append(np.where((place >= 0) & (place < plane[axis]), place, plane[axis]))
+    result = np.zeros((len(x), *(plane + 1), x.shape[3]), x.dtype)
+    result[batch, places[0], places[1], channels] = x
+    return result[:, :-1, :-1]

@@ -1,0 +1,75 @@
+"""What the operators here share: checks, and ways to give a function its shape rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xdl.plugin import Array, Operator, TensorType
+
+_Function = Callable[..., Any]
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def whole_numbers(array: Array, what: str) -> list[int]:
+    require(array.dtype.kind in "iu", f"it has {array.dtype} as its {what}")
+    return list(array.ravel().tolist())
+
+
+def whole_number(array: Array, what: str) -> int:
+    require(array.size == 1, f"it has {array.size} numbers as its {what}")
+    return whole_numbers(array, what)[0]
+
+
+def positive_axis(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"axis {axis} is out of range for {rank} dimensions")
+    return axis % rank
+
+
+def check_indices(indices: Array, lengths: int | Sequence[int]) -> None:
+    """Several lengths belong to the indices along the last axis."""
+    require(indices.dtype.kind in "iu", f"it has {indices.dtype} as its indices")
+    outside = indices[(indices < 0) | (indices >= np.asarray(lengths))]
+    require(not outside.size, f"indices {outside[:3].tolist()} are out of range for {lengths}")
+
+
+def like_input(x: TensorType, *_: TensorType, **__: Any) -> TensorType:
+    return x.with_shape(x.shape)
+
+
+def broadcast(a: TensorType, b: TensorType, **_: Any) -> TensorType:
+    require(a.dtype == b.dtype, f"it mixes {a.dtype} and {b.dtype}")
+    return a.with_shape(np.broadcast_shapes(a.shape, b.shape))
+
+
+def on_stored(
+    name: str, sized_by: Sequence[int] = (), **traits: Any
+) -> Callable[[_Function], Operator]:
+    """Declare an operator that takes quantized tensors as their integers.
+
+    Its shapes follow from its inputs' shapes, and from the contents of the inputs `sized_by`. So
+    its rule is the function itself, with zeros in the place of whatever else is not yet known.
+    """
+
+    def decorate(function: _Function) -> Operator:
+        def rule(*operands: TensorType, **attributes: Any) -> list[TensorType] | None:
+            if any(each.data is None for at, each in enumerate(operands) if at in sized_by):
+                return None
+            arrays = [
+                np.zeros(each.shape, each.dtype) if each.data is None else each.data
+                for each in operands
+            ]
+            with np.errstate(all="ignore"):
+                returned = function(*arrays, **attributes)
+            results = returned if isinstance(returned, list) else [returned]
+            return [TensorType(result.shape, result.dtype) for result in results]
+
+        return Operator(name, function, domain="tflite", raw=True, **{"shape": rule, **traits})
+
+    return decorate
