@@ -12,11 +12,19 @@ _LAYERS = {
     *("Convolution", "Convolution_v1", "Deconvolution", "FullyConnected", "Embedding"),
     *("LeakyReLU", "InstanceNorm", "LayerNorm", "GroupNorm", *BATCH_NORMS),
 }
-_NUMBERED = {"SliceChannel", "split", "_split_v2"}
+# These have several outputs, though some show only the first.
+_NUMBERED = {
+    "SliceChannel",
+    "split",
+    "_split_v2",
+    "sort",
+    "_contrib_box_nms",
+    "_contrib_box_non_maximum_suppression",
+}
 _NAMED_OUTPUTS = {
     "_contrib_Proposal": ("output", "score"),
     "_contrib_MultiProposal": ("output", "score"),
-    "RNN": ("output", "state", "state_cell"),
+    "RNN": ("output", "state_output", "statecell_output"),
 }
 
 

@@ -75,9 +75,8 @@ def _softmax_output(node: MxnetNode) -> Value:
 
 
 def _softmax_activation(node: MxnetNode) -> Value:
-    if node.choice("mode", "instance", "channel") == "channel":
-        return node.add("Softmax", node.input(), axis=1)
-    return _softmax_of_each_sample(node)
+    axes = {"instance": -1, "channel": 1}
+    return node.add("Softmax", node.input(), axis=axes[node.choice("mode", *axes)])
 
 
 def _dropout(node: MxnetNode) -> Value:

@@ -24,12 +24,13 @@ def _pooling(node: MxnetNode) -> Value:
     if kind == "avg":
         counts_padding = node.flag("count_include_pad", True)
         return node.add("AveragePool", x, count_include_pad=int(counts_padding), **window)
+    # With the partial windows padded out, every mean is over the whole kernel.
+    before = after = window.pop("pads")[: len(window["strides"])]
     if window.pop("ceil_mode"):
-        # With the partial window padded out, every mean is over the whole kernel.
-        before = window["pads"][: len(window["strides"])]
-        after = (pad + stride - 1 for pad, stride in zip(before, window["strides"], strict=True))
-        window["pads"] = (*before, *after)
-    means = node.add("AveragePool", x, count_include_pad=1, **window)
+        after = [pad + stride - 1 for pad, stride in zip(before, window["strides"], strict=True)]
+    first = 2 if window["layout"] == "NCHW" else 1
+    padded = node.add("Pad", x, [*before, *after], None, list(range(first, first + len(before))))
+    means = node.add("AveragePool", padded, **window)
     return node.add("Mul", means, node.constant(math.prod(window["kernel_shape"])))
 
 
@@ -48,21 +49,16 @@ def _global_pooling(node: MxnetNode, kind: str) -> Value:
 def _window(node: MxnetNode) -> dict[str, Any]:
     kernel = node.integers("kernel")
     strides = node.integers("stride", (1,) * len(kernel))
-    before = after = node.integers("pad", (0,) * len(kernel))
-    require(
-        len(kernel) == len(strides) == len(before), "its kernel, stride and pad differ in length"
-    )
+    pads = node.integers("pad", (0,) * len(kernel))
+    require(len(kernel) == len(strides) == len(pads), "its kernel, stride and pad differ in length")
     require(min(strides) > 0, f"its stride is {strides}")
-    convention = node.choice("pooling_convention", "valid", "full", "same")
-    if convention == "same":
-        require(len(kernel) == 1 and not any(before), "'same' is for one axis without padding")
-        after = (kernel[0] - 1,)
+    convention = node.choice("pooling_convention", "valid", "full")
     if convention == "full":
-        _check_last_windows(node, kernel, strides, before)
+        _check_last_windows(node, kernel, strides, pads)
     return {
         "kernel_shape": kernel,
         "strides": strides,
-        "pads": (*before, *after),
+        "pads": pads * 2,
         "ceil_mode": int(convention == "full"),
         "layout": layout_of(node),
     }
