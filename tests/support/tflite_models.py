@@ -26,22 +26,62 @@ def options(table, **fields):
     return made
 
 
+def _type_name(dtype):
+    if isinstance(dtype, str) and dtype.isupper():
+        return dtype
+    return "STRING" if np.dtype(dtype).kind in "OSU" else np.dtype(dtype).name.upper()
+
+
+def _stored(array):
+    if array.dtype.kind not in "OU":
+        return array.tobytes()
+    strings = [string.encode() for string in array.ravel()]
+    ends = np.cumsum([4 * (len(strings) + 2), *map(len, strings)])
+    return np.int32([len(strings), *ends]).tobytes() + b"".join(strings)
+
+
 class TfliteBuilder:
     """Tensors are their indices. `model` and `subgraph` are open, for tests of odd files."""
 
-    def __init__(self):
+    def __init__(self, parent=None):
+        """With a `parent`, this builds a further subgraph of its model, whose number is `index`."""
         self.subgraph = schema.SubGraphT()
         self.subgraph.tensors, self.subgraph.operators, self.subgraph.inputs = [], [], []
-        self.model = schema.ModelT()
-        self.model.version, self.model.subgraphs = 3, [self.subgraph]
-        self.model.operatorCodes, self.model.buffers = [], [schema.BufferT()]
+        self.subgraph.outputs = []
+        self.model = parent.model if parent else schema.ModelT()
+        if parent is None:
+            self.model.version, self.model.subgraphs, self.model.signatureDefs = 3, [], []
+            self.model.operatorCodes, self.model.buffers = [], [schema.BufferT()]
+        self.index = len(self.model.subgraphs)
+        self.model.subgraphs.append(self.subgraph)
+
+    def returns(self, *outputs):
+        """End a further subgraph, and give its number."""
+        self.subgraph.outputs = list(outputs)
+        return self.index
+
+    def sign(self, key, inputs, outputs):
+        """Make this subgraph a signature. Its inputs and outputs are tensors by name."""
+        maps = [
+            [schema.TensorMapT(name, index) for name, index in tensors.items()]
+            for tensors in (inputs, outputs)
+        ]
+        self.model.signatureDefs.append(schema.SignatureDefT(*maps, key, self.index))
+
+    def variable(self, *arguments, **keywords):
+        index = self.tensor(*arguments, **keywords)
+        self.subgraph.tensors[index].isVariable = True
+        return index
 
     def tensor(self, shape=(), dtype="float32", scale=None, zero_point=0, axis=0, name=None):
-        """Both runtimes derive the shapes of results, so those may be left out."""
+        """Both runtimes derive the shapes of results, so those may be left out.
+
+        A type in capitals is the schema's own, such as "RESOURCE".
+        """
         tensor = schema.TensorT()
         tensor.name = f"t{len(self.subgraph.tensors)}" if name is None else name
         tensor.shape = list(shape)
-        tensor.type = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        tensor.type = getattr(schema.TensorType, _type_name(dtype))
         if scale is not None:
             scales = np.atleast_1d(np.float32(scale))
             tensor.quantization = record = schema.QuantizationParametersT()
@@ -61,7 +101,7 @@ class TfliteBuilder:
             array = array.astype(np.float32 if array.size and array.dtype.kind == "f" else np.int32)
         index = self.tensor(array.shape, array.dtype, **quantization)
         buffer = schema.BufferT()
-        buffer.data = np.frombuffer(array.tobytes(), np.uint8)
+        buffer.data = np.frombuffer(_stored(array), np.uint8)
         self.subgraph.tensors[index].buffer = len(self.model.buffers)
         self.model.buffers.append(buffer)
         return index
@@ -69,11 +109,14 @@ class TfliteBuilder:
     def add(self, op, inputs, outputs, table=None):
         """Add a builtin by its name. An omitted input is -1."""
         operator = self._operator(getattr(schema.BuiltinOperator, op), inputs, outputs)
-        if table is not None:
+        kind = type(table).__name__.removesuffix("T")
+        if hasattr(schema.BuiltinOptions2, kind):
+            operator.builtinOptions2 = table
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, kind)
+        elif table is not None:
             operator.builtinOptions = table
-            kind = type(table).__name__.removesuffix("T")
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
-        return outputs[0]
+        return outputs[0] if outputs else None
 
     def add_custom(self, name, inputs, outputs, **attributes):
         operator = self._operator(schema.BuiltinOperator.CUSTOM, inputs, outputs)

@@ -10,12 +10,17 @@ from xdl.plugin import Frontend
 
 class TfliteFrontend(Frontend):
     name = "tflite"
-    description = "TFLite (LiteRT) models: float32, float16 weights, int8 and uint8"
+    description = "TFLite (LiteRT) and Circle models: float, 8-bit, int16x8 and hybrid"
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        return head[4:8] == b"TFL3"
+        return head[4:8] in (b"TFL3", b"CIR0")
 
     def load(self, path: Path) -> Graph:
         from xdl_tflite.loader import load_model
 
         return load_model(path)
+
+    def load_signature(self, path: Path, name: str) -> Graph:
+        from xdl_tflite.loader import load_model
+
+        return load_model(path, name)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import tflite
 from flatbuffers import number_types
 
 from xdl import ModelError
+from xdl_tflite import circle
 from xdl_tflite.flexbuffer import read_map
 
 COPY_AGAIN = "The file is truncated or damaged: copy or convert it again."
@@ -40,17 +42,42 @@ def check_index(index: int, count: int, what: str) -> None:
         raise ModelError(f"The model refers to {what} {index}, but has {count}", COPY_AGAIN)
 
 
+@dataclass(frozen=True)
+class Signature:
+    """An entry point: a subgraph, and its own names for that subgraph's tensors."""
+
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
 class ModelFile:
     def __init__(self, contents: bytes) -> None:
         self._contents = memoryview(contents)
         self._model = tflite.Model.GetRootAs(contents, 0)
-        if (version := self._model.Version()) != _SCHEMA_VERSION:
+        self.is_circle = contents[4:8] == circle.IDENTIFIER
+        # Circle's writers leave the version at 0, or copy that of the file that they convert.
+        if (version := self._model.Version()) != _SCHEMA_VERSION and not self.is_circle:
             cause = f"The model has schema version {version}, and xdl reads {_SCHEMA_VERSION}"
             raise ModelError(cause, "Convert it again.")
 
     def subgraph(self, index: int) -> Any:
         check_index(index, self._model.SubgraphsLength(), "subgraph")
-        return self._model.Subgraphs(index)
+        subgraph = self._model.Subgraphs(index)
+        if self.is_circle:
+            circle.check_data_format(subgraph)
+        return subgraph
+
+    def signatures(self) -> dict[str, Signature]:
+        entries = map(self._model.SignatureDefs, range(self._model.SignatureDefsLength()))
+        return {
+            text(entry.SignatureKey()): Signature(
+                entry.SubgraphIndex(),
+                _tensors_by_name(entry.Inputs, entry.InputsLength()),
+                _tensors_by_name(entry.Outputs, entry.OutputsLength()),
+            )
+            for entry in entries
+        }
 
     def buffer(self, index: int) -> memoryview:
         """Return a buffer's bytes without copying them. Buffer 0 is empty by convention."""
@@ -66,6 +93,8 @@ class ModelFile:
         entry = self._model.OperatorCodes(operator.OpcodeIndex())
         # Writers fill either field or both, and the package's accessor hides the newer one.
         newer = entry._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, number_types.Int32Flags)
+        if self.is_circle and (own := circle.own_operator(newer, entry.DeprecatedBuiltinCode())):
+            return own
         code = max(newer, entry.DeprecatedBuiltinCode())
         if code == CUSTOM:
             return code, text(entry.CustomCode()) or "CUSTOM"
@@ -73,7 +102,7 @@ class ModelFile:
 
     def builtin_options(self, operator: Any) -> dict[str, Any]:
         """Return the fields of an operator's options table, by their names in the schema."""
-        options: dict[str, Any] = {}
+        options = circle.own_options(operator) if self.is_circle else {}
         for union, kind, table in (
             (tflite.BuiltinOptions, operator.BuiltinOptionsType(), operator.BuiltinOptions()),
             (tflite.BuiltinOptions2, operator.BuiltinOptions2Type(), operator.BuiltinOptions2()),
@@ -105,6 +134,10 @@ class ModelFile:
         if offset + size > len(self._contents):
             raise ModelError(f"Data at offset {offset} runs past the end of the file", COPY_AGAIN)
         return self._contents[offset : offset + size]
+
+
+def _tensors_by_name(entry_at: Callable[[int], Any], count: int) -> dict[str, int]:
+    return {text(entry.Name()): entry.TensorIndex() for entry in map(entry_at, range(count))}
 
 
 @functools.cache

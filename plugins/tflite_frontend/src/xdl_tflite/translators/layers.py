@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tflite
 
-from xdl import ModelError
-from xdl.ir import Arithmetic, Method, Quantization, Rescale, Rounding, Value
-from xdl_tflite.tensors import SMALLEST_SCALE
+from xdl.ir import Method, Rounding, Value
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic
 from xdl_tflite.translators.activations import fused_clamp
+from xdl_tflite.translators.products import Product, bare, emit_dense, sizes, transposed
 
 _AUTO_PAD = {tflite.Padding.SAME: "SAME_UPPER", tflite.Padding.VALID: "VALID"}
 
@@ -28,55 +28,12 @@ def _window(node: TfliteNode, axes: str = "hw") -> dict[str, Any]:
     }
 
 
-def _sizes(node: TfliteNode, value: Value, rank: int) -> tuple[int, ...]:
-    if not value.is_static or len(value.static_shape) != rank or not value.size:
-        raise node.invalid(f"needs '{value.name}' to have {rank} dimensions, none empty")
-    return value.static_shape
-
-
-def _transposed(node: TfliteNode, value: Value, order: Sequence[int]) -> Value:
-    """A constant becomes a view, and keeps its quantization by channel."""
-    if value.data is None:
-        return node.move("Transpose", value, perm=tuple(order))
-    quantization = value.quantization
-    if quantization and quantization.axis is not None:
-        axis = order.index(quantization.axis)
-        quantization = Quantization(quantization.scale, quantization.zero_point, axis)
-    return Value.constant(value.name, value.data.transpose(order), quantization)
-
-
-def _accumulation(
-    node: TfliteNode, x: Value, weights: Value, bias: Value | None, rounding: Rounding
-) -> tuple[Value | None, Arithmetic | None]:
-    """Return the bias and the arithmetic of a product whose weights have the outputs first."""
-    if not node.is_quantized:
-        return bias, None
-    input_scale = _input_scale(node, x)
-    if weights.quantization is None or weights.quantization.axis not in (None, 0):
-        raise node.invalid("needs its weights quantized as a whole or by output channel")
-    steps = input_scale * weights.quantization.scale.astype(np.float64)
-    if bias is not None:
-        if bias.data is None or bias.dtype != np.int32:
-            raise node.unsupported("is quantized but has a bias that is not an int32 constant")
-        units = Quantization(np.maximum(steps, SMALLEST_SCALE), axis=0)
-        bias = Value.constant(bias.name, bias.data.ravel(), units)
-    return bias, arithmetic(output=Rescale.from_ratio(steps / node.scale(node.output), rounding))
-
-
-def _input_scale(node: TfliteNode, x: Value) -> float:
-    if x.static_dtype.kind == "f":
-        raise ModelError(
-            f"{node} has float inputs and 8-bit weights (hybrid), which xdl does not support",
-            "Convert the model to full int8, or to float.",
-        )
-    return node.scale(x)
-
-
-def _convolve(node: TfliteNode, order: Sequence[int], group: int, axes: str = "hw") -> None:
-    x, weights = node.input(0), _transposed(node, node.input(1), order)
-    bias, using = _accumulation(node, x, weights, node.optional_input(2), Rounding.DOUBLE)
-    details = {"group": group, "clamp": fused_clamp(node), "using": using, **_window(node, axes)}
-    node.finish("Conv", x, weights, bias, **details)
+def _convolve(
+    node: TfliteNode, order: Sequence[int], group: int, axes: str = "hw", asymmetric: bool = True
+) -> None:
+    operands = node.input(0), transposed(node, node.input(1), order), node.optional_input(2)
+    product = Product("Conv", *operands, row_axis=1, asymmetric=asymmetric)
+    product.emit(node, node.output, fused_clamp(node), group=group, **_window(node, axes))
 
 
 def _declared_channels(node: TfliteNode) -> int | None:
@@ -85,12 +42,15 @@ def _declared_channels(node: TfliteNode) -> int | None:
 
 
 def _convolution(node: TfliteNode) -> None:
-    depth = _sizes(node, node.input(1), 4)[3]
-    _convolve(node, (0, 3, 1, 2), group=max((_declared_channels(node) or depth) // depth, 1))
+    depth, quantization = sizes(node, node.input(1), 4)[3], node.input(1).quantization
+    group = max((_declared_channels(node) or depth) // depth, 1)
+    # Only the oldest hybrid kernel, for one group and one scale, has no zero point for its input.
+    asymmetric = group > 1 or bool(quantization and np.ptp(quantization.scale))
+    _convolve(node, (0, 3, 1, 2), group, asymmetric=asymmetric)
 
 
 def _depthwise_convolution(node: TfliteNode) -> None:
-    outputs = _sizes(node, node.input(1), 4)[3]
+    outputs = sizes(node, node.input(1), 4)[3]
     # Some converters write a wrong depth_multiplier, so TFLite goes by the shapes.
     channels = _declared_channels(node) or outputs // max(node.option("depth_multiplier"), 1)
     _convolve(node, (3, 0, 1, 2), group=channels)
@@ -98,71 +58,102 @@ def _depthwise_convolution(node: TfliteNode) -> None:
 
 def _convolution_3d(node: TfliteNode) -> None:
     node.require_unquantized()
-    _sizes(node, node.input(1), 5)
+    sizes(node, node.input(1), 5)
     _convolve(node, (4, 3, 0, 1, 2), group=1, axes="dhw")
 
 
-def _check_output_plane(
-    node: TfliteNode, x: Value, plane: Sequence[int], kernel: Sequence[int]
-) -> None:
-    """The plane must convolve back to the input's. TFLite pads any other in its own way."""
-    reach = kernel if node.option("padding") == tflite.Padding.VALID else (1, 1)
-    sides = zip((x.shape or ())[1:], plane, reach, _window(node)["strides"], strict=False)
-    for size, length, taps, stride in sides:
-        if size and stride > 0 and (length - taps) // stride + 1 != size:
+def _overhangs(
+    node: TfliteNode, plane: Sequence[Any], reaches: Sequence[int], strides: Sequence[int]
+) -> list[int]:
+    """Return for each axis how far an output plane goes on from the last input's first tap.
+
+    The plane must convolve back to the input's. TFLite pads any other in its own way.
+    """
+    is_valid, overhangs = node.option("padding") == tflite.Padding.VALID, []
+    declared = (node.input(2).shape or ())[1:]
+    for size, length, reach, stride in itertools.zip_longest(
+        declared[: len(reaches)], plane, reaches, strides
+    ):
+        least = reach if is_valid else 1
+        # Where the sizes are open, the plane is taken to be the one that Keras asks for.
+        overhang = length - (size - 1) * stride if size and length else max(least, stride)
+        if not least <= overhang < least + stride:
             raise node.unsupported(f"has an output plane {plane} that does not match its input")
+        overhangs.append(overhang)
+    return overhangs
 
 
-def _transposed_convolution(node: TfliteNode) -> None:
+def _convolve_transposed(node: TfliteNode, order: Sequence[int], axes: str) -> None:
     shape, weights, x = map(node.input, range(3))
-    kernel = _sizes(node, weights, 4)[1:3]
-    bias, using = _accumulation(node, x, weights, node.optional_input(3), Rounding.DOUBLE)
-    operands = x, _transposed(node, weights, (3, 0, 1, 2)), bias
-    details = {"clamp": fused_clamp(node), "using": using, **_window(node)}
-    is_stated = shape.data is not None
-    plane = (node.known_integers(0, "shape") if is_stated else _sizes(node, node.output, 4))[1:3]
-    _check_output_plane(node, x, plane, kernel)
-    if is_stated:
-        node.finish("ConvTranspose", *operands, output_shape=plane, **details)
+    stored, window = sizes(node, weights, len(order)), _window(node, axes)
+    kernel = np.take(stored, order[2:])
+    geometry = ((kernel - 1) * window["dilations"] + 1).tolist(), window["strides"]
+    operands = x, transposed(node, weights, order), node.optional_input(3)
+    product = Product("ConvTranspose", *operands, channel_axis=1, row_axis=1, asymmetric=True)
+    if shape.data is not None:
+        plane = node.known_integers(0, "shape")[1 : 1 + len(axes)]
+        _overhangs(node, plane, *geometry)
+        product.emit(node, node.output, fused_clamp(node), output_shape=plane, **window)
         return
-    # Keras computes the shape to carry the batch. The Reshape holds the declared plane to it.
-    result = node.like(node.output)
-    node.emit("ConvTranspose", *operands, into=result, output_shape=plane, **details)
+    # Keras computes the shape from the input's. Padding suits any input, and the Reshape checks it.
+    declared = node.scope.tensors.open_shape(node.scope.results[0])[1 : 1 + len(axes)]
+    surplus = np.subtract(geometry[0], _overhangs(node, declared, *geometry))
+    cropped = np.maximum(surplus, 0)
+    del window["auto_pad"]
+    window["pads"] = (*(cropped // 2).tolist(), *(cropped - cropped // 2).tolist())
+    window["output_padding"] = tuple(np.maximum(-surplus, 0).tolist())
+    result = product.emit(node, node.like(node.output), fused_clamp(node), **window)
     node.move("Reshape", result, shape, into=node.outputs)
 
 
+def _transposed_convolution(node: TfliteNode) -> None:
+    _convolve_transposed(node, (3, 0, 1, 2), "hw")
+
+
+def _transposed_convolution_3d(node: TfliteNode) -> None:
+    node.require_unquantized()
+    _convolve_transposed(node, (4, 3, 0, 1, 2), "dhw")
+
+
+def _unshuffled(node: TfliteNode, weights: Value) -> Value:
+    """Shuffled weights lie in blocks of 4 rows by 16 columns, with their sign bits flipped."""
+    is_known = (
+        node.option("weights_format") == tflite.FullyConnectedOptionsWeightsFormat.SHUFFLED4x16INT8
+    )
+    if not is_known or weights.data is None or weights.dtype != np.uint8:
+        raise node.unsupported(f"has the weights_format {node.option('weights_format')}")
+    units, depth = sizes(node, weights, 2)
+    blocks = weights.data.reshape(units // 4, depth // 16, 4, 16) ^ 0x80
+    return Value.constant(
+        weights.name, blocks.swapaxes(1, 2).reshape(units, depth), weights.quantization
+    )
+
+
 def _fully_connected(node: TfliteNode) -> None:
-    if node.option("weights_format"):
-        raise node.unsupported("has a shuffled weights_format")
-    x, weights = node.input(0), node.input(1)
-    units, depth = _sizes(node, weights, 2)
-    bias, using = _accumulation(node, x, weights, node.optional_input(2), Rounding.HALF_AWAY)
-    details: dict[str, Any] = {"transB": 1, "clamp": fused_clamp(node), "using": using}
-    is_matrix = x.shape is not None and x.shape[1:] == (depth,)
-    rows = x if is_matrix else node.move("Reshape", x, node.constant("rows", (-1, depth)))
-    if is_matrix or not node.option("keep_num_dims"):
-        node.finish("Gemm", rows, weights, bias, **details)
-        return
-    product = node.emit("Gemm", rows, weights, bias, into=node.like(node.output), **details)
-    shape = node.emit("Concat", node.emit("Shape", x, end=-1), node.constant("units", [units]))
-    node.move("Reshape", product, shape, into=node.outputs, allowzero=1)
+    is_shuffled = bool(node.option("weights_format"))
+    weights = _unshuffled(node, node.input(1)) if is_shuffled else node.input(1)
+    product = Product("Gemm", node.input(0), weights, node.optional_input(2))
+    product.asymmetric = bool(node.option("asymmetric_quantize_inputs"))
+    if not is_shuffled and weights.dtype != np.int16:
+        product.rounding = Rounding.HALF_AWAY
+    emit_dense(node, product, node.output, node.option("keep_num_dims"), fused_clamp(node))
 
 
 def _batch_matmul(node: TfliteNode) -> None:
-    using = None
-    if node.is_quantized:
-        step = _input_scale(node, node.input(0)) * node.scale(node.input(1))
-        using = arithmetic(
-            output=Rescale.from_ratio(step / node.scale(node.output), Rounding.DOUBLE)
-        )
     operands = []
     for position, option in enumerate(("adj_x", "adj_y")):
         value = node.input(position)
+        rank = max(len(value.shape or ()), 2)
         if node.option(option):
-            rank = max(len(value.shape or ()), 2)
-            value = _transposed(node, value, (*range(rank - 2), rank - 1, rank - 2))
+            value = transposed(node, value, (*range(rank - 2), rank - 1, rank - 2))
         operands.append(value)
-    node.finish("MatMul", *operands, using=using)
+    if node.output.dtype == np.int32:
+        # The sums of the stored integers' products are the result as they are.
+        node.finish("MatMul", *(node.emit("Cast", bare(node, x), to="int32") for x in operands))
+        return
+    product = Product("MatMul", operands[0], operands[1], None, channel_axis=rank - 1)
+    product.asymmetric = bool(node.option("asymmetric_quantize_inputs"))
+    product.emit(node, node.output)
 
 
 def _pool_window(node: TfliteNode) -> dict[str, Any]:
@@ -188,13 +179,42 @@ def _l2_pool(node: TfliteNode) -> None:
     node.finish("Sqrt", means, clamp=fused_clamp(node))
 
 
+def _instance_norm(node: TfliteNode) -> None:
+    """Circle's own. Four dimensions have the channels last, and three have them in the middle."""
+    node.require_unquantized()
+    x, scale, offset = map(node.input, range(3))
+    rank = len(x.shape or ())
+    if rank not in (3, 4):
+        raise node.invalid("needs an input of three or four dimensions")
+    if rank == 3:
+        column = node.constant("column", (-1, 1))
+        scale, offset = node.emit("Reshape", scale, column), node.emit("Reshape", offset, column)
+    axes = node.constant("axes", (1, 2) if rank == 4 else (2,))
+    centred = node.emit("Sub", x, node.emit("ReduceMean", x, axes))
+    variance = node.emit("ReduceMean", node.emit("Mul", centred, centred), axes)
+    epsilon = node.constant("epsilon", node.option("epsilon"), "float32")
+    factor = node.emit("Div", scale, node.emit("Sqrt", node.emit("Add", variance, epsilon)))
+    node.finish("Add", node.emit("Mul", centred, factor), offset, clamp=fused_clamp(node))
+
+
+def _densify(node: TfliteNode) -> None:
+    """Sparse constants are dense from the moment that they are read."""
+    sparse, dense = node.input(0), node.output
+    if sparse.data is None or sparse.dtype != dense.dtype:
+        raise node.invalid("needs a constant of its output's type")
+    dense.data, dense.shape = sparse.data, sparse.shape
+
+
 BUILTINS: dict[str, Translator] = {
     "AVERAGE_POOL_2D": _pool("AveragePool"),
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _convolution,
     "CONV_3D": _convolution_3d,
+    "CONV_3D_TRANSPOSE": _transposed_convolution_3d,
+    "DENSIFY": _densify,
     "DEPTHWISE_CONV_2D": _depthwise_convolution,
     "FULLY_CONNECTED": _fully_connected,
+    "INSTANCE_NORM": _instance_norm,
     "L2_POOL_2D": _l2_pool,
     "MAX_POOL_2D": _pool("MaxPool"),
     "TRANSPOSE_CONV": _transposed_convolution,
