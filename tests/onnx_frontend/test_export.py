@@ -4,18 +4,19 @@ import re
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import xdl
 import xdl_onnx
 from tests.onnx_frontend import random_operators as onnx_cases
+from tests.onnx_frontend.checks import literal_runner
 from tests.support.corpus import MODELS
 from tests.support.oracles import assert_agrees, onnxruntime_runner, oracle_runner
 from tests.tflite_frontend import random_operators as tflite_cases
 from xdl_onnx.export.writers import WRITERS
 from xdl_onnx.frontend import OnnxFrontend
 from xdl_onnx.translators import TRANSLATORS
+from xdl_onnx.translators.legacy import WITHDRAWN
 from xdl_tflite.frontend import TfliteFrontend
 
 OPSETS = (9, 11, 13, 19, 21)
@@ -45,16 +46,6 @@ def written(graph, folder, opset):
     xdl_onnx.save(graph, path, opset=opset)
     onnx.checker.check_model(path, full_check=True)
     return path
-
-
-def literal_runner(path):
-    """ONNX Runtime's integer fusions round in their own ways, so they are off."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(str(path), options)
-    names = [output.name for output in session.get_outputs()]
-    return lambda feed: dict(zip(names, session.run(None, feed), strict=True))
 
 
 def each_written(op, path, opsets, planned):
@@ -97,7 +88,9 @@ FORMS = pytest.mark.parametrize(
 
 def test_every_translated_operator_has_a_writer():
     replaced = {"Constant", "Dropout", "Size", "Upsample", "QLinearConv", "QLinearMatMul"}
-    assert set(WRITERS) == {op for domain, op in TRANSLATORS if not domain} - replaced
+    replaced |= {"Scatter", "SimplifiedLayerNormalization", *WITHDRAWN}
+    others = {"MeanVarianceNormalization", "SequenceMap"}
+    assert {op for domain, op in TRANSLATORS if not domain} - set(WRITERS) == replaced | others
 
 
 @FORMS

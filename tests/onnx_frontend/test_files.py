@@ -134,8 +134,8 @@ def test_unused_optional_outputs_are_dropped(save):
 def test_unknown_operators_are_listed_together(save):
     model = OnnxBuilder()
     x = model.add("Warp", model.input("x", (2, 2)), domain="acme")
-    model.add("Det", model.add("Warp", x, domain="acme"))
-    assert "acme:Warp (node 'Warp_0' and 1 more), Det (node 'Det_2')" in refusal(save(model))
+    model.add("Twist", model.add("Warp", x, domain="acme"))
+    assert "acme:Warp (node 'Warp_0' and 1 more), Twist (node 'Twist_2')" in refusal(save(model))
 
 
 def test_a_plugin_gets_its_operator_with_decoded_attributes(save):
@@ -166,19 +166,9 @@ SCALES = [1.0, 1.0, 2.0, 2.0]
 @pytest.mark.parametrize(
     ("opset", "op", "operands", "attributes", "named"),
     [
-        (21, "MaxPool", [], {"kernel_shape": [2, 2], "outputs": 2}, "Indices output"),
-        (21, "Dropout", [], {"outputs": 2}, "mask output"),
-        (21, "Dropout", [0.5, True], {}, "training_mode"),
-        (15, "BatchNormalization", [ONES] * 4, {"training_mode": 1}, "training_mode=1"),
-        (9, "BatchNormalization", [ONES] * 4, {"outputs": 5}, "training_mode"),
-        (7, "BatchNormalization", [ONES] * 4, {"spatial": 0}, "spatial=0"),
-        (21, "QuantizeLinear", [0.5], {"block_size": 2}, "block_size=2"),
-        (23, "QuantizeLinear", [0.5], {"precision": TensorProto.FLOAT16}, "precision"),
-        (21, "QuantizeLinear", [0.5], {"output_dtype": TensorProto.INT4}, "INT4"),
-        (21, "Cast", [], {"to": TensorProto.BFLOAT16}, "BFLOAT16"),
-        (21, "Resize", [None, SCALES], {"mode": "cubic"}, "mode cubic"),
-        (21, "Resize", [None, SCALES], {"antialias": 1}, "antialias 1"),
-        (21, "Resize", [None, SCALES], {"keep_aspect_ratio_policy": "not_larger"}, "not_larger"),
+        (9, "BatchNormalization", [ONES] * 4, {"outputs": 5}, "saved_mean"),
+        (21, "Cast", [], {"to": TensorProto.COMPLEX64}, "COMPLEX64"),
+        (5, "Tile", [2, 1], {}, "before opset 6"),
         (21, "Resize", [None, SCALES], {"stepped": 1}, "attribute 'stepped'"),
         (13, "Squeeze", [], {"axes": [0]}, "attribute 'axes' in opset 13"),
         (13, "HardSwish", [], {}, "not an operator of opset 13"),
@@ -186,7 +176,6 @@ SCALES = [1.0, 1.0, 2.0, 2.0]
         (13, "Flatten", [], {"axis": 1.5}, "'axis' that is not of type INT"),
         (13, "Add", [], {}, "1 inputs"),
         (13, "QLinearSigmoid", [0.5, None, 0.5], {"domain": "com.microsoft", "gain": 2}, "'gain'"),
-        (6, "Relu", [], {}, "opset 6"),
         (1000, "Relu", [], {}, "opset 1000"),
     ],
 )
@@ -196,10 +185,10 @@ def test_what_is_not_implemented_is_refused_by_name(save, opset, op, operands, a
     assert named in refusal(save(model))
 
 
-def test_an_input_that_is_no_tensor_is_refused(save):
+def test_a_sparse_input_is_refused(save):
     model = small_network()
-    model.inputs.append(helper.make_tensor_sequence_value_info("list", TensorProto.FLOAT, None))
-    assert "'list' is not a tensor" in refusal(save(model))
+    model.inputs.append(helper.make_sparse_tensor_value_info("list", TensorProto.FLOAT, None))
+    assert "'list' is not a dense tensor" in refusal(save(model))
 
 
 def test_weights_of_the_wrong_length_are_refused(save):

@@ -11,7 +11,10 @@ from onnx import helper, numpy_helper, save
 
 
 class OnnxBuilder:
-    def __init__(self, opset=21, seed=0):
+    def __init__(self, opset=21, seed=0, prefix=""):
+        """A `prefix` keeps the generated names of a subgraph apart from those around it."""
+        self.prefix = prefix
+        self.functions = []
         self.opsets = {"": opset}
         self.generator = np.random.default_rng(seed)
         self.nodes, self.inputs, self.initializers = [], [], []
@@ -32,7 +35,7 @@ class OnnxBuilder:
         array = np.asarray(data)
         if array.dtype == np.float64 and not isinstance(data, np.ndarray | np.generic):
             array = array.astype(np.float32)
-        name = name or f"constant_{len(self.initializers)}"
+        name = name or f"{self.prefix}constant_{len(self.initializers)}"
         self.initializers.append(numpy_helper.from_array(array, name))
         return name
 
@@ -41,7 +44,7 @@ class OnnxBuilder:
 
         An input is a name, None if omitted, or a constant's data. `outputs` is a count or names.
         """
-        default = f"{op}_{len(self.nodes)}"
+        default = f"{self.prefix}{op}_{len(self.nodes)}"
         if isinstance(outputs, int):
             outputs = [f"{default}:{position}" for position in range(outputs)]
         operands = [self._operand(operand) for operand in inputs]
@@ -62,15 +65,19 @@ class OnnxBuilder:
         self._declared[name] = _declaration(name, shape, dtype)
         return name
 
-    def build(self, *outputs):
-        """Return the model. Its outputs are the last node's, unless others are named."""
+    def graph(self, *outputs):
+        """Return the graph. Its outputs are the last node's, unless others are named."""
         declarations = [
             self._declared.get(name) or helper.make_empty_tensor_value_info(name)
             for name in outputs or self.nodes[-1].output
         ]
-        graph = helper.make_graph(self.nodes, "test", self.inputs, declarations, self.initializers)
+        return helper.make_graph(self.nodes, "test", self.inputs, declarations, self.initializers)
+
+    def build(self, *outputs):
         opsets = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+        return helper.make_model(
+            self.graph(*outputs), opset_imports=opsets, ir_version=10, functions=self.functions
+        )
 
     def save(self, path, *outputs):
         save(self.build(*outputs), path)

@@ -15,7 +15,7 @@ from xdl_onnx.element_types import typing_of
 from xdl_onnx.onnx_node import OnnxNode, Translator
 from xdl_onnx.schemas import check_against_schema, is_standard, schema_of
 from xdl_onnx.scope import FunctionScope, GraphScope, Scope
-from xdl_onnx.split_sequences import replace_split_sequences
+from xdl_onnx.tail.log_softmax import rejoin_log_softmax
 from xdl_onnx.tensors import EXPORT_AGAIN, domain_name, text
 from xdl_onnx.translators import TRANSLATORS
 from xdl_onnx.translators.generic import as_is, custom
@@ -185,7 +185,7 @@ class Translation:
 
 def _finished(graph: Graph, widening: Widening) -> Graph:
     graph.nodes = widening.without_unused(graph.nodes, graph.outputs)
-    replace_split_sequences(graph)
+    rejoin_log_softmax(graph)
     return graph
 
 

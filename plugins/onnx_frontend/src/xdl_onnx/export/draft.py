@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import (
     AttributeProto,
     NodeProto,
+    TensorProto,
     TypeProto,
     checker,
     defs,
@@ -19,12 +20,17 @@ from onnx import (
     shape_inference,
 )
 
-from xdl.ir import Node, Shape
+from xdl.ir import Node, Shape, Value
 from xdl.plugin import Array
 from xdl_onnx.export.folding import SMALL, fold
-from xdl_onnx.tensors import DTYPES, declared_shape
+from xdl_onnx.tensors import DTYPES, OBJECT, declared_shape
 
 CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+def is_container(value: Value) -> bool:
+    """The graph does not say what a sequence, a map or an optional holds."""
+    return value.dtype == OBJECT and value.shape == ()
 
 
 class InexpressibleError(Exception):
@@ -95,6 +101,23 @@ class Step:
     owner: Node
     inputs: list[Tensor | None]
     outputs: list[Tensor] = field(default_factory=list)
+    bodies: dict[str, Body] = field(default_factory=dict)
+
+    def with_nested(self) -> Iterator[Step]:
+        """Yield this step, and those of its subgraphs."""
+        yield self
+        for body in self.bodies.values():
+            for step in body.steps:
+                yield from step.with_nested()
+
+
+@dataclass(eq=False)
+class Body:
+    """A subgraph. Its steps may also read the tensors of the graphs around it."""
+
+    inputs: list[Tensor]
+    steps: list[Step]
+    outputs: list[Tensor]
 
 
 class Draft:
@@ -139,8 +162,34 @@ class Draft:
         for tensor, value in zip(step.outputs, self.owner.outputs, strict=True):
             tensor.dtype = np.dtype("float32") if value.quantization else value.dtype
             tensor.shape = value.shape
+            if is_container(value):
+                tensor.dtype = tensor.shape = None
         self.steps.append(step)
         return step.outputs
+
+    def add_control(
+        self,
+        op: str,
+        inputs: list[Tensor | None],
+        bodies: dict[str, Body],
+        outputs: list[Tensor],
+        attributes: Mapping[str, Any] | None = None,
+    ) -> list[Tensor]:
+        """Add an operator with subgraphs. The caller has worked out its outputs' types."""
+        step = Step(helper.make_node(op, [], []), self.owner, inputs, outputs, bodies)
+        for name, value in sorted((attributes or {}).items()):
+            if value is not None:
+                step.proto.attribute.append(_attribute(name, value))
+        for tensor in outputs:
+            tensor.step = step
+        self.steps.append(step)
+        return outputs
+
+    def copy(self, tensor: Tensor) -> Tensor:
+        """Add an Identity that is never folded."""
+        result = self.add("Identity", Tensor(tensor.dtype, tensor.shape))
+        self.steps[-1].inputs = [tensor]
+        return result
 
     def _step(self, op: str, inputs: list[Tensor | None], count: int) -> Step:
         inputs = list(inputs)
@@ -210,7 +259,7 @@ def _infer(step: Step, schema: defs.OpSchema, opset: int) -> None:
         reason = " ".join(str(error).split())
         raise InexpressibleError(f"is not a valid {schema.name}: {reason}") from error
     for name, tensor in zip(step.proto.output, step.outputs, strict=True):
-        if name in inferred:
+        if name in inferred and inferred[name].HasField("tensor_type"):
             tensor.dtype = DTYPES.get(inferred[name].tensor_type.elem_type)
             tensor.shape = declared_shape(inferred[name])
 
@@ -218,6 +267,6 @@ def _infer(step: Step, schema: defs.OpSchema, opset: int) -> None:
 def _check_types(step: Step, schema: defs.OpSchema) -> None:
     for tensor, formal in zip(step.inputs, schema.inputs, strict=False):
         if tensor is not None and tensor.dtype is not None:
-            name = {"float32": "float", "float64": "double"}.get(tensor.dtype.name, tensor.dtype)
+            name = TensorProto.DataType.Name(CODES[tensor.dtype]).lower()
             if f"tensor({name})" not in formal.types:
                 raise InexpressibleError(f"needs {schema.name} on {tensor.dtype}")

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
-from onnx import ModelProto, ValueInfoProto, defs, helper, numpy_helper
+from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper, numpy_helper
 
 from xdl import ModelError, __version__
 from xdl.ir import Graph, Node, Shape, Value
-from xdl_onnx.export.draft import CODES, Draft, InexpressibleError, Step, Tensor, UnknownError
+from xdl_onnx.export.draft import (
+    CODES,
+    Draft,
+    InexpressibleError,
+    Step,
+    Tensor,
+    UnknownError,
+    is_container,
+)
 from xdl_onnx.export.naming import name_steps, name_tensors
 from xdl_onnx.export.nodes import write_node
 from xdl_onnx.export.operation import Operation
@@ -23,20 +32,32 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
     graph = graph.copy()
     graph.sort()
     rejoin_softmaxes(graph)
-    export = _Export(graph, opset)
+    export = _Export(graph, opset, [Tensor(value.dtype, value.shape) for value in graph.inputs])
     for node in graph.nodes:
         export.write(node)
     interface = export.interface()
     export.raise_refusals()
     steps = _live(export.steps, [interface[value] for value in graph.outputs])
-    step_names = name_steps(steps)
+    step_names = name_steps([each for step in steps for each in step.with_nested()])
     names = name_tensors({tensor: value.name for value, tensor in interface.items()}, step_names)
 
     def declare(tensor: Tensor) -> ValueInfoProto:
+        if tensor.dtype is None:
+            return helper.make_empty_tensor_value_info(names[tensor])
         return helper.make_value_info(names[tensor], tensor.declaration())
 
+    def finished(step: Step) -> NodeProto:
+        step.proto.name = step_names[step]
+        step.proto.input[:] = [names[tensor] if tensor else "" for tensor in step.inputs]
+        step.proto.output[:] = [names[tensor] for tensor in step.outputs]
+        for role, body in step.bodies.items():
+            ends = list(map(declare, body.inputs)), list(map(declare, body.outputs))
+            subgraph = helper.make_graph(list(map(finished, body.steps)), role, *ends)
+            step.proto.attribute.append(helper.make_attribute(role, subgraph))
+        return step.proto
+
     model = ModelProto(ir_version=ir_version, producer_name="xdl", producer_version=__version__)
-    for domain in sorted({"", *(step.proto.domain for step in steps)}):
+    for domain in sorted({"", *(step.proto.domain for step in step_names)}):
         model.opset_import.append(helper.make_opsetid(domain, 1 if domain else opset))
     model.graph.name = graph.name or "graph"
     model.graph.input.extend(declare(interface[value]) for value in graph.inputs)
@@ -44,10 +65,7 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
     declared = set(interface.values())
     is_fixed = all(value.is_static for value in graph.inputs)
     for step in steps:
-        step.proto.name = step_names[step]
-        step.proto.input[:] = [names[tensor] if tensor else "" for tensor in step.inputs]
-        step.proto.output[:] = [names[tensor] for tensor in step.outputs]
-        model.graph.node.append(step.proto)
+        model.graph.node.append(finished(step))
         # TI's importer wants every shape stated, and nothing could infer a custom operator's.
         typed = (y for y in step.outputs if y.dtype in CODES and y not in declared)
         stated = (y for y in typed if step.proto.domain or (is_fixed and _is_static(y)))
@@ -59,10 +77,10 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
 
 
 class _Export:
-    def __init__(self, graph: Graph, opset: int) -> None:
+    def __init__(self, graph: Graph, opset: int, inputs: Sequence[Tensor]) -> None:
         self.steps: list[Step] = []
         self._graph, self._opset = graph, opset
-        self._tensors = {value: Tensor(value.dtype, value.shape) for value in graph.inputs}
+        self._tensors = dict(zip(graph.inputs, inputs, strict=True))
         self._refusals: dict[str, dict[str, None]] = defaultdict(dict)
         self._least_opset: int | None = opset
         self._lost: set[Value] = set()
@@ -73,7 +91,7 @@ class _Export:
         if is_lost:
             self._lost.update(node.outputs)
         try:
-            self._write(node, self._opset)
+            self.write_in(node, self._opset)
         except InexpressibleError as error:
             if not (is_lost and isinstance(error, UnknownError)):
                 self._refusals[str(error)][str(node)] = None
@@ -87,19 +105,18 @@ class _Export:
         for value in self._graph.outputs:
             if value in tensors:
                 continue
-            tensor = self._tensor(value)
+            tensor = self.tensor(value)
             if tensor.step is None or tensor in taken:
                 draft = Draft(self._opset, value.producer or Node("Identity", [], [value.copy()]))
-                # Without its contents, so that the copy is not folded.
-                copy = draft.add("Identity", Tensor(tensor.dtype, tensor.shape))
-                draft.steps[0].inputs, tensor = [tensor], copy
+                tensor = draft.copy(tensor)
                 self.steps += draft.steps
             tensor.dtype = value.dtype if tensor.dtype is None else tensor.dtype
             tensor.shape = _merge(tensor.shape, value.shape, is_fixed)
             tensors[value] = tensor
             taken.add(tensor)
         for value, tensor in tensors.items():
-            if (tensor.dtype not in CODES or tensor.shape is None) and value not in self._lost:
+            is_known = tensor.dtype in CODES and tensor.shape is not None
+            if (is_container(value) or not is_known) and value not in self._lost:
                 self._refusals["needs a known type and rank"][f"tensor '{value.name}'"] = None
                 self._least_opset = None
         return tensors
@@ -117,9 +134,9 @@ class _Export:
         cause = f"Cannot write the graph in ONNX opset {self._opset}: {'; '.join(causes)}"
         raise ModelError(cause, remedy)
 
-    def _write(self, node: Node, opset: int) -> None:
-        operation = Operation(opset, node)
-        operation.inputs = [self._tensor(value) if value else None for value in node.inputs]
+    def write_in(self, node: Node, opset: int) -> None:
+        operation = Operation(opset, node, functools.partial(_inline, opset))
+        operation.inputs = [self.tensor(value) if value else None for value in node.inputs]
         try:
             pairs = list(zip(node.outputs, write_node(operation), strict=True))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -134,7 +151,7 @@ class _Export:
         """This finds the remedy, and gives the nodes that follow their inputs' shapes."""
         for opset in range(self._opset + 1, defs.onnx_opset_version() + 1):
             try:
-                self._write(node, opset)
+                self.write_in(node, opset)
             except InexpressibleError:
                 continue
             self._least_opset = self._least_opset and max(self._least_opset, opset)
@@ -143,13 +160,26 @@ class _Export:
         self._lost.update(node.outputs)
         self._tensors.update({value: Tensor() for value in node.outputs})
 
-    def _tensor(self, value: Value) -> Tensor:
+    def tensor(self, value: Value) -> Tensor:
         if value not in self._tensors:
             if value.data is None:
                 cause = f"Tensor '{value.name}' is neither an input, a constant nor a node's output"
                 raise ModelError(cause, "Add it to the graph's inputs.")
             self._tensors[value] = Tensor.constant(value.data, label=value.name)
         return self._tensors[value]
+
+
+def _inline(opset: int, graph: Graph, inputs: list[Tensor]) -> tuple[list[Step], list[Tensor]]:
+    graph = graph.copy()
+    graph.sort()
+    export = _Export(graph, opset, inputs)
+    for node in graph.nodes:
+        try:
+            export.write_in(node, opset)
+        except InexpressibleError as error:
+            raise type(error)(f"holds {node}, which {error}") from error
+    outputs = [export.tensor(value) for value in graph.outputs]
+    return _live(export.steps, outputs), outputs
 
 
 def _is_static(tensor: Tensor) -> bool:
@@ -178,6 +208,7 @@ def _live(steps: Sequence[Step], outputs: Sequence[Tensor]) -> list[Step]:
     needed, kept = {tensor.step for tensor in outputs}, []
     for step in reversed(steps):
         if step in needed or step.proto.domain:
-            needed.update(tensor.step for tensor in step.inputs if tensor)
+            reads = (tensor for each in step.with_nested() for tensor in each.inputs)
+            needed.update(tensor.step for tensor in reads if tensor)
             kept.append(step)
     return kept[::-1]

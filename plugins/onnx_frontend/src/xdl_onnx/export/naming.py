@@ -43,7 +43,8 @@ def name_tensors(interface: Mapping[Tensor, str], steps: Mapping[Step, str]) -> 
     wanted = {tensor: name or "tensor" for tensor, name in interface.items()}
     others: dict[Tensor, str] = {}
     for step, name in steps.items():
-        for role, tensors in (("input", step.inputs), ("output", step.outputs)):
+        passed = [tensor for body in step.bodies.values() for tensor in body.inputs]
+        for role, tensors in (("input", step.inputs), ("output", step.outputs), ("body", passed)):
             for position, tensor in enumerate(tensors):
                 if tensor is not None and tensor.label:
                     wanted.setdefault(tensor, tensor.label)

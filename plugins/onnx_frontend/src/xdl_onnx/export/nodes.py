@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from xdl.ir import Method, Node, Quantization
-from xdl_onnx.export.draft import Tensor
+from xdl_onnx.export.draft import InexpressibleError, Tensor
 from xdl_onnx.export.layouts import Order, cancels, inverse, put_channels_first, transpose
 from xdl_onnx.export.operation import Operation, direct
-from xdl_onnx.export.writers import WRITERS
+from xdl_onnx.export.writers import WRITERS, control
 from xdl_onnx.export.writers.elementwise import clamp
 from xdl_onnx.export.writers.quantized import convert
 
@@ -16,6 +16,11 @@ from xdl_onnx.export.writers.quantized import convert
 def write_node(node: Operation) -> list[Tensor]:
     """The transposes lie outside the conversions, which leaves each QDQ unit whole."""
     owner = node.owner
+    if owner.subgraphs:
+        if owner.kind not in control.WRITERS:
+            raise InexpressibleError("has a subgraph")
+        # Quantized tensors pass through control flow as their stored integers.
+        return _listed(control.WRITERS[owner.kind](node))
     reads = _input_quantizations(node)
     if (own_order := cancels(node)) and _only_moves(owner, reads[0]):
         return [transpose(node, node.input(0), own_order)]
@@ -24,11 +29,10 @@ def write_node(node: Operation) -> list[Tensor]:
         if quantization is not None:
             along = _reordered(quantization, order if position == 0 else None)
             node.inputs[position] = convert(node, node.input(position), along)
-    if owner.domain:
+    if owner.domain and owner.kind not in WRITERS:
         results = list(node.add_custom(node.inputs))
     else:
-        written = WRITERS.get(owner.op, direct)(node)
-        results = list(written) if isinstance(written, list) else [written]
+        results = _listed(WRITERS.get(owner.kind, direct)(node))
     if owner.clamp not in (None, (-math.inf, math.inf)):
         results[0] = clamp(node, _close_unit(node, results[0], order), *owner.clamp)
     for position, value in enumerate(owner.outputs[: len(results)]):
@@ -36,6 +40,10 @@ def write_node(node: Operation) -> list[Tensor]:
             along = _reordered(value.quantization, order)
             results[position] = convert(node, results[position], along, value.dtype)
     return [transpose(node, y, inverse(order)) for y in results] if order else results
+
+
+def _listed(written: Tensor | list[Tensor]) -> list[Tensor]:
+    return list(written) if isinstance(written, list) else [written]
 
 
 def _input_quantizations(node: Operation) -> list[Quantization | None]:

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from xdl.ir import Node
-from xdl_onnx.export.draft import CODES, Draft, InexpressibleError, Tensor
+from xdl.ir import Graph, Node
+from xdl_onnx.export.draft import CODES, Draft, InexpressibleError, Step, Tensor
+
+Inliner = Callable[[Graph, list[Tensor]], tuple[list[Step], list[Tensor]]]
+"""Writes a subgraph on the given inputs, and returns its steps and its outputs."""
 
 
 class Operation(Draft):
     """A writer sees real numbers with channels first, and returns the results before any clamp."""
 
-    def __init__(self, opset: int, owner: Node) -> None:
+    def __init__(self, opset: int, owner: Node, inline: Inliner) -> None:
         super().__init__(opset, owner)
+        self.inline = inline
         self.op = owner.op
         self.inputs: list[Tensor | None] = []
         self.attributes = dict(owner.attributes)
@@ -77,7 +81,17 @@ def integers(numbers: ArrayLike) -> Tensor:
 
 def direct(node: Operation) -> list[Tensor]:
     """Write an operator that has one form in all the opsets that have it."""
-    return node.add_several(node.op, node.inputs, len(node.owner.outputs), node.attributes)
+    results = list(node.owner.outputs)
+    # A frontend adds nameless outputs where a file omits optional ones.
+    while len(results) > _least_outputs(node) and not (results[-1].name or results[-1].consumers):
+        results.pop()
+    written = node.add_several(node.op, node.inputs, len(results), node.attributes)
+    return written + [Tensor() for _ in node.owner.outputs[len(results) :]]
+
+
+def _least_outputs(node: Operation) -> int:
+    has_optional = node.op in ("Attention", "Dropout", "GRU", "LSTM", "RNN", "Unique")
+    return 1 if has_optional else len(node.owner.outputs)
 
 
 def since(opset: int, spelt_out: Writer) -> Writer:

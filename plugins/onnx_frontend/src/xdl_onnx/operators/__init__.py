@@ -5,7 +5,6 @@ from __future__ import annotations
 from xdl_onnx.operators import attention, fused, quantized
 from xdl_onnx.operators.expansion import expanding
 from xdl_onnx.operators.narrow import narrow_cast
-from xdl_onnx.operators.parts import split_part
 
 _FUSED = [
     expanding(name, recipe)
@@ -14,4 +13,4 @@ _FUSED = [
 ]
 
 FUSED_KINDS = frozenset(operator.kind for operator in _FUSED)
-OPERATORS = (*_FUSED, narrow_cast, split_part)
+OPERATORS = (*_FUSED, narrow_cast)

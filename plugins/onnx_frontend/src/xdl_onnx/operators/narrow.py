@@ -1,4 +1,4 @@
-"""The element types that no kernel computes on: 16-bit and smaller floats, 4- and 2-bit integers."""
+"""The element types that no kernel computes on: small floats, and integers of 4 and 2 bits."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from xdl.ir import Graph, Node, Value
 from xdl_onnx.onnx_node import OnnxNode, Translator
 from xdl_onnx.tensors import element_type
 
-_TYPE_ATTRIBUTES = ("dtype", "to", "output_datatype", "softmax_precision")
+TYPE_ATTRIBUTES = ("dtype", "to", "output_datatype", "softmax_precision")
 
 
 def operands_and_attributes(node: OnnxNode) -> tuple[list[Value | None], dict[str, Any]]:
@@ -54,7 +54,7 @@ def standard(outputs: int = 1) -> Translator:
 
     def translate(node: OnnxNode) -> None:
         node.take("stash_type")  # The kernels keep at least float32.
-        for name, code in node.take(*_TYPE_ATTRIBUTES).items():
+        for name, code in node.take(*TYPE_ATTRIBUTES).items():
             node.attributes[name] = element_type(code, str(node)).name
         node.pad_outputs(outputs)
         as_is(node)

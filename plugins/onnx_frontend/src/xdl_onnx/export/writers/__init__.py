@@ -5,17 +5,23 @@ from __future__ import annotations
 from xdl_onnx.export.operation import Writer
 from xdl_onnx.export.writers import (
     constants,
+    control,
     elementwise,
     layers,
     quantized,
     reductions,
     resize,
+    revised,
     shapes,
     windows,
 )
 
-_FAMILIES = (constants, elementwise, layers, quantized, reductions, resize, shapes, windows)
+_FAMILIES = (
+    *(constants, control, elementwise, layers, quantized),
+    *(reductions, resize, revised, shapes, windows),
+)
 
 WRITERS: dict[str, Writer] = {
     op: writer for family in _FAMILIES for op, writer in family.WRITERS.items()
 }
+"""By `Node.kind`."""

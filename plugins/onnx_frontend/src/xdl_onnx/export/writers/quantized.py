@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xdl.ir import Quantization
-from xdl_onnx.export.draft import InexpressibleError, Tensor
+from xdl_onnx.export.draft import CODES, InexpressibleError, Tensor
 from xdl_onnx.export.operation import Operation, Writer
 
 
@@ -42,6 +42,10 @@ def _stated_conversion(node: Operation) -> Tensor:
     x, scale, zero_point = node.input(0), node.optional_input(1), node.optional_input(2)
     if scale is None:
         return x
+    if node.attributes.get("block_size") or node.attributes.get("precision"):
+        for name in node.attributes.keys() & {"output_dtype", "precision"}:
+            node.attributes[name] = CODES[np.dtype(node.attributes[name])]
+        return node.finish(*node.inputs)
     if (dtype := node.take("output_dtype")) and zero_point is None:
         zero_point = Tensor.constant(np.zeros([scale.length(0)] if scale.rank else (), dtype))
     return _conversion(node, node.op, x, scale, zero_point, node.take("axis"))

@@ -72,8 +72,9 @@ class _Resize:
 
     def write(self) -> Tensor:
         opset = self.node.opset
-        if self.coordinates == "tf_crop_and_resize" or self.mode not in ("nearest", "linear"):
-            raise InexpressibleError(f"has the modes {self.mode} and {self.coordinates}")
+        is_fancy = self.node.attributes.keys() & {"antialias", "keep_aspect_ratio_policy"}
+        if is_fancy or self.coordinates == "tf_crop_and_resize" or self.mode == "cubic":
+            return self._unchanged()
         has_coordinates = {
             "asymmetric": True,
             "half_pixel_symmetric": opset >= 19,
@@ -88,6 +89,22 @@ class _Resize:
         elif not has_coordinates:
             raise InexpressibleError(f"needs a linear Resize with {self.coordinates} coordinates")
         return self._operator() if opset >= 11 else self._early_operator()
+
+    def _unchanged(self) -> Tensor:
+        """Write the modes that nothing else can stand in for."""
+        node = self.node
+        is_late = self.coordinates == "half_pixel_symmetric"
+        is_early = self.coordinates == "tf_half_pixel_for_nn"
+        if node.opset < (19 if is_late else 11) or (is_early and node.opset >= 13):
+            raise InexpressibleError(f"needs a Resize with {self.mode} and {self.coordinates}")
+        absent = Tensor.constant([], np.float32) if node.opset < 13 else None
+        operands = node.optional_input(1) or absent, self.scales or absent, self.sizes
+        axes = None if self._is_on_every_axis() else self.axes
+        modes = {"mode": self.mode, _COORDINATES: self.coordinates, "nearest_mode": self.rounding}
+        return node.finish(self.x, *operands, axes=axes, **modes)
+
+    def _is_on_every_axis(self) -> bool:
+        return not self.axes or self._positions() == list(range(self.x.rank))
 
     def _only_grows(self) -> bool:
         scales = self.scales and self.scales.data
