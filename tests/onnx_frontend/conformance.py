@@ -15,6 +15,7 @@ import onnx
 from onnx.backend.test.runner import Runner
 
 import xdl
+from xdl.plugin.registry import Registry
 from xdl_onnx import backend
 from xdl_onnx.tail import reference
 
@@ -103,7 +104,9 @@ def judge(case, kernels):
 
 
 def run(cases, kernels):
-    return [Outcome(case.name, group_of(case), *judge(case, kernels)) for case in cases]
+    # Finding the plugins anew would take most of each tiny session's time.
+    with mock.patch.object(Registry, "discover", return_value=Registry.discover()):
+        return [Outcome(case.name, group_of(case), *judge(case, kernels)) for case in cases]
 
 
 def table(outcomes):

@@ -1,12 +1,8 @@
 """ONNX's standard backend interface."""
 
-import unittest
-import warnings
-
 import numpy as np
 import pytest
 from onnx import helper
-from onnx.backend.test import BackendTest
 
 import xdl
 from tests.support.onnx_models import OnnxBuilder
@@ -46,15 +42,3 @@ def test_devices_and_models_that_it_cannot_take():
         backend.prepare("model.onnx")
     with pytest.raises(xdl.InputError, match="takes 2 inputs, not 1"):
         backend.run_model(difference(), [A])
-
-
-@pytest.mark.slow
-def test_onnxs_own_runner_drives_it():
-    with warnings.catch_warnings(action="ignore"):
-        runner = BackendTest(backend, __name__)
-    result = unittest.TestResult()
-    runner.include(r"^test_(relu|sequence_insert_at_back|string_concat)_cpu$").test_suite.run(
-        result
-    )
-    assert (result.errors, result.failures) == ([], [])
-    assert result.testsRun - len(result.skipped) == 3

@@ -1,12 +1,16 @@
 """The node tests that the ONNX project ships: each passes, or is refused with a reason."""
 
+import unittest
+import warnings
 from pathlib import Path
 
 import onnx
 import pytest
+from onnx.backend.test import BackendTest
 
 from tests.onnx_frontend import conformance
 from tests.onnx_frontend.conformance import BORROWED, OWN, PLAIN, WRONG
+from xdl_onnx import backend
 
 pytestmark = pytest.mark.slow
 
@@ -32,3 +36,14 @@ def test_the_manual_has_the_counts(outcomes):
     assert len(plain) == 1970
     assert plain.count(OWN) + plain.count(BORROWED) >= 1750
     assert conformance.table(outcomes) in PAGE.read_text()
+
+
+def test_onnxs_own_runner_drives_it():
+    with warnings.catch_warnings(action="ignore"):
+        runner = BackendTest(backend, __name__)
+    result = unittest.TestResult()
+    runner.include(r"^test_(relu|sequence_insert_at_back|string_concat)_cpu$").test_suite.run(
+        result
+    )
+    assert (result.errors, result.failures) == ([], [])
+    assert result.testsRun - len(result.skipped) == 3

@@ -3,14 +3,18 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import defs
 from onnx.reference import ReferenceEvaluator
 
 import xdl
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import assert_agrees, onnxruntime_runner
+from xdl.plugin.registry import Registry
+from xdl_onnx.translators import TRANSLATORS
 
 X = np.linspace(-2, 2, 24, dtype=np.float32).reshape(4, 6)
 
@@ -147,3 +151,20 @@ def test_a_spelt_out_log_softmax_becomes_one(tmp_path, axes, keepdims, shows_sum
     session = xdl.Session(path, options={"cpu:kernels": "reference"})
     assert_agrees(session.run(feed), onnxruntime_runner(path)(feed))
     assert (kinds(session) == ["LogSoftmax"]) == is_rejoined
+
+
+def test_the_manual_lists_what_is_missing_and_what_is_borrowed():
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    operators = Registry.discover().operators.values()
+    borrowed = [each for each in operators if each.borrowed]
+    for has_body, title in (
+        (True, "function body, else onnx.reference"),
+        (False, "onnx.reference"),
+    ):
+        names = sorted(f"`{each.name}`" for each in borrowed if bool(each.expand) == has_body)
+        assert f"| {title} | {', '.join(names)} |" in page
+    served = {(each.domain, each.name) for each in operators} | TRANSLATORS.keys()
+    missing = {
+        each.name for each in defs.get_all_schemas() if (each.domain, each.name) not in served
+    }
+    assert missing == {"Gradient"}

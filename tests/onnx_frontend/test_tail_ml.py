@@ -181,6 +181,51 @@ def test_the_other_operators(tmp_path, op, inputs, attributes):
     check(tmp_path, op, inputs, 2 if op == "LinearClassifier" else 1, **attributes)
 
 
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("LinearRegressor", {"coefficients": [1.0] * FEATURES, "post_transform": "LOGISTIC"}),
+        ("SVMRegressor", {**VECTORS, "post_transform": "PROBIT"}),
+        ("TreeEnsembleClassifier", {"classlabels_int64s": [0, 1], **forest("class", [1])}),
+    ],
+)
+def test_forms_without_an_agreed_meaning_are_refused(tmp_path, op, attributes):
+    path, feed = one_node(tmp_path, op, [X], 2 if "Classifier" in op else 1, **attributes)
+    with pytest.raises(xdl.ModelError, match=f"{op}.*runtimes disagree"):
+        xdl.Session(path).run(feed)
+
+
+@pytest.mark.parametrize(("mode", "skips", "mark"), [("TF", 0, 0), ("IDF", 1, 1), ("TFIDF", 2, 0)])
+def test_a_text_pipeline(tmp_path, mode, skips, mark):
+    model = OnnxBuilder(opset=17)
+    texts = model.input("x", (None,), object)
+    lower = model.add("StringNormalizer", texts, case_change_action="LOWER", locale="C")
+    settings = {"tokenexp": r"\w+", "mark": mark, "mincharnum": 2, "pad_value": "#"}
+    tokens = model.add("Tokenizer", lower, domain="com.microsoft", **settings)
+    pool = {
+        "pool_strings": ["cat", "the", "dog", "the", "cat", "cat", "the"],
+        "ngram_counts": [0, 3],
+        "ngram_indexes": [3, 1, 4, 0, 2],
+        "weights": [0.1, 0.2, 0.3, 0.4, 0.5],
+    }
+    lengths = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": skips}
+    counts = model.add("TfIdfVectorizer", tokens, mode=mode, **pool, **lengths)
+    path = model.save(tmp_path / "model.onnx", tokens, counts)
+    feed = {"x": np.array(["The cat, a dog; the big CAT", "", "the dog"], object)}
+    assert_agrees(xdl.Session(path).run(feed), onnxruntime_runner(path)(feed))
+
+
+def test_a_pattern_means_what_it_does_in_re2(tmp_path):
+    def run(pattern):
+        model = OnnxBuilder(opset=20)
+        model.add("RegexFullMatch", model.input("x", (2,), object), pattern=pattern, outputs=["y"])
+        return xdl.Session(model.save(tmp_path / "model.onnx")).run({"x": ["cafe", "café"]})["y"]
+
+    assert run(r"\w+").tolist() == [True, False]
+    with pytest.raises(xdl.ModelError, match="no classes such as"):
+        run("[[:alpha:]]+")
+
+
 def test_an_unknown_category_is_named(tmp_path):
     path, feed = one_node(tmp_path, "OneHotEncoder", [WORDS], cats_strings=["cat", "dog"], zeros=0)
     with pytest.raises(xdl.ModelError, match="'owl' is not one of its categories"):

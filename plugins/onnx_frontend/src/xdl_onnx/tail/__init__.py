@@ -8,10 +8,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from xdl.plugin import Operator
-from xdl_onnx.tail import flex_attention, standard, strings
+from xdl_onnx.tail import dropout, flex_attention, standard, strings
 from xdl_onnx.tail.ml import encoders, linear, maps, preprocessing, svm, trees
 
-_FAMILIES = (standard, flex_attention, strings, encoders, linear, maps, preprocessing, svm, trees)
+_FAMILIES = (
+    *(standard, dropout, flex_attention, strings),
+    *(encoders, linear, maps, preprocessing, svm, trees),
+)
 
 
 def tail_operators() -> list[Operator]:

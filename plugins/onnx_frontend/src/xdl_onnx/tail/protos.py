@@ -40,8 +40,8 @@ def node_proto(
         if name not in schema.attributes:
             raise ValueError(f"it cannot have the attribute '{name}'")
         stored = numpy_helper.from_array(item) if isinstance(item, np.ndarray) else item
-        kind = schema.attributes[name].type.value
-        node.attribute.append(helper.make_attribute(name, stored, attr_type=kind))
+        kind: Any = schema.attributes[name].type
+        node.attribute.append(helper.make_attribute(name, stored, attr_type=kind.value))
     return node
 
 

@@ -11,9 +11,7 @@ from xdl.plugin import Array, Operator, TensorType
 _TRAINING = "ai.onnx.preview.training"
 
 
-def _borrowed(
-    name: str, domain: str = "", *, has_body: bool = False, objects: bool = False, pure: bool = True
-) -> Operator:
+def _borrowed(name: str, domain: str = "", *, has_body: bool = False) -> Operator:
     """Define an operator by `onnx.reference`, after its function body where it has one.
 
     A body is written for known types and ranks, so it serves only nodes with static inputs.
@@ -40,8 +38,6 @@ def _borrowed(
         domain=domain,
         shape=shape,
         expand=expand if has_body else None,
-        objects=objects,
-        pure=pure,
         borrowed="onnx.reference",
     )
 
@@ -59,13 +55,10 @@ OPERATORS = (
     _borrowed("SwiGLU", has_body=True),
     _borrowed("Unpack", has_body=True),
     _borrowed("DequantizePacked"),
-    _borrowed("Dropout", pure=False),
     _borrowed("ImageDecoder"),
-    _borrowed("RegexFullMatch"),
-    _borrowed("StringConcat", objects=True),
-    _borrowed("StringSplit", objects=True),
+    _borrowed("StringConcat"),
+    _borrowed("StringSplit"),
     _borrowed("TensorScatter"),
-    _borrowed("TfIdfVectorizer"),
     _borrowed("Adagrad", _TRAINING),
     _borrowed("Adam", _TRAINING),
     _borrowed("Momentum", _TRAINING),

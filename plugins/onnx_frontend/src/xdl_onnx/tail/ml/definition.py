@@ -19,6 +19,7 @@ def row_operator(
     name: str,
     compute: Callable[..., Array | Sequence[Array]],
     prepare: Callable[..., Parameters] | None = None,
+    domain: str = DOMAIN,
 ) -> Operator:
     """Define an operator of one input, whose results have a row for each of its rows.
 
@@ -45,7 +46,7 @@ def row_operator(
             return None
         return with_attributes(node, {"prepared": prepare(**node.attributes)})
 
-    return Operator(name, function, domain=DOMAIN, shape=shape, expand=expand, objects=True)
+    return Operator(name, function, domain=domain, shape=shape, expand=expand, objects=True)
 
 
 def rows(x: Array, features: int | None = None) -> Array:

@@ -43,4 +43,6 @@ TRANSFORMS: dict[str, Callable[[Array], Array]] = {
 
 def transform(scores: Array, name: str) -> Array:
     require(name in TRANSFORMS, f"its post_transform '{name}' is unknown")
+    is_defined = scores.shape[1] > 1 or name in ("NONE", "PROBIT")
+    require(is_defined, f"runtimes disagree on the post_transform {name} of one score")
     return TRANSFORMS[name](scores)

@@ -111,7 +111,8 @@ def _prepare_classifier(
         is_share = post_transform == "NONE" and (parameters["votes"]["weights"] >= 0).all()
         single = "probability" if is_share else "margin"
         is_defined = post_transform in ("NONE", "LOGISTIC") and len(parameters["base"]) < 2
-        require(is_defined, "runtimes disagree on one score with its base values or post_transform")
+        is_defined &= rest["class_ids"][0] == 0
+        require(is_defined, "runtimes disagree on this form of one score for two classes")
     else:
         require(
             len(parameters["base"]) in (0, len(classes)), "it needs a base value for each class"
