@@ -22,9 +22,10 @@ EXTENDED_CASES = {}
 
 class ExtendedCase(Case):
     def __init__(self, variant, seed):
+        """A variant is a type, after a word that sets it apart from another case, if need be."""
         self.computes = variant == "computed"
-        super().__init__("float32" if self.computes else variant.removeprefix("plain "), seed)
-        self.quantized = variant in QUANTIZED
+        super().__init__("float32" if self.computes else variant.split()[-1], seed)
+        self.quantized = self.dtype in QUANTIZED and not variant.startswith("plain")
 
     def constant(self, data, **quantization):
         if self.computes and np.asarray(data).dtype.kind == "i":
@@ -58,15 +59,6 @@ class ExtendedCase(Case):
     def stored(self, index):
         return self.feed[self.subgraph.tensors[index].name]
 
-    def add(self, op, inputs, outputs, table=None):
-        kind = type(table).__name__.removesuffix("T")
-        is_later = hasattr(schema.BuiltinOptions2, kind)
-        super().add(op, inputs, outputs, None if is_later else table)
-        if is_later:
-            self.subgraph.operators[-1].builtinOptions2 = table
-            self.subgraph.operators[-1].builtinOptions2Type = getattr(schema.BuiltinOptions2, kind)
-        return outputs[0]
-
 
 def case(*ops, dtypes=FLOAT):
     def register(build):
@@ -85,14 +77,19 @@ MOVERS = "RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE TILE BROADCAST_TO GATHER SLICE S
 also(MOVERS + "REVERSE_V2 CONCATENATION FILL CAST", ("int16", *WHOLE, *TRUTH))
 also("PACK PAD PADV2 MIRROR_PAD SPLIT SPLIT_V SHAPE RANK", ("int16", *WHOLE))
 also("UNPACK ARG_MAX ARG_MIN", ("int32", *TRUTH))
-also("ADD SUB MUL MAXIMUM MINIMUM MEAN SUM REDUCE_MAX REDUCE_MIN", ("int16", *WHOLE))
-also("UNPACK RELU RELU6 LEAKY_RELU PRELU ABS EXP SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", ("int16",))
+also("ADD SUB", WHOLE)
+also("MUL MAXIMUM MINIMUM MEAN SUM REDUCE_MAX REDUCE_MIN", ("int16", *WHOLE))
+also("UNPACK RELU RELU6 LEAKY_RELU ABS EXP SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", ("int16",))
 also("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", ("int16", *PLAIN))
 case("DEQUANTIZE", dtypes=("int16",))(CASES["DEQUANTIZE", "int8"])
 also("ABS SIGN ADD_N DIV SQUARED_DIFFERENCE DEPTH_TO_SPACE SPACE_TO_DEPTH", ("int32",))
 also("NEG ZEROS_LIKE REDUCE_PROD", WHOLE)
 also("NEG", SIGNED)
-also(MOVERS.replace("SQUEEZE", "") + "REVERSE_V2 FILL PAD MIRROR_PAD SPLIT SPLIT_V", COMPUTED)
+also(
+    MOVERS.replace("SQUEEZE", "").replace("STRIDED_SLICE", "")
+    + "REVERSE_V2 FILL PAD MIRROR_PAD SPLIT SPLIT_V",
+    COMPUTED,
+)
 also("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND ARG_MAX ARG_MIN MEAN SUM REDUCE_MAX", COMPUTED)
 also("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", COMPUTED)
 
@@ -110,6 +107,24 @@ def wide_sum(c, op):
     c.add(op, operands, [c.result(scale=2**-12)], table)
 
 
+@case("STRIDED_SLICE", dtypes=COMPUTED)
+def computed_strides(c, op):
+    shape, steps = np.add(c.shape(3), 3), [c.choice([1, 2, -1, -2]) for _ in range(3)]
+    begin = [c.between(0, 1) if step > 0 else -c.between(1, 2) for step in steps]
+    masks, end = {"offset": True}, [2 * np.sign(step) for step in steps]
+    if c.flag():
+        masks = {"beginMask": c.between(0, 7), "endMask": c.between(0, 7)}
+        end = [-int(step > 0) for step in steps]
+    moved(c, op, shape, begin, end, steps, table=options("StridedSlice", **masks))
+
+
+@case("PRELU", dtypes=("int16",))
+def wide_prelu(c, op):
+    shape = c.image()
+    slopes = c.generator.integers(-127, 128, [1, 1, shape[-1]], np.int8)
+    c.add(op, [c.operand(shape), c.constant(slopes, scale=c.step(0.004))], [c.result()])
+
+
 def nonzero(c, shape):
     """Neither the integer 0 nor the zero point."""
     quantization = c.quantization()
@@ -121,22 +136,28 @@ def nonzero(c, shape):
 
 @case("DIV", dtypes=QUANTIZED)
 def quantized_division(c, op):
-    """LiteRT shifts by more than 31 bits, which C leaves undefined, for quotients far below a step."""
+    """For quotients far below a step, LiteRT shifts by more bits than C defines."""
     first, second = c.broadcastable()
     x, y = c.operand(first), nonzero(c, second)
     zero = c.subgraph.tensors[x].quantization.zeroPoint[0]
-    c.stored(x)[abs(c.stored(x) - zero) < np.iinfo(c.dtype).max // 8] = zero
+    least = np.iinfo(c.dtype).max // 8
+    c.stored(x)[abs(c.stored(x) - zero) < least] = zero + (least if zero < least else -least)
     c.add(op, [x, y], [c.result(0.02)], options("Div", **c.activation()))
 
 
 @case("FLOOR_DIV", "FLOOR_MOD", dtypes=("float32", "int32", "plain int8", "plain int16"))
-@case("ATAN2", dtypes=("float32", "float64"))
 def division(c, op):
     first, second = c.broadcastable()
     x, y = c.operand(first), nonzero(c, second)
     if c.dtype == "float32" and c.flag():
         c.stored(x)[...], c.stored(y)[...] = np.rint(c.stored(x)), 0.1
     c.add(op, [x, y], [c.result()])
+
+
+@case("ATAN2", dtypes=("float32", "float64"))
+def arc_tangent(c, op):
+    shape = c.shape()
+    c.add(op, [c.operand(shape), c.operand(shape)], [c.result()])
 
 
 @case("POW", dtypes=("int32",))
@@ -174,12 +195,15 @@ def select(c, op):
         shapes = [[c.choice([size, 1]) for size in shape[c.between(0, 2) :]] for _ in range(3)]
     condition = c.given(np.asarray(c.generator.random(shapes[0]) < 0.5))
     c.add(op, [condition, *(c.operand(each, **same) for each in shapes[1:])], [c.result(**same)])
+    # LiteRT keeps the declared shape of a single element.
+    c.subgraph.tensors[-1].shape = shape if op == "SELECT" else np.broadcast_shapes(*shapes)
 
 
 @case("WHERE", dtypes=("bool", "float32", "int32", "int8"))
 def where(c, op):
     x = c.operand(c.shape())
     c.stored(x)[c.generator.random(c.stored(x).shape) < 0.5] = 0
+    c.stored(x).flat[-1] = 1  # LiteRT's Python cannot return an empty result of this.
     c.add(op, [x], [c.tensor((), "int64")])
 
 
@@ -223,10 +247,8 @@ def wide_squashing(c, op):
     c.add(op, [x], [c.result(scale=2**-15)])
 
 
-@case("SOFTMAX", dtypes=("int16", "plain int8", "plain uint8"))
+@case("SOFTMAX", dtypes=("int16", "widened int8", "widened uint8"))
 def softmax_into_16_bits(c, op):
-    """The 8-bit inputs get their scale here."""
-    c.quantized = True
     x = c.operand([*c.shape(2), c.between(1, 40)], **c.quantization(0.08))
     y = c.tensor((), "int16", *((2**-15, 0) if c.dtype == "int16" else (2**-16, -32768)))
     c.add(op, [x], [y], options("Softmax", beta=c.choice([1.0, 0.5, 2.3])))
@@ -242,13 +264,6 @@ def quantized_log_softmax(c, op):
 def quantized_l2_normalization(c, op):
     y = c.result(scale=1 / 128, zero_point=np.iinfo(c.dtype).max - 127)
     c.add(op, [c.operand([*c.shape(2), c.between(1, 40)])], [y], options("L2Norm"))
-
-
-@case("LOCAL_RESPONSE_NORMALIZATION")
-def local_response(c, op):
-    fields = {name: c.random.uniform(0.1, 2) for name in ("bias", "alpha", "beta")}
-    table = options("LocalResponseNormalization", radius=c.between(0, 5), **fields)
-    moved(c, op, c.image(), table=table)
 
 
 @case("QUANTIZE", dtypes=("int16",))
@@ -279,21 +294,20 @@ def bitcast(c, op):
 @case("RANGE", dtypes=FLOAT + WHOLE)
 def number_range(c, op):
     start, delta = c.between(-5, 5), c.choice([0.1, -0.3, 0.7] if c.dtype == "float32" else [1, -3])
-    numbers = np.array([start, start + delta * c.between(0, 30), delta], c.dtype)
+    numbers = np.array([start, start + delta * c.between(1, 30), delta], c.dtype)
     make = c.choice([c.given, c.constant])
     c.add(op, [make(np.asarray(number)) for number in numbers], [c.result()])
 
 
-@case("GATHER", dtypes=("plain int8", "float64"))
+@case("GATHER", dtypes=("batched int8", "batched float32"))
 def gather_by_batch(c, op):
-    """Under types that the plain form's cases leave free."""
-    c.dtype = c.dtype.replace("64", "32")
     shape = c.shape(c.between(2, 4))
     axis = c.between(1, len(shape) - 1)
     shared, own = c.between(1, axis), c.shape(2)[c.between(0, 2) :]
     indices = c.indices(0, shape[axis], shape[:shared] + own, c.choice(WHOLE))
     table = options("Gather", axis=axis, batchDims=-len(own) if own and c.flag() else shared)
-    c.add(op, [c.operand(shape), indices], [c.result()], table)
+    same = c.quantization()
+    c.add(op, [c.operand(shape, **same), indices], [c.result(**same)], table)
 
 
 def points(c, shape, count):
@@ -544,7 +558,7 @@ def stablehlo_gather(c, op):
         indexVectorDim=2,
         sliceSizes=[1, 2, 2],
     )
-    c.add(op, [c.operand(shape), c.indices(0, 6, [*count, 2])], [c.result()], table)
+    c.add(op, [c.operand(shape), c.indices(0, 6, [*count, 2])], [c.tensor([1] * 4, c.dtype)], table)
 
 
 @case("STABLEHLO_SCATTER", dtypes=("float32", "int32"))

@@ -71,7 +71,7 @@ def fake_quantize(x: Array, *, low: float, high: float, bits: int) -> Array:
     require(low < high and 0 < bits < 32, f"it cannot spread {bits} bits over [{low}, {high}]")
     last, nearest = np.float32(2**bits - 1), Rounding.HALF_AWAY.apply
     step = (np.float32(high) - np.float32(low)) / last
-    zero = nearest(np.clip(-np.float32(low) / step, 0, last))
+    zero = nearest(np.asarray(np.clip(-np.float32(low) / step, 0, last)))
     bottom, top = -zero * step, (last - zero) * step
     steps = nearest((np.clip(x, bottom, top) - bottom) * (1 / step))
     return np.asarray(steps * step + bottom, x.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from xdl.plugin import Array, TensorType
 from xdl_tflite.operators.rules import (
+    affordable,
     check_indices,
     on_stored,
     positive_axis,
@@ -44,7 +45,7 @@ def batch_gather(x: Array, indices: Array, *, axis: int, batch_dims: int) -> Arr
 
 @on_stored("ScatterSum", sized_by=[2])
 def scatter_sum(indices: Array, updates: Array, shape: Array) -> Array:
-    result = np.zeros(whole_numbers(shape, "shape"), updates.dtype)
+    result = np.zeros(affordable(whole_numbers(shape, "shape")), updates.dtype)
     require(indices.ndim and indices.shape[-1] <= result.ndim, "its indices do not fit its shape")
     depth = indices.shape[-1]
     require(updates.shape == indices.shape[:-1] + result.shape[depth:], "its updates do not fit")
@@ -55,7 +56,7 @@ def scatter_sum(indices: Array, updates: Array, shape: Array) -> Array:
 
 @on_stored("FillAndScatter", sized_by=[1])
 def fill_and_scatter(indices: Array, shape: Array, values: Array, default: Array) -> Array:
-    result = np.full(whole_numbers(shape, "shape"), default.reshape(()), values.dtype)
+    result = np.full(affordable(whole_numbers(shape, "shape")), default.reshape(()), values.dtype)
     points = indices if indices.ndim == 2 else indices.reshape(-1, 1)
     require(points.shape[1] == result.ndim, "its indices do not fit its shape")
     check_indices(points, result.shape)
@@ -73,7 +74,7 @@ def combine_segments(x: Array, segments: Array, count: Array, *, combination: st
     """Elements of a negative segment are left out."""
     require(combination in _COMBINATIONS, f"the combination {combination!r} is unknown")
     require(x.shape[: segments.ndim] == segments.shape, "its segments do not fit its data")
-    shape = whole_number(count, "number of segments"), *x.shape[segments.ndim :]
+    shape = affordable([whole_number(count, "number of segments"), *x.shape[segments.ndim :]])
     result, kept = np.full(shape, _neutral(combination, x.dtype), x.dtype), segments >= 0
     check_indices(segments[kept], len(result))
     _COMBINATIONS[combination].at(result, segments[kept], x[kept])

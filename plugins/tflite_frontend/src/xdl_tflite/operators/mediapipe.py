@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from xdl.plugin import Array
-from xdl_tflite.operators.rules import on_stored, require
+from xdl_tflite.operators.rules import affordable, on_stored, require
 
 # Positions are floats, a tenth above their number so that truncating them is safe.
 _POSITION_OFFSET = np.float32(0.1)
@@ -17,6 +17,7 @@ _POSITION_OFFSET = np.float32(0.1)
 def _check(x: Array, kernel_shape: Sequence[int], strides: Sequence[int]) -> None:
     require(x.ndim == 4 and x.dtype == np.float32, "it needs a float32 image of 4 dimensions")
     require(min(*kernel_shape, *strides) > 0, f"it has a window {kernel_shape} every {strides}")
+    affordable([*x.shape, *kernel_shape])
 
 
 def _padding(large: int, small: int, taps: int, stride: int) -> tuple[int, int]:
@@ -53,7 +54,7 @@ def max_unpool_by_positions(
     """Put each element at its position in its window. Those that fall outside are dropped."""
     _check(x, kernel_shape, strides)
     require(positions.shape == x.shape, "it needs a position for each element")
-    batch, rows, columns, channels = np.indices(x.shape, sparse=True)
+    batch, rows, columns, channels = np.ix_(*map(np.arange, x.shape))
     offsets = np.divmod(positions.astype(np.int64), kernel_shape[1])
     plane = np.multiply(x.shape[1:3], kernel_shape)
     places = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ import numpy as np
 from xdl.plugin import Array, Operator, TensorType
 
 _Function = Callable[..., Any]
+
+# A few bytes of a damaged file could otherwise ask for all the memory there is.
+_MOST_ELEMENTS = 2**28
 
 
 def require(condition: object, problem: str) -> None:
@@ -25,6 +29,13 @@ def whole_numbers(array: Array, what: str) -> list[int]:
 def whole_number(array: Array, what: str) -> int:
     require(array.size == 1, f"it has {array.size} numbers as its {what}")
     return whole_numbers(array, what)[0]
+
+
+def affordable(shape: Sequence[int]) -> Sequence[int]:
+    """Check a shape that comes from numbers in the model, before it is allocated."""
+    fits = min(shape, default=0) >= 0 and math.prod(shape) <= _MOST_ELEMENTS
+    require(fits, f"it asks for a tensor of the shape {list(shape)}")
+    return shape
 
 
 def positive_axis(axis: int, rank: int) -> int:

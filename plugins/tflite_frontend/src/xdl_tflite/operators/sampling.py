@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xdl.plugin import Array
-from xdl_tflite.operators.rules import on_stored, require, whole_number, whole_numbers
+from xdl_tflite.operators.rules import affordable, on_stored, require, whole_number, whole_numbers
 
 _WORD = 2**32 - 1
 _FACTORS = 0xD2511F53, 0xCD9E8D57
@@ -25,7 +25,8 @@ def _words(seeds: Sequence[int], drawn: Array, count: int) -> Array:
     """Return at least `count` words, in whole blocks. Seeds of zero ask for fresh entropy."""
     key, stream = seeds if any(seeds) else np.random.default_rng().integers(2**63, size=2).tolist()
     numbers = np.arange(-(-count // 4), dtype=np.uint64) + drawn.astype(np.uint64)
-    a, b, c, d = numbers & _WORD, numbers >> 32, np.uint64(stream & _WORD), stream >> 32 & _WORD
+    streams = np.full_like(numbers, stream % 2**64)
+    a, b, c, d = numbers & _WORD, numbers >> 32, streams & _WORD, streams >> 32
     for turn in range(_ROUNDS):
         low, high = (key + turn * _KEY_STEPS[0]) & _WORD, (key >> 32) + turn * _KEY_STEPS[1] & _WORD
         first, second = a * _FACTORS[0], c * _FACTORS[1]
@@ -35,8 +36,7 @@ def _words(seeds: Sequence[int], drawn: Array, count: int) -> Array:
 
 @on_stored("DrawNumbers", sized_by=[1], pure=False)
 def draw_numbers(drawn: Array, shape: Array, *, seeds: Sequence[int], normal: int) -> list[Array]:
-    sizes = whole_numbers(shape, "shape")
-    require(min(sizes, default=0) >= 0, f"it has the shape {sizes}")
+    sizes = affordable(whole_numbers(shape, "shape"))
     words = _words(seeds, drawn, math.prod(sizes))
     numbers = (words % 2**23 / 2**23).astype(np.float32)
     if normal:
@@ -52,7 +52,7 @@ def draw_classes(
 ) -> list[Array]:
     samples = whole_number(count, "number of samples")
     require(logits.ndim == 2 and logits.shape[1] and samples >= 0, "it needs rows of logits")
-    needed = 2 * len(logits) * samples
+    needed = math.prod(affordable([len(logits), samples, 2]))
     pairs = _words(seeds, drawn, needed)[:needed].reshape(len(logits), samples, 2)
     fractions = ((pairs[..., 0] % 2**20) << 32 | pairs[..., 1]) / 2**52
     finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from xdl.plugin import Array
-from xdl_tflite.operators.rules import on_stored, require, whole_number, whole_numbers
+from xdl_tflite.operators.rules import affordable, on_stored, require, whole_number, whole_numbers
 
 _PARTS: dict[str, Callable[[Array], Array]] = {"REAL": np.real, "IMAG": np.imag, "ABS": np.abs}
 _QUIETEST_BAND = 1e-12
@@ -20,6 +20,7 @@ def real_fourier(x: Array, lengths: Array) -> Array:
     sizes = whole_numbers(lengths, "lengths")
     require(x.ndim >= 2 and len(sizes) == 2, "it needs a plane and two lengths")
     require(min(sizes) > 0, f"it has the lengths {sizes}")
+    affordable([*x.shape[:-2], *sizes])
     return np.fft.rfft2(x.astype(np.float64), sizes).astype(np.complex64)
 
 
@@ -59,6 +60,7 @@ def _mel(hertz: Array | float) -> Array:
 
 def _mel_filters(bins: int, rate: int, bands: int, low: float, high: float) -> Array:
     """Return each bin's weight in each band: triangles that are evenly spaced in mels."""
+    affordable([bins + bands, bands])
     width, index = rate / 2 / (bins - 1), np.arange(bins)
     first, last = int(1.5 + low / width), int(high / width)
     require(last < bins, f"its upper limit of {high} Hz is beyond half its sample rate")

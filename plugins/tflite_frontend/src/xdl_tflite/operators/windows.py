@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from xdl.plugin import Array
-from xdl_tflite.operators.rules import check_indices, on_stored, require, whole_numbers
+from xdl_tflite.operators.rules import affordable, check_indices, on_stored, require, whole_numbers
 
 _COMBINATIONS: dict[str, np.ufunc] = {
     "ADD": np.add,
@@ -35,7 +35,7 @@ def _factors(factors: Array, rank: int, what: str) -> list[int]:
 def spread(x: Array, dilations: Array, fill: Array) -> Array:
     steps = _factors(dilations, x.ndim, "dilations")
     shape = [max((size - 1) * step + 1, 0) for size, step in zip(x.shape, steps, strict=True)]
-    result = np.full(shape, fill.reshape(()), x.dtype)
+    result = np.full(affordable(shape), fill.reshape(()), x.dtype)
     result[tuple(slice(None, None, step) for step in steps)] = x
     return result
 
@@ -91,7 +91,7 @@ def gather_windows(
     points = _coordinates(np.clip(corners, 0, np.subtract(x.shape, slice_sizes)), slice_sizes)
     windows = x[tuple(np.moveaxis(points, -1, 0))]
     windows = windows.squeeze(tuple(axis - x.ndim for axis in collapsed_slice_dims))
-    return np.moveaxis(windows, range(corners.ndim - 1, windows.ndim), offset_dims)
+    return np.asarray(np.moveaxis(windows, range(corners.ndim - 1, windows.ndim), offset_dims))
 
 
 @on_stored("ScatterWindows")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,8 @@ _Function = Callable[[Array], Array]
 _INT16 = np.iinfo(np.int16)
 # The bits that an 8-bit RSQRT keeps of the root, before it rescales.
 _ROOT_BITS = 20
+# Its exponential is beyond float32, but not beyond float64.
+_EXP_OVERFLOW = 100
 
 
 def _has_16_bits(node: TfliteNode) -> bool:
@@ -48,9 +51,13 @@ def _interpolate(node: TfliteNode, function: _Function) -> None:
     node.finish("LookUp", node.input(0), node.constant("table", table, "int16"), domain="tflite")
 
 
-def _rounded(function: _Function, x: Array) -> Array:
-    """C's float32 functions round correctly nearly always, and NumPy's do not."""
-    return function(x.astype(np.float64)).astype(np.float32)
+def _as_in_c(name: str, x: Array) -> Array:
+    """The last bit of a float32 function shows in a 16-bit table, so use the one LiteRT would."""
+    function = getattr(ctypes.pythonapi, f"{name}f", None)
+    if function is None:
+        return np.array([getattr(math, name)(number) for number in x.tolist()], np.float32)
+    typed = ctypes.cast(function, ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float))
+    return np.array([typed(number) for number in x.tolist()], np.float32)
 
 
 def _squashing(op: str, of_int16: Callable[[Array, float], Array]) -> Translator:
@@ -67,7 +74,7 @@ def _squashing(op: str, of_int16: Callable[[Array, float], Array]) -> Translator
 
 def _exp(node: TfliteNode) -> None:
     if _has_16_bits(node):
-        _interpolate(node, lambda x: _rounded(np.exp, x))
+        _interpolate(node, lambda x: _as_in_c("exp", np.minimum(x, _EXP_OVERFLOW)))
     else:
         _standard(node, "Exp")
 
@@ -75,18 +82,20 @@ def _exp(node: TfliteNode) -> None:
 def _log(node: TfliteNode) -> None:
     if _has_16_bits(node):
         lowest = node.quantization(node.output).dequantize(np.array(_INT16.min))
-        _interpolate(node, lambda x: np.where(x > 0, _rounded(np.log, x), lowest))
+        _interpolate(
+            node, lambda x: np.where(x > 0, _as_in_c("log", np.where(x > 0, x, 1)), lowest)
+        )
     else:
         _standard(node, "Log")
 
 
 def _exact_gelu(x: Array) -> Array:
-    return np.asarray(0.5 * x * _rounded(np.vectorize(math.erfc), x * -math.sqrt(0.5)))
+    return np.asarray(0.5 * x * _as_in_c("erfc", x * -math.sqrt(0.5)))
 
 
 def _approximate_gelu(x: Array) -> Array:
     inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
-    return np.asarray(0.5 * x * (1 + _rounded(np.tanh, inner)))
+    return np.asarray(0.5 * x * (1 + _as_in_c("tanh", inner)))
 
 
 def _gelu(node: TfliteNode) -> None:

@@ -7,6 +7,9 @@ from xdl_tflite.tflite_node import TfliteNode, Translator, own
 
 
 def _compare(node: TfliteNode, op: str, into: Value) -> Value:
+    if op != "Equal" and node.input(0).dtype == "int16":
+        # LiteRT orders 16-bit tensors by their integers, whatever their scales are.
+        return node.emit(op, *(node.relabel(value, None) for value in node.operands), into=into)
     if node.is_quantized:
         return node.emit(
             "QuantizedCompare", *node.operands, into=into, domain="tflite", relation=op

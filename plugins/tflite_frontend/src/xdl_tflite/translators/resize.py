@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from xdl.ir import Method, Quantization
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic
 
 
-def _resize(node: TfliteNode, method: Method, half_pixel: str, **attributes: str) -> None:
+def _resize(node: TfliteNode, method: Method, half_pixel: str, **attributes: Any) -> None:
     aligned, centred = node.option("align_corners"), node.option("half_pixel_centers")
     if aligned and centred:
         raise node.unsupported("has both align_corners and half_pixel_centers")
