@@ -64,7 +64,7 @@ def _regular_positions(window: Window, axis: int) -> Array:
     """Return where along an axis each tap of each output lies, shaped (taps, outputs)."""
     taps = np.indices(window.kernel)[axis].ravel() * window.dilations[axis]
     starts = np.indices(window.outputs)[axis].ravel() * window.strides[axis] - window.before[axis]
-    return np.add.outer(taps, starts)
+    return np.asarray(taps[:, None] + starts)
 
 
 @operator("DeformConv", resolve=_resolve_deformable, shape=_deformable_shape, macs=count_macs)
@@ -126,7 +126,7 @@ def _image_shape(
 def columns_to_image(x: Array, image: Array, block: Array, **attributes: Any) -> Array:
     window = _block_window(image, block, attributes)
     channels = x.shape[1] // math.prod(window.kernel)
-    blocks = x.reshape(len(x) * channels, *window.kernel, *window.outputs)
+    blocks: Any = x.reshape(len(x) * channels, *window.kernel, *window.outputs)
     padded = map(sum, zip(window.before, window.sizes, window.after, strict=True))
     total = np.zeros((len(blocks), *padded), x.dtype)
     for tap, index in window.slices(window.outputs):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,31 @@ from xdl_cpu.operators.checks import (
     require_count,
     require_indices,
     require_integers,
+    require_numbers,
     require_rank,
     require_shape,
     resolve_axis,
 )
 
-_REDUCTIONS: dict[str, np.ufunc | None] = {
-    "none": None,
-    "add": np.add,
-    "mul": np.multiply,
-    "max": np.maximum,
-    "min": np.minimum,
+
+def _average_at(target: Array, positions: Any, updates: Array) -> None:
+    """Average each element with its updates. Integers round down."""
+    is_float = target.dtype.kind == "f"
+    # Python's integers cannot overflow.
+    totals = target.astype(np.float64 if is_float else object)
+    counts = np.ones(target.shape, np.int64)
+    np.add.at(totals, positions, updates.astype(totals.dtype))
+    np.add.at(counts, positions, 1)
+    target[...] = totals / counts if is_float else totals // counts
+
+
+_REDUCTIONS: dict[str, Callable[[Array, Any, Array], None]] = {
+    "none": np.ndarray.__setitem__,
+    "add": np.add.at,
+    "mul": np.multiply.at,
+    "max": np.maximum.at,
+    "min": np.minimum.at,
+    "mean": _average_at,
 }
 
 
@@ -58,7 +73,7 @@ def _elements_shape(x: TensorType, indices: TensorType, *, axis: int) -> TensorT
 
 def _element_positions(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     require_indices(indices, x.shape[axis])
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[axis] = indices
     return tuple(positions)
 
@@ -109,14 +124,9 @@ def _scatter_shape(
     require_choice(reduction, _REDUCTIONS, "reduction")
     require_shape(updates, due.shape, "updates")
     common_dtype(x, updates)
+    if reduction == "mean":
+        require_numbers(x)
     return like_input(x)
-
-
-def _scatter(target: Array, positions: Any, updates: Array, reduction: str) -> None:
-    if (combine := _REDUCTIONS[reduction]) is None:
-        target[positions] = updates
-    else:
-        combine.at(target, positions, updates)
 
 
 def _scatter_elements_shape(
@@ -130,7 +140,7 @@ def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int, reduction: str = "none"
 ) -> Array:
     result = x.copy()
-    _scatter(result, _element_positions(x, indices, axis), updates, reduction)
+    _REDUCTIONS[reduction](result, _element_positions(x, indices, axis), updates)
     return result
 
 
@@ -145,5 +155,5 @@ def scatter_slices(x: Array, indices: Array, updates: Array, *, reduction: str =
     result = x.copy()
     rows = _row_numbers(x.shape, indices).ravel()
     updates = _as_rows(updates, indices.ndim - 1)
-    _scatter(_as_rows(result, indices.shape[-1]), rows, updates, reduction)
+    _REDUCTIONS[reduction](_as_rows(result, indices.shape[-1]), rows, updates)
     return result

@@ -132,9 +132,9 @@ def _pad_shape(
         x.shape, pad_widths(x.ndim, pads.data, contents(axes)), strict=True
     ):
         kept = size + min(before, 0) + min(after, 0)
-        require(kept >= 0, "it crops more than there is")
+        require(before + size + after >= 0, "it crops more than there is")
         grows = max(before, after) > 0
-        require(kept or not grows or mode == "constant", f"it has nothing to {mode}")
+        require(kept > 0 or not grows or mode == "constant", f"it has nothing to {mode}")
         shape.append(before + size + after)
     return TensorType(tuple(shape), x.dtype)
 
@@ -151,16 +151,18 @@ def pad(
     widths = pad_widths(x.ndim, pads, axes)
     if not widths:
         return x
-    kept = tuple(
-        slice(max(-before, 0), size + min(after, 0))
-        for size, (before, after) in zip(x.shape, widths, strict=True)
-    )
     added = np.maximum(widths, 0)
-    if mode == "constant":
-        blank = "" if x.dtype.hasobject else 0
-        fill = np.asarray(blank if value is None else value, x.dtype).reshape(())
-        return np.pad(x[kept], added, constant_values=fill)
-    return np.asarray(np.pad(x[kept], added, mode))
+    if mode != "constant":
+        return np.asarray(np.pad(_crop(x, widths), added, mode))
+    blank = "" if x.dtype.hasobject else 0
+    fill = np.asarray(blank if value is None else value, x.dtype).reshape(())
+    # One end's crop may reach into the other end's padding.
+    return _crop(np.pad(x, added, constant_values=fill), widths)
+
+
+def _crop(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    ends = zip(x.shape, widths, strict=True)
+    return x[*(slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in ends)]
 
 
 def _reversed_shape(

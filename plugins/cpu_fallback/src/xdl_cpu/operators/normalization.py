@@ -165,7 +165,7 @@ def group_normalization(
     groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, math.prod(x.shape[2:]))
     by_group = (num_groups, len(scale) // num_groups, 1)
     result = _standardise(groups, range(2, 4), epsilon) * scale.reshape(by_group)
-    return (result + bias.reshape(by_group)).reshape(x.shape).astype(x.dtype)
+    return np.asarray(result + bias.reshape(by_group), x.dtype).reshape(x.shape)
 
 
 def _resolve_mean_variance(

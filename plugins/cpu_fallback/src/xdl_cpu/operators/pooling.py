@@ -45,7 +45,13 @@ def _resolve_window(x: TensorType, *, layout: str = "NCHW", **attributes: Any) -
 
 def _resolve_average(x: TensorType, *, count_include_pad: int = 0, **rest: Any) -> dict[str, Any]:
     require_float(x)
-    return {**_resolve_window(x, **rest), "count_include_pad": int(bool(count_include_pad))}
+    resolved = _resolve_window(x, **rest)
+    if count_include_pad and resolved["ceil_mode"] and max(resolved["dilations"]) > 1:
+        window = Window.of(split_shape(x.shape, resolved["layout"])[2], resolved)
+        # ONNX's own tests count what overhangs here, and ONNX Runtime does not.
+        is_whole = window.counts(include_pad=True).min() == math.prod(window.kernel)
+        require(is_whole, "runtimes disagree on count_include_pad with dilations and ceil_mode")
+    return {**resolved, "count_include_pad": int(bool(count_include_pad))}
 
 
 def _window_shape(x: TensorType, *, layout: str, **attributes: Any) -> TensorType:

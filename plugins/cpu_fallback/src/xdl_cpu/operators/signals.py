@@ -32,7 +32,7 @@ def _check_signal(x: TensorType, must_be_real: bool) -> None:
 
 
 def _from_parts(x: Array) -> Array:
-    wide = x.astype(np.float64)
+    wide = x.astype(np.promote_types(x.dtype, np.float32))
     return wide[..., 0] if x.shape[-1] == 1 else wide[..., 0] + 1j * wide[..., 1]
 
 

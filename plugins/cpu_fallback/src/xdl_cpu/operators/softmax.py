@@ -55,4 +55,8 @@ def softmax(x: Array, *, axis: int, beta: float = 1.0) -> Array:
 @operator("LogSoftmax", resolve=_resolve_softmax, shape=lambda x, *, axis: like_float_input(x))
 def log_softmax(x: Array, *, axis: int) -> Array:
     shifted = x.astype(_working_type(x)) - x.max(axis, keepdims=True, initial=-np.inf)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)
+    # Leaving a maximum's own 1 out of the sum keeps a log-probability that is nearly zero.
+    is_highest = shifted == 0
+    others = np.where(is_highest, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    ties = is_highest.sum(axis, shifted.dtype, keepdims=True) - 1
+    return np.asarray(shifted - np.log1p(others + ties), x.dtype)
