@@ -18,7 +18,10 @@ def is_parameters(head: bytes) -> bool:
 
 def is_symbol(head: bytes) -> bool:
     is_object = head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
-    return is_object and bool(_NODES.search(head) and _OPERATOR.search(head))
+    # A tool that sorted the keys has put a long list before the nodes.
+    return is_object and bool(
+        b'"arg_nodes"' in head or (_NODES.search(head) and _OPERATOR.search(head))
+    )
 
 
 def find_pair(path: Path) -> tuple[Path, Path | None]:

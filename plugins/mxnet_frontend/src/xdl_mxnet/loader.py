@@ -84,7 +84,7 @@ class _Loader:
                 inputs = [self._translated[at][1][output] for at, output in operands_of(node)]
                 nodes, results = translate(source, node.attributes, inputs)
                 self.graph.nodes += nodes
-        except (ValueError, OverflowError) as error:
+        except (ValueError, IndexError, ArithmeticError) as error:
             cause = f"Cannot read node '{node.name}' ({node.op}): {error}"
             raise ModelError(cause, "Export the model again, or without that node.") from error
         self._translated[position] = source, results

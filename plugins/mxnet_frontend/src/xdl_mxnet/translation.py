@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from xdl import ModelError
 from xdl.ir import CUSTOM_DOMAIN, Graph, Node, Source, Value
 from xdl_mxnet.mxnet_node import MxnetNode, NotInferredError, parse, require
 from xdl_mxnet.translators import TRANSLATORS
@@ -36,7 +37,11 @@ def resume(node: Node) -> Graph:
     inputs = [value.copy() for value in node.operands]
     names = tuple(value.name for value in node.outputs)
     source = Source("mxnet", node.attributes["operator"], node.name, outputs=names)
-    nodes, results = _run_translator(source, dict(node.attributes["texts"]), inputs)
+    try:
+        nodes, results = _run_translator(source, dict(node.attributes["texts"]), inputs)
+    except (ValueError, IndexError, ArithmeticError) as error:
+        remedy = "Check that the inputs have the size that the model was made for (--shape)."
+        raise ModelError(f"Cannot compute {node}: {error}", remedy) from error
     for new in nodes:
         new.sources = node.sources
     return Graph(inputs, results, nodes)

@@ -67,7 +67,7 @@ def proposal(
 def _anchor_sizes(stride: int, scales: Sequence[float], ratios: Sequence[float]) -> Array:
     widths = np.floor(np.sqrt(np.floor(stride**2 / np.array(ratios))) + 0.5)
     shapes = np.stack([widths, np.floor(widths * ratios + 0.5)], axis=1)
-    return (shapes[:, None] * np.array(scales)[:, None]).reshape(-1, 2).astype(np.float32)
+    return np.array([shape * scale for shape in shapes for scale in scales], np.float32)
 
 
 def _decode(deltas: Array, sizes: Array, stride: int) -> Array:

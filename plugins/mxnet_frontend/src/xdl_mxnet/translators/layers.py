@@ -71,11 +71,7 @@ def _fully_connected(node: MxnetNode) -> Value:
     bias = [] if node.flag("no_bias") else [node.input(2)]
     features = math.prod(node.shape()[1:] if flattens else node.shape()[-1:])
     require(node.rank(1) == 2, f"its weights are {format_shape(node.shape(1))}")
-    require(
-        features == node.shape(1)[1],
-        f"it takes {node.shape(1)[1]} features and gets {features}, so the model was made for "
-        "inputs of another size, which --shape gives",
-    )
+    require(features == node.shape(1)[1], f"it takes {node.shape(1)[1]} features, not {features}")
     if node.rank() != 2 and not flattens:
         product = node.add("MatMul", x, node.add("Transpose", weights, perm=(1, 0)))
         return node.add("Add", product, *bias) if bias else product

@@ -1,0 +1,192 @@
+"""Finding the two files, their older formats, and what is wrong with them."""
+
+import json
+import random
+import struct
+
+import numpy as np
+import pytest
+
+import xdl
+from tests.mxnet_frontend.recorded import FIXTURES, network
+from xdl.plugin import hookimpl, operator
+from xdl_mxnet.parameters import read_parameters
+
+NUMBERS = np.array([[0, 1, 2], [0, 0, 0], [3, 0, 4]], np.float32)
+
+
+def one_node(folder, op, attributes=None, inputs=("x",), variable=None):
+    nodes = [{"op": "null", "name": name, "attrs": variable or {}, "inputs": []} for name in inputs]
+    entries = [[position, 0, 0] for position in range(len(inputs))]
+    nodes.append({"op": op, "name": "node", "attrs": attributes or {}, "inputs": entries})
+    path = folder / "one-symbol.json"
+    path.write_text(json.dumps({"nodes": nodes, "heads": [[len(inputs), 0, 0]]}))
+    return path
+
+
+def test_several_epochs_need_one_to_be_named(tmp_path):
+    case = network("classifier")
+    symbol = case.write(tmp_path)
+    (tmp_path / "net-0000.params").rename(tmp_path / "net-0126.params")
+    (tmp_path / "net-large-0000.params").write_bytes(b"another model's")
+    case.check(xdl.Session(symbol, threads=1).run(case.feed))
+    (tmp_path / "net-0127.params").write_bytes(network("float16").parameters)
+    with pytest.raises(xdl.ModelError, match=r"net-0126\.params, net-0127\.params. Give the one"):
+        xdl.load(symbol)
+    case.check(xdl.Session(tmp_path / "net-0126.params", threads=1).run(case.feed))
+
+
+@pytest.mark.parametrize(
+    ("named", "other"),
+    [("net-symbol.json", "net-0000.params"), ("net-0000.params", "net-symbol.json")],
+)
+def test_a_missing_file_is_named(named, other, tmp_path):
+    network("classifier").write(tmp_path)
+    (tmp_path / other).unlink()
+    with pytest.raises(xdl.ModelError, match=f"no '{other}' beside it"):
+        xdl.load(tmp_path / named)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (network("mtcnn").parameters, r"lacks 'input_bn_gamma' and \d+ more.*export\(\)"),
+        (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (b"<html>Not found</html>", "does not start as one does"),
+        (network("classifier").parameters[:-1], "ends too early"),
+    ],
+    ids=["another-model", "pointer", "page", "truncated"],
+)
+def test_wrong_parameters_are_explained(contents, message, tmp_path):
+    symbol = network("classifier").write(tmp_path)
+    (tmp_path / "net-0000.params").write_bytes(contents)
+    with pytest.raises(xdl.ModelError, match=message):
+        xdl.load(symbol)
+
+
+def test_every_type_and_storage_that_mxnet_saves_is_read():
+    arrays = read_parameters(FIXTURES / "version2.params")
+    assert len(arrays) == 9
+    for name, array in arrays.items():
+        assert array.dtype == ("float32" if name in ("float16", "csr", "row_sparse") else name)
+        np.testing.assert_array_equal(array, NUMBERS, err_msg=name)
+    arrays = read_parameters(FIXTURES / "version3.params")
+    np.testing.assert_array_equal(arrays["dense"], NUMBERS)
+    assert arrays["scalar"].tolist() == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "type_number", "data"),
+    [
+        (struct.pack("<3I", 2, 3, 3), 0, NUMBERS),
+        (struct.pack("<2I2q", 0xF993FAC8, 2, 3, 3), 0, NUMBERS),
+        (struct.pack("<3I2q", 0xF993FAC9, 0, 2, 3, 3), 12, NUMBERS.view("<u2")[:, 1::2]),
+    ],
+    ids=["unversioned", "version1", "bfloat16"],
+)
+def test_the_arrays_of_other_versions_are_read(shape, type_number, data, tmp_path):
+    array = shape + struct.pack("<3i", 2, 0, type_number) + data.tobytes()
+    path = tmp_path / "old.params"
+    path.write_bytes(struct.pack("<3Q", 0x112, 0, 1) + array + struct.pack("<2Q", 1, 5) + b"arg:w")
+    np.testing.assert_array_equal(read_parameters(path)["w"], NUMBERS)
+
+
+def as_written_before_0_9(document):
+    """No statistics among the inputs, no versions in the entries, and Python 2's numbers."""
+    for node in document["nodes"]:
+        attributes = node.pop("attrs", {})
+        node["param"] = {key: text.replace(",", "L,") for key, text in attributes.items()}
+        node["attr"] = {"lr_mult": "2"}
+        node["inputs"] = [entry[:2] for entry in node["inputs"]]
+        if node["op"] == "BatchNorm":
+            del node["inputs"][3:]
+        node["op"] = {"elemwise_add": "_Plus", "SoftmaxOutput": "Softmax"}.get(
+            node["op"], node["op"]
+        )
+
+
+def as_written_before_1_0(document):
+    for node in document["nodes"]:
+        node["attr"] = node.pop("attrs", {})
+
+
+@pytest.mark.parametrize("age", [as_written_before_0_9, as_written_before_1_0])
+def test_older_symbols_mean_the_same(age, tmp_path):
+    case = network("classifier")
+    document = json.loads(case.symbol)
+    age(document)
+    case.symbol = json.dumps(document).encode()
+    case.check(xdl.Session(case.write(tmp_path), threads=1).run(case.feed))
+
+
+def test_a_symbol_with_sorted_keys_is_recognised(tmp_path):
+    case = network("yolo")
+    case.symbol = json.dumps(json.loads(case.symbol), sort_keys=True, indent=40).encode()
+    assert b'"nodes"' not in case.symbol[:4096]
+    assert [value.name for value in xdl.load(case.write(tmp_path)).outputs] == case.names
+
+
+def test_a_variable_can_state_its_shape_and_type(tmp_path):
+    path = one_node(tmp_path, "square", variable={"__shape__": "(0, 2)", "__dtype__": "2"})
+    session = xdl.Session(path, threads=1)
+    assert (session.inputs[0].shape, session.inputs[0].dtype) == ((None, 2), np.float16)
+    outputs = session.run({"x": np.array([[3, 300]], np.float16)})
+    assert outputs["node_output"].tolist() == [[9, 90000]]
+
+
+def test_outputs_of_one_name_are_told_apart(tmp_path):
+    document = json.loads(one_node(tmp_path, "negative").read_text())
+    document["nodes"].append({"op": "negative", "name": "node", "inputs": [[1, 0]]})
+    document["heads"] = [[1, 0], [2, 0], [1, 0]]
+    (tmp_path / "one-symbol.json").write_text(json.dumps(document))
+    outputs = xdl.Session(tmp_path / "one-symbol.json", threads=1).run({"x": [2.0]})
+    values = {name: array.item() for name, array in outputs.items()}
+    assert values == {"node_output": -2, "node_output_1": 2, "node_output_2": -2}
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "message"),
+    [
+        ("_contrib_fft", {}, "No installed plugin provides.*mxnet:_contrib_fft"),
+        ("Activation", {"act_type": "swirl"}, r"'node' \(Activation\).*'swirl'"),
+        ("Dropout", {"mode": "always"}, "its mode is 'always'"),
+        ("Pooling", {}, "lacks the attribute kernel"),
+        ("Pooling", {"kernel": "(2, x)"}, "its kernel is"),
+        (
+            "Pooling",
+            {"kernel": "(1, 1)", "stride": "(2, 2)", "pooling_convention": "full"},
+            "last window is outside",
+        ),
+        ("Reshape", {"shape": "(-3, -3, -3)"}, "does not suit the input 1x1x4x4"),
+        ("Reshape", {"shape": "(0, 0, -4, 3, -1, 0)"}, "4 is not 3 times -1"),
+        ("elemwise_add", {}, "it has only 1 inputs"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_by_name(op, attributes, message, tmp_path):
+    with pytest.raises(xdl.ModelError, match=message):
+        xdl.Session(one_node(tmp_path, op, attributes), shapes={"x": (1, 1, 4, 4)})
+
+
+def test_a_plugin_serves_a_custom_operator(tmp_path):
+    scaled = operator("Scaled")(lambda x, *, factor: x * factor)
+    plugin = type("Plugin", (), {"xdl_operators": hookimpl(lambda self: [scaled])})()
+    path = one_node(tmp_path, "Custom", {"op_type": "Scaled", "factor": "1.5"})
+    assert xdl.Session(path, plugins=[plugin]).run({"x": [2.0]})["node_output"].tolist() == [3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["face", "ssd", "yolo"])
+def test_damage_gives_a_model_or_an_error_of_ours(name, tmp_path):
+    generator, refused = random.Random(0), 0
+    for _ in range(50):
+        case = network(name)
+        field = generator.choice(["symbol", "parameters"])
+        damaged = bytearray(b"".join(case.symbol.split()) if field == "symbol" else case.parameters)
+        digits = [at for at, byte in enumerate(damaged) if byte in b"0123456789\0"]
+        damaged[generator.choice(digits)] = generator.choice(b"0123456789-")
+        setattr(case, field, bytes(damaged))
+        try:
+            xdl.plan(case.write(tmp_path), shapes=case.shapes)
+        except (xdl.ModelError, xdl.InputError):
+            refused += 1
+    assert 0 < refused < 50
