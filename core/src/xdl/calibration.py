@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from xdl.errors import BackendError, InputError
-from xdl.feeds import check_feed
+from xdl.feeds import check_feed, is_extension
 from xdl.ir import Graph, Value
 from xdl.plugin import Array, Backend, Context
 
@@ -35,7 +35,7 @@ class Spool:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the finalizer)
         weakref.finalize(self, self._file.close)
         self._offsets: list[list[int | Array]] = []
-        """Strings and sequences have no place in the file, so they stand here themselves."""
+        """An array of a type that .npy lacks stands here itself."""
         self.frames_read: set[int] = set()
         """The frames that a backend has been given."""
 
@@ -43,7 +43,7 @@ class Spool:
         """Store one frame."""
         offsets: list[int | Array] = []
         for array in arrays:
-            if array.dtype.hasobject:
+            if array.dtype.hasobject or is_extension(array.dtype):
                 offsets.append(array)
                 continue
             with _blame_the_disk():

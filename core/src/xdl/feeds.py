@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,14 @@ def check_feed(inputs: Sequence[Value], feed: Mapping[str, Any]) -> list[Array]:
 
 def unbox(array: Array) -> Any:
     """Return a sequence, a map or None as itself. Between nodes each travels as an array."""
-    return array[()] if array.ndim == 0 and not isinstance(array[()], str | bytes) else array
+    is_box = array.dtype.hasobject and array.ndim == 0 and not isinstance(array[()], str | bytes)
+    # What a box holds may be an input's, a constant's or the state's.
+    return copy.deepcopy(array[()]) if is_box else array
+
+
+def is_extension(dtype: np.dtype[Any]) -> bool:
+    """Tell whether a type is another library's, as ml_dtypes' bfloat16 and int4 are."""
+    return dtype.type.__module__ != "numpy"
 
 
 def bind_shapes(graph: Graph, shapes: Shapes) -> None:
@@ -90,7 +98,7 @@ def random_feed(inputs: Sequence[Value], seed: int = SEED) -> dict[str, Array]:
     for value in inputs:
         if value.static_dtype.hasobject:
             cause = f"Input '{value.name}' takes strings or a sequence, which cannot be random"
-            raise InputError(cause, "Give it from Python.")
+            raise InputError(cause, "Give strings in a .npy file, or a sequence from Python.")
         shape, dtype = assumed.get(value.name) or value.static_shape, value.static_dtype
         numbers: Array
         try:
@@ -138,30 +146,42 @@ def _as_array(value: Value, given: Any) -> Array:
     if type(given) is np.ndarray and given.dtype == value.dtype:
         return given
     dtype = value.static_dtype
-    if dtype.hasobject and value.shape == ():
-        box = np.empty((), object)
-        box[()] = given
-        return box
     try:
-        array = np.asarray(given, dtype if dtype.hasobject else None)
+        array = _as_objects(value, given) if dtype.hasobject else np.asarray(given)
     except (ValueError, TypeError) as error:
         cause = f"Input '{value.name}' is not an array: {error}"
         raise InputError(cause, f"Give {_describe(value)}.") from error
     if array.dtype.newbyteorder("=") == dtype:
         return array.astype(dtype, copy=False)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and not is_extension(array.dtype):
         raise InputError(f"Input '{value.name}' does not hold numbers", f"Give {_describe(value)}.")
     # Python's own numbers have no width, so they take the model's where that loses nothing.
     if type(given) in (list, tuple, int, float, bool):
         with np.errstate(all="ignore"):
             converted = array.astype(dtype)
-        if dtype.kind == "f" or np.array_equal(converted, array):
+        if "float" in dtype.name or np.array_equal(converted, array):
             return converted
     remedy = f"Convert it with .astype('{dtype}')."
     if value.quantization is not None and array.dtype.kind == "f":
         scale, zero_point = value.quantization.scale[0], value.quantization.zero_point[0]
         remedy = f"Quantize it with scale {scale:g} and zero point {zero_point}."
     raise InputError(f"Input '{value.name}' is {array.dtype}, but the model takes {dtype}", remedy)
+
+
+def _as_objects(value: Value, given: Any) -> Array:
+    if value.shape == () and isinstance(given, list | tuple | dict | None):
+        box = np.empty((), object)
+        if isinstance(given, list | tuple):
+            given = [item if isinstance(item, dict) else np.asarray(item) for item in given]
+        box[()] = given
+        return box
+    strings = np.asarray(given, object)
+    if not all(isinstance(item, str | bytes) for item in strings.flat):
+        if value.shape != ():
+            raise ValueError("it holds something other than strings")
+        strings = np.empty((), object)
+        strings[()] = np.asarray(given)  # An optional tensor that is present.
+    return strings
 
 
 def _check_shapes(inputs: Sequence[Value], shapes: Sequence[tuple[int, ...]]) -> dict[Any, int]:

@@ -127,6 +127,9 @@ def _refuse_outright(node: Node, backend: Backend) -> list[Refusal]:
         allowed = ", ".join(sorted(backend.operators))
         fix = "Express it in these operators, or leave it on the CPU."
         return [Refusal.of(node, "unsupported-operator", node.kind, allowed, fix)]
+    if node.subgraphs:
+        fix = "Fix what decides it (the shapes, or a constant), or leave it on the CPU."
+        return [Refusal.of(node, "control-flow", node.op, "nodes without subgraphs", fix)]
     if node.is_static:
         return []
     value = next(value for value in (*node.operands, *node.outputs) if not value.is_static)

@@ -85,9 +85,8 @@ class Specialisations:
             )
         graph = self.graph.copy() if self._is_open else self.graph
         bind_shapes(graph, dict(zip((value.name for value in inputs), shapes, strict=True)))
-        context = replace(
-            self.target.context, constants=self._constants, sizes_vary=shapes != declared
-        )
+        sizes_vary = shapes != declared
+        context = replace(self.target.context, constants=self._constants, sizes_vary=sizes_vary)
         target = replace(self.target, context=context).for_another_plan()
         if self._stored:
             plan = self._stored.restore(graph, target)

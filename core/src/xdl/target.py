@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,9 +41,8 @@ class Target:
 
     def for_another_plan(self) -> Target:
         """Return a copy whose options, notes and warnings from now on are its own."""
-        context: Context = replace(
+        context = replace(
             self.context,
-            compile_on_cpu=lambda graph: _compile_on_cpu(graph, self.backends[CPU], context),
             options=dict(self.context.options),
             given=set(self.context.given),
             notes=list(self.context.notes),
@@ -69,12 +69,12 @@ def choose_target(
         raise UsageError(f"The progress is a {type(progress).__name__}", "Give a function or None.")
     notes: list[str] = []
     backends, chosen_device = _choose_backends(registry, backend, device, notes)
-    context: Context = Context(
+    context = Context(
         device=chosen_device,
         options=_choose_options(registry, backends, chosen_device, options),
         operators=registry.operators,
         threads=_choose_threads(threads),
-        compile_on_cpu=lambda graph: _compile_on_cpu(graph, backends[CPU], context),
+        _compile=functools.partial(_compile_on_cpu, backends[CPU]),
         given=frozenset(options or ()),
         progress=progress or no_progress,
         notes=notes,
@@ -84,7 +84,7 @@ def choose_target(
     return Target(backends, context, list(registry.rewrites.values()))
 
 
-def _compile_on_cpu(graph: Graph, cpu: Backend, context: Context) -> Executable:
+def _compile_on_cpu(cpu: Backend, graph: Graph, context: Context) -> Executable:
     graph = graph.copy()
     graph.sort()
     remove_dead_nodes(graph, context.operators)

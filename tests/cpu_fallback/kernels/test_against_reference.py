@@ -44,10 +44,13 @@ def fence_buffers(monkeypatch, at_end):
     monkeypatch.setattr(executable, "_PAGE", 4)
 
 
-def check(case, instructions, threads):
-    session = xdl.Session(case.graph(), threads=threads, options={"cpu:instructions": instructions})
-    assert "NumPy" not in session.plan.partitions[0].details["kernels"]
+def check(case, instructions, threads, sizes_vary=False):
+    graph = case.graph()
+    for value in graph.inputs if sizes_vary else ():
+        value.shape = None
+    session = xdl.Session(graph, threads=threads, options={"cpu:instructions": instructions})
     assert_matches_reference(case, session.run(case.feed))
+    assert "NumPy" not in session.plan.partitions[0].details["kernels"]
 
 
 @each_family
@@ -58,6 +61,15 @@ def test_results_and_bounds(family, seed, monkeypatch):
     for at_end in (True, False):
         fence_buffers(monkeypatch, at_end)
         check(case, BEST, threads)
+
+
+@each_family
+@pytest.mark.parametrize("seed", range(2000, 2000 + SEEDS // 4))
+def test_kernels_that_read_their_sizes(family, seed, monkeypatch):
+    case, threads = make_case(family, seed), 1 + seed % 3
+    for at_end in (True, False):
+        fence_buffers(monkeypatch, at_end)
+        check(case, BEST, threads, sizes_vary=True)
 
 
 @each_family

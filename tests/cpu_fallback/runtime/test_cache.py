@@ -6,12 +6,13 @@ import pytest
 import xdl
 from xdl.ir import Graph, Node, Value
 from xdl_cpu.codegen import machine
-from xdl_cpu.runtime import cache
+from xdl_cpu.runtime import cache, library
 
 
 def run_add(constant=1.0, size=9, **options):
     x, y = Value("x", np.dtype("float32"), (size,)), Value("y")
     graph = Graph([x], [y], [Node("Add", [x, Value.constant("c", np.float32(constant))], [y])])
+    library._loaded.clear()  # As in a new process.
     session = xdl.Session(graph, options=options)
     assert session.run({"x": np.ones(size, np.float32)})["y"].tolist() == [1 + constant] * size
     return session

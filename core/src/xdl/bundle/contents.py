@@ -18,7 +18,7 @@ from xdl.bundle.checks import require
 from xdl.bundle.encoding import Decoder, Encoder
 from xdl.bundle.needs import Needs
 from xdl.errors import InputError, ModelError, UsageError
-from xdl.feeds import accepted_inputs, check_feed
+from xdl.feeds import accepted_inputs, check_feed, is_extension, unbox
 from xdl.ir import Graph
 from xdl.loading import validate
 from xdl.plans import Partition, Plan
@@ -37,7 +37,7 @@ class Golden:
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
 
-    def differing(self, outputs: Mapping[str, Array]) -> list[str]:
+    def differing(self, outputs: Mapping[str, Any]) -> list[str]:
         """Name the outputs that are not these. Floats may differ as they do between CPUs."""
         return [name for name, due in self.outputs.items() if not _agree(outputs.get(name), due)]
 
@@ -202,12 +202,20 @@ def _validate(bundle: Bundle, registry: Registry) -> None:
             infer(own, registry.operators, fold=False)
 
 
-def _agree(result: Array | None, due: Array) -> bool:
-    if result is None or (result.shape, result.dtype) != (due.shape, due.dtype):
+def _agree(result: Any, due: Any) -> bool:
+    result, due = (unbox(each) if isinstance(each, np.ndarray) else each for each in (result, due))
+    if isinstance(due, dict):
+        is_alike = isinstance(result, dict) and list(result) == list(due)
+        return is_alike and _agree(np.array([*result.values()]), np.array([*due.values()]))
+    if isinstance(due, list):
+        is_alike = isinstance(result, list) and len(result) == len(due)
+        return is_alike and all(map(_agree, result, due))
+    result, due = np.asarray(result), np.asarray(due)
+    if (result.shape, result.dtype) != (due.shape, due.dtype):
         return False
-    if due.dtype.hasobject:
-        return True  # Only its presence is checked: it may hold anything.
-    if due.dtype.kind != "f":
+    if is_extension(due.dtype):
+        result, due = result.astype(np.float32), due.astype(np.float32)
+    if due.dtype.kind not in "fc":
         return np.array_equal(result, due)
     largest = float(np.abs(due[np.isfinite(due)]).max(initial=0))
     return np.allclose(result, due, 0, _FLOAT_TOLERANCE * largest, equal_nan=True)

@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import importlib
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from xdl.errors import ModelError
+from xdl.errors import BackendError, ModelError
 from xdl.ir import Arithmetic, Graph, Method, Node, Quantization, Rescale, Rounding, Source, Value
 from xdl.plugin import Array, Refusal, Stored
 
 _ALIGNMENT = 64
 _NUMBER_KINDS = "biufc"
+_NARROW_TYPES = "ml_dtypes"
+_NARROW_NAME = re.compile(r"bfloat16|float[468]_\w+|u?int[124]")
 _ENUMS = {"rounding": Rounding, "method": Method}
 # The keys are part of the format, and so are these classes' fields.
 _RECORDS = {
@@ -177,12 +181,18 @@ def _has_objects(item: Any) -> bool:
 
 
 def _type_name(dtype: np.dtype[Any]) -> str:
-    if dtype.kind not in _NUMBER_KINDS:
+    if dtype.kind not in _NUMBER_KINDS and dtype.type.__module__ != _NARROW_TYPES:
         raise ModelError(f"A bundle cannot hold tensors of {dtype}", "Export the model without.")
     return dtype.name
 
 
 def _number_type(name: str) -> np.dtype[Any]:
+    if isinstance(name, str) and _NARROW_NAME.fullmatch(name):
+        try:
+            return np.dtype(getattr(importlib.import_module(_NARROW_TYPES), name))
+        except ImportError as error:
+            cause = f"The bundle holds tensors of {name}"
+            raise BackendError(cause, f"Install the package {_NARROW_TYPES}.") from error
     if not isinstance(name, str) or np.dtype(name).kind not in _NUMBER_KINDS:
         raise ValueError(f"{name!r} is not a type of number")
     return np.dtype(name).newbyteorder("=")

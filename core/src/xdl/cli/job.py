@@ -140,7 +140,7 @@ class Job:
         if input_files:
             feed, self._paths = inputs.read_feed(input_files, wanted, self._files)
             return feed
-        if self._bundle and all(value.is_static for value in wanted):
+        if self._bundle:
             golden = self._bundle.golden.inputs
             if all(golden[value.name].shape == value.shape for value in wanted):
                 self._origin = _GOLDEN

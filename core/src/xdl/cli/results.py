@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import codecs
+import itertools
+import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from xdl.cli.console import Document, show_table
 from xdl.errors import InputError
+from xdl.feeds import is_extension
 from xdl.ir import Value, format_shape
 from xdl.loading import read_head
 from xdl.plugin import Array, write_atomically
@@ -37,9 +41,38 @@ def _fit_labels(lines: list[str], classes: int) -> list[str] | None:
     return labels if len(labels) == classes else None
 
 
-def describe_output(value: Value, array: Array, lines: list[str] | None) -> Document:
+def _plain(array: Array) -> Array:
+    """Return an array in a type that NumPy itself has, which loses nothing."""
+    return array.astype(np.float32) if is_extension(array.dtype) else array
+
+
+def _preview(item: Any) -> Any:
+    """Return the beginning of anything, as JSON values."""
+    if isinstance(item, np.ndarray | np.generic):
+        items = _plain(np.asarray(item)).ravel()[:_TOP].tolist()
+        item = items if item.ndim else items[0]
+    if isinstance(item, dict):
+        return {str(key): _preview(item[key]) for key in itertools.islice(item, _TOP)}
+    if isinstance(item, list):
+        return list(map(_preview, item[:_TOP]))
+    return item if isinstance(item, str | int | float | None) else repr(item)
+
+
+def _describe_objects(name: str, output: Any) -> Document:
+    if isinstance(output, np.ndarray):
+        kind, shape = "string" if output.dtype.hasobject else str(output.dtype), output.shape
+    elif output is None:
+        kind, shape = "none", ()
+    else:
+        kind, shape = "map" if isinstance(output, dict) else "sequence", (len(output),)
+    return {"name": name, "dtype": kind, "shape": shape, "first": _preview(output), "range": None}
+
+
+def describe_output(value: Value, array: Any, lines: list[str] | None) -> Document:
     """Summarise an output in real numbers. A vector of scores is ranked too."""
-    real = value.quantization.dequantize(array) if value.quantization else array
+    if not isinstance(array, np.ndarray) or array.dtype.kind in "Oc":
+        return _describe_objects(value.name, array)
+    real = value.quantization.dequantize(array) if value.quantization else _plain(array)
     document: Document = {"name": value.name, "dtype": str(array.dtype), "shape": array.shape}
     document["first"] = real.ravel()[:_TOP].tolist()
     document["range"] = [real.min().item(), real.max().item()] if real.size else None
@@ -69,13 +102,31 @@ def show_outputs(outputs: Sequence[Document]) -> None:
             first = ", ".join(f"{number:.6g}" for number in output["first"])
             least, most = output["range"]
             print(f"{title}: from {least:.6g} to {most:.6g}; begins {first}")
+        elif output["first"]:
+            print(f"{title}: begins {json.dumps(output['first'], ensure_ascii=False)}")
         else:
             print(f"{title}: empty")
 
 
-def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
+def _members(name: str, output: Any) -> Iterator[tuple[str, Array]]:
+    """Yield the arrays that stand for an output in a .npz, which holds no Python objects."""
+    if isinstance(output, dict):
+        yield from _members(f"{name}/keys", np.array(list(output)))
+        yield from _members(f"{name}/values", np.array(list(output.values())))
+    elif isinstance(output, list):
+        for position, item in enumerate(output):
+            yield from _members(f"{name}/{position}", item)
+    elif output is not None:
+        array = _plain(np.asarray(output))
+        yield (
+            name,
+            np.array(array.tolist()).reshape(array.shape) if array.dtype == object else array,
+        )
+
+
+def save_outputs(path: Path, outputs: Mapping[str, Any]) -> None:
     """Write a .npz. `numpy.savez` would take some names for its keywords."""
     with write_atomically(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, array in outputs.items():
+        for name, array in itertools.chain(*map(_members, outputs, outputs.values())):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from xdl.ir import Graph, Node, Value
@@ -135,8 +135,7 @@ class Context:
     """Every declared option: the user's value, else the device's preset, else the default."""
     operators: Operators
     threads: int
-    compile_on_cpu: Callable[[Graph], Executable]
-    """Validates a graph of the backend's own making, and compiles it for the CPU."""
+    _compile: Callable[[Graph, Context], Executable] = field(repr=False)
     given: Collection[str] = ()
     """The names of the options that the user set."""
     progress: Progress = no_progress
@@ -147,6 +146,15 @@ class Context:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _said: set[tuple[str, str]] = field(default_factory=set, init=False, repr=False)
+
+    def compile_on_cpu(self, graph: Graph) -> Executable:
+        """Validate a graph of the backend's own making, and compile it for the CPU."""
+        return self._compile(graph, self)
+
+    def for_varying_sizes(self) -> Context:
+        """Return a context for a graph that will be compiled for one shape after another."""
+        constants = self.constants if self.sizes_vary else SharedConstants()
+        return replace(self, sizes_vary=True, constants=constants)
 
     def note(self, message: str) -> None:
         """Tell the user something that they should know."""

@@ -116,13 +116,14 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     for output in node.outputs:
         output.shape = None
     if not all(value is None or value.is_static for value in node.inputs):
-        _infer_after_open_shape(node, operator)
+        _infer_open(node, operator)
         return None
     types = [describe(value, value.data if value else None, operator.raw) for value in node.inputs]
     node.attributes, results = apply_rules(operator, types, node.attributes)
     if operator.shape is None:
         results = probe(node, operator, types, declared)
     if results is None:
+        _infer_open(node, operator)
         return None
     if len(results) != len(node.outputs):
         raise ValueError(f"it has {len(node.outputs)} outputs where {len(results)} are due")
@@ -143,7 +144,7 @@ def _infer_node(node: Node, operator: Operator) -> list[Array] | None:
     return contents if is_known else None
 
 
-def _infer_after_open_shape(node: Node, operator: Operator) -> None:
+def _infer_open(node: Node, operator: Operator) -> None:
     """Pass the type on through what moves data, so that a Reshape can make it static again."""
     if not operator.moves_data or node.is_quantized or node.input(0).dtype is None:
         return

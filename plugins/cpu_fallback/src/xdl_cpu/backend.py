@@ -56,7 +56,10 @@ class CpuBackend(Backend):
             remedy = f"Set cpu:instructions to one of: {', '.join(available)}."
             raise UsageError(f"This machine cannot run {wanted} code", remedy)
         target = available.get(wanted) or next(iter(available.values()))
-        return NativeExecutable(lower(graph, context.operators, target, context.threads), context)
+        schedule = lower(
+            graph, context.operators, target, context.threads, context.constants, context.sizes_vary
+        )
+        return NativeExecutable(schedule, context)
 
     def _adopt_control_flow(self, graph: Graph, context: Context) -> None:
         """Have subgraphs compile themselves like this graph, and give loops their limit."""

@@ -42,6 +42,9 @@ class FileFixer:
 
     def fix(self, source: Path | None) -> Outcome:
         """`source` is the file that the graph came from, if any."""
+        if self.graph.state:
+            cause = "The model keeps state between runs, which an ONNX file cannot"
+            raise ModelError(cause, "Use --fix, which writes no file.")
         described = xdl_onnx.describe(source) if source else None
         files_read = [*filter(None, [source]), *(described.data_files if described else ())]
         check_destination(self.output, files_read)

@@ -35,4 +35,4 @@ class Target:
         """Return the outputs for each feed, on the kernels that define the operators."""
         session = xdl.Session(graph, options={"cpu:kernels": "reference"}, plugins=self.plugins)
         results = map(session.run, feeds)
-        return [[named[value.name] for value in graph.outputs] for named in results]
+        return [[named[value.name] for value in graph.visible_outputs] for named in results]

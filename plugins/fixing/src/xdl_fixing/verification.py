@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -49,12 +51,27 @@ def random_feed(inputs: Sequence[Value], spread: float = 1.0) -> dict[str, Array
     return feed
 
 
+def _numbers(output: Any) -> Array:
+    """Return a tensor as it is, and the contents of a sequence or a map in one row."""
+    if isinstance(output, str):
+        return np.array(zlib.crc32(output.encode(errors="replace")))
+    if isinstance(output, np.ndarray) and not output.dtype.hasobject:
+        return output
+    if isinstance(output, dict | list | np.ndarray):
+        items = output.values() if isinstance(output, dict) else output
+        items = items.flat if isinstance(items, np.ndarray) else items
+        rows = [_numbers(item).ravel() for item in items]
+        return np.concatenate(rows) if rows else np.zeros(0)
+    return np.zeros(0) if output is None else np.asarray(output)
+
+
 def compare(
     outputs: Sequence[Value], actual: Sequence[Array], wanted: Sequence[Array], flips: float = 0
 ) -> Comparison:
     """Floats agree within the tolerance. Of integers, only a share of `flips` may differ."""
     worst, problem = 0.0, None
-    for value, result, due in zip(outputs, actual, wanted, strict=True):
+    for value, *pair in zip(outputs, actual, wanted, strict=True):
+        result, due = map(_numbers, pair)
         if (result.shape, result.dtype) != (due.shape, due.dtype):
             return Comparison(np.inf, f"'{value.name}' has another shape or type")
         differs = (result != due) & ~(np.isnan(result) & np.isnan(due))
@@ -108,12 +125,15 @@ class Reference:
 
     def __init__(self, graph: Graph, feed: Feed | None, target: Target) -> None:
         self._graph, self._target = graph, target
-        self._feed = random_feed(graph.inputs) if feed is None else feed
+        self._feed = random_feed(graph.visible_inputs) if feed is None else feed
 
     @functools.cached_property
     def _wanted(self) -> list[Array]:
-        return self._target.run(self._graph, [self._feed])[0]
+        return self._run(self._graph)
+
+    def _run(self, graph: Graph) -> list[Array]:
+        # What goes into the state shows only in a later run.
+        return self._target.run(graph, [self._feed] * (3 if graph.state else 1))[-1]
 
     def check(self, other: Graph) -> Comparison:
-        (actual,) = self._target.run(other, [self._feed])
-        return compare(self._graph.outputs, actual, self._wanted, _FLIPS)
+        return compare(self._graph.visible_outputs, self._run(other), self._wanted, _FLIPS)

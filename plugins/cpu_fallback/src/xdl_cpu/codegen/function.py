@@ -19,6 +19,7 @@ from xdl_cpu.codegen.values import (
     Vector,
     at_most,
     constant,
+    is_multiple,
     llvm_type,
 )
 
@@ -105,7 +106,7 @@ class Function:
         The last piece overlaps the one before, so there is no code for a remainder.
         """
         for start in self.range(0, length, width, carrying):
-            yield at_most(start, length - width) if length % width else start
+            yield start if is_multiple(length, width) else at_most(start, length - width)
 
     @contextmanager
     def when(self, condition: Vector) -> Iterator[None]:

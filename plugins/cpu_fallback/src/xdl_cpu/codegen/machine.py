@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import binding
 
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.sizes import bind
 from xdl_cpu.codegen.targets import Target
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _shared_machine = functools.cache(target_machine)
 
 def _module(kernel: Kernel, name: str, target: Target) -> Any:
     function = Function(name, target)
-    kernel.emit(function)
+    bind(kernel, function).emit(function)
     # The kernels spell out their vectors and registers, so LLVM's optimiser has nothing to add.
     module = binding.parse_assembly(function.finish())
     module.verify()

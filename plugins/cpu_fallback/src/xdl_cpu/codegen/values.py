@@ -105,6 +105,12 @@ class Vector:
     def __mod__(self, other: Operand) -> Vector:
         return self._binary(other, "urem")
 
+    def __rfloordiv__(self, other: int) -> Vector:
+        return self.like(other) // self
+
+    def __rmod__(self, other: int) -> Vector:
+        return self.like(other) % self
+
     def __lshift__(self, other: Operand) -> Vector:
         return self._binary(other, "shl")
 
@@ -237,13 +243,20 @@ Operand = Vector | float
 Index = Vector | int
 
 
-def divide(index: Index, count: int) -> tuple[Index, Index]:
+def divide(index: Index, count: Index) -> tuple[Index, Index]:
     """`divmod`, for an index that may be known while generating."""
     return (index, 0) if count == 1 else (index // count, index % count)
 
 
-def at_most(index: Index, bound: int) -> Index:
-    return min(index, bound) if isinstance(index, int) else index.at_most(bound)
+def at_most(index: Index, bound: Index) -> Index:
+    if isinstance(index, Vector):
+        return index.at_most(bound)
+    return bound.at_most(index) if isinstance(bound, Vector) else min(index, bound)
+
+
+def is_multiple(length: Index, width: int) -> bool:
+    """Whether a length is sure to be a multiple of a width. One that is read late never is."""
+    return width == 1 or (isinstance(length, int) and length % width == 0)
 
 
 class Pointer:

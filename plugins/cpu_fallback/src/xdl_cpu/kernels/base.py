@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.sizes import Sizes
 
 
 class Kernel(ABC):
@@ -25,18 +26,27 @@ class Kernel(ABC):
     def scratch_bytes(self) -> int:
         return 0
 
+    def general(self, sizes: Sizes) -> Kernel:
+        """Return a kernel that does the same, but reads from `sizes` what it can at no cost."""
+        return self
+
     @abstractmethod
     def emit(self, function: Function) -> None: ...
 
 
 def pieces(length: int, size: int) -> int:
     """Return how many pieces of `size` cover `length`."""
-    return -(-length // size)
+    return (length + size - 1) // size
 
 
 def fitting_lanes(length: int, widest: int) -> int:
     """Return the widest power of two that fits both. A very short row is one vector."""
     return min(length, widest) if length < 4 else min(widest, 1 << (length.bit_length() - 1))
+
+
+def general_stride(stride: int, sizes: Sizes) -> int:
+    """Leave open a stride between lanes, if it has them loaded one by one anyway."""
+    return stride if 0 <= stride <= 2 else sizes.late(stride)
 
 
 class Strides(NamedTuple):
@@ -46,6 +56,10 @@ class Strides(NamedTuple):
     row: int
     pixel: int
     channel: int
+
+    def general(self, sizes: Sizes) -> Strides:
+        """Leave open the strides that follow from the size of a plane."""
+        return self._replace(image=sizes.late(self.image), row=sizes.late(self.row))
 
 
 @dataclass(frozen=True)
@@ -64,9 +78,29 @@ class Axis:
         return (outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
     @property
+    def overhang(self) -> int:
+        """How far the last window reaches beyond the input. It may also stop short."""
+        return self.span(self.outputs) - self.before - self.size
+
+    @property
     def after(self) -> int:
-        return max(self.span(self.outputs) - self.before - self.size, 0)
+        return max(self.overhang, 0)
 
     @property
     def is_padded(self) -> bool:
         return self.before > 0 or self.after > 0
+
+    def general(self, sizes: Sizes) -> Axis:
+        window = self.taps, self.stride, self.dilation, self.before, self.overhang
+        return _OpenAxis(sizes.late(self.size), sizes.late(self.outputs), *window)
+
+
+@dataclass(frozen=True)
+class _OpenAxis(Axis):
+    """An axis of any length, whose two ends are known."""
+
+    known_overhang: int = 0
+
+    @property
+    def overhang(self) -> int:
+        return self.known_overhang

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, Pointer, at_most, divide
-from xdl_cpu.kernels.base import Kernel, pieces
+from xdl_cpu.kernels.base import Kernel, general_stride, pieces
 from xdl_cpu.kernels.terms import Scope, Term
 
 
@@ -32,6 +33,17 @@ class Elementwise(Kernel):
     @property
     def tasks(self) -> int:
         return math.prod(self.shape[: self.split]) * pieces(self.shape[self.split], self.piece)
+
+    def general(self, sizes: Sizes) -> Kernel:
+        """What stays in the code is the number of axes, and which of them are broadcast."""
+        is_one_vector = self.shape[-1] == self.lanes
+        *outer, length = self.shape
+        shape = (*map(sizes.late, outer), length if is_one_vector else sizes.late(length))
+        strides = tuple(
+            (*(step and sizes.late(step) for step in steps[:-1]), general_stride(steps[-1], sizes))
+            for steps in self.strides
+        )
+        return replace(self, shape=shape, strides=strides, piece=sizes.late(self.piece))
 
     def emit(self, function: Function) -> None:
         buffers = [function.buffer(position, dtype) for position, dtype in enumerate(self.dtypes)]
@@ -58,7 +70,7 @@ class Elementwise(Kernel):
     def _moved(self, pointers: list[Pointer], axis: int, index: Index) -> list[Pointer]:
         pairs = zip(pointers, self.strides, strict=True)
         return [
-            pointer + index * strides[axis] if strides[axis] else pointer
+            pointer + index * strides[axis] if strides[axis] != 0 else pointer
             for pointer, strides in pairs
         ]
 

@@ -6,12 +6,14 @@ Buffers: input, output, a float32 plane of each window's number of elements, and
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, Pointer, Vector
+from xdl_cpu.kernels.base import general_stride
 from xdl_cpu.kernels.sliding import Sliding, Tile
 from xdl_cpu.kernels.terms import Scope, Term
 
@@ -31,6 +33,19 @@ class Pool(Sliding):
     @property
     def output_dtype(self) -> str:
         return self.result_dtype
+
+    def general(self, sizes: Sizes) -> Sliding:
+        general = super().general(sizes)
+        if self.rows.outputs > 1 or self.columns.size > 1 or self.rows.is_padded:
+            return general
+        # A reduction over some axes: any of the others may be what it takes for its channels.
+        return replace(
+            general,
+            rows=replace(general.rows, taps=sizes.late(self.rows.taps)),
+            channels=sizes.late(self.channels),
+            source=general.source._replace(channel=general_stride(self.source.channel, sizes)),
+            output_stride=sizes.late(self.output_stride),
+        )
 
     def prepare(self, function: Function) -> Sequence[Pointer]:
         return [function.buffer(2, np.float32)]

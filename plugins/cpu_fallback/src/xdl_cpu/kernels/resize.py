@@ -5,12 +5,13 @@ A sample is four 32-bit words: the offsets of its two neighbours, then their wei
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import INDEX, Pointer, Vector, at_most, divide
 from xdl_cpu.kernels.base import Kernel, Strides, pieces
 
@@ -35,6 +36,16 @@ class Resize(Kernel):
     @property
     def tasks(self) -> int:
         return self.images * pieces(self.height, self.band)
+
+    def general(self, sizes: Sizes) -> Kernel:
+        return replace(
+            self,
+            images=sizes.late(self.images),
+            height=sizes.late(self.height),
+            width=sizes.late(self.width),
+            band=sizes.late(self.band),
+            source=self.source.general(sizes),
+        )
 
     def emit(self, function: Function) -> None:
         image, band = divide(function.number, pieces(self.height, self.band))

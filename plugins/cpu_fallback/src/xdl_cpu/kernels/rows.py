@@ -5,12 +5,13 @@ from __future__ import annotations
 import operator
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.instructions import across
+from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most
 from xdl_cpu.kernels import transcendental
 from xdl_cpu.kernels.base import Kernel, pieces
@@ -23,10 +24,15 @@ class Rows(Kernel):
     dtype: str
     lanes: int
     band: int
+    rest: int
+    """The elements of a row that are left over after its whole vectors."""
 
     @property
     def tasks(self) -> int:
         return pieces(self.count, self.band)
+
+    def general(self, sizes: Sizes) -> Rows:
+        return replace(self, count=sizes.late(self.count), band=sizes.late(self.band))
 
     def emit(self, function: Function) -> None:
         source = function.buffer(0, self.dtype)
@@ -43,11 +49,11 @@ class Rows(Kernel):
 
     def _each_once(self, function: Function, sums: list[Vector]) -> Iterator[tuple[Index, int]]:
         """Loop over a row without overlap: whole vectors, then the rest as one narrower vector."""
-        whole = self.length - self.length % self.lanes
+        whole = self.length - self.rest
         for offset in function.range(0, whole, self.lanes, sums):
             yield offset, self.lanes
-        if whole < self.length:
-            yield whole, self.length - whole
+        if self.rest:
+            yield whole, self.rest
 
     def _added(self, total: Vector, addend: Vector) -> Vector:
         return total + addend.shuffle(
@@ -58,6 +64,9 @@ class Rows(Kernel):
 @dataclass(frozen=True)
 class Softmax(Rows):
     beta: float
+
+    def general(self, sizes: Sizes) -> Rows:
+        return replace(super().general(sizes), length=sizes.late(self.length))
 
     def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None:
         output = function.buffer(1, np.float32) + index * self.length

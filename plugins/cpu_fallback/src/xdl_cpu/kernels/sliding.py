@@ -11,14 +11,17 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from xdl_cpu.codegen.function import Function
-from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide
+from xdl_cpu.codegen.sizes import Sizes
+from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide, is_multiple
 from xdl_cpu.kernels.base import Axis, Kernel, Strides, pieces
 
 # For each input column that a tile reads, counted from its first window: (pixel, tap) pairs.
 _Uses = tuple[tuple[int, tuple[tuple[int, int], ...]], ...]
+# Part of a row in which every tile has the same code: start, stop, a tile's pixels, and its uses.
+_Stretch = tuple[int, int, int, _Uses]
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Sliding(Kernel):
     lanes: int
     pixels: int
     band: int
+    stretches: tuple[_Stretch, ...] = field(default=(), kw_only=True)
+    """Given where the number of columns is open, and so cannot tell them."""
 
     @property
     @abstractmethod
@@ -83,6 +88,21 @@ class Sliding(Kernel):
             min(start, self.channels - self.lanes) for start in range(0, self.channels, self.lanes)
         ]
 
+    def general(self, sizes: Sizes) -> Sliding:
+        stretches = tuple(
+            (sizes.late(start), sizes.late(stop), pixels, uses)
+            for start, stop, pixels, uses in self._general_stretches()
+        )
+        return replace(
+            self,
+            images=sizes.late(self.images),
+            rows=self.rows.general(sizes),
+            columns=self.columns.general(sizes),
+            source=self.source.general(sizes),
+            band=sizes.late(self.band),
+            stretches=stretches,
+        )
+
     def emit(self, function: Function) -> None:
         rows, columns = self.rows, self.columns
         image, band = divide(function.number, pieces(rows.outputs, self.band))
@@ -93,15 +113,15 @@ class Sliding(Kernel):
             top = row * rows.stride - rows.before
             taps = self._rows_inside(function, top)
             line = output + (image * rows.outputs + row) * (columns.outputs * self.output_stride)
-            for start, stop, pixels, uses in self._stretches():
+            for start, stop, pixels, uses in self.stretches or self._stretches(self._widths()):
                 for column in function.range(start, stop, pixels):
                     corner = source + (
                         top * self.source.row
                         + (column * columns.stride - columns.before) * self.source.pixel
                     )
-                    for block in function.range(0, len(self.block_starts)):
+                    for block in function.range(0, pieces(self.channels, self.lanes)):
                         channel = block * self.lanes
-                        if self.channels % self.lanes:
+                        if not is_multiple(self.channels, self.lanes):
                             channel = at_most(channel, self.channels - self.lanes)
                         tile = Tile(function, row, column, block)
                         totals = [self.initial(tile, buffers)] * pixels
@@ -131,11 +151,30 @@ class Sliding(Kernel):
             rows.taps
         )
 
-    def _stretches(self) -> Iterator[tuple[int, int, int, _Uses]]:
-        """Yield the stretches of a row in which every tile has the same code."""
+    def _widths(self) -> list[int]:
+        """Cut a row into as few tiles as can be, as even as can be."""
         count = pieces(self.columns.outputs, self.pixels)
         narrow, wider = divmod(self.columns.outputs, count)
-        widths = [narrow + 1] * wider + [narrow] * (count - wider)
+        return [narrow + 1] * wider + [narrow] * (count - wider)
+
+    def _general_stretches(self) -> list[_Stretch]:
+        """Cut a row as many others are cut: some tiles of one width, then some of one less."""
+        length = self.columns.outputs
+        for width in range(self.pixels, self.pixels // 2, -1) if length > self.pixels > 1 else ():
+            narrow = -length % width or width
+            boundary = length - narrow * (width - 1)
+            if boundary > 0:
+                break
+        else:
+            return list(self._stretches(self._widths()))
+        stretches = list(self._stretches([width] * (boundary // width) + [width - 1] * narrow))
+        for pixels in (width, width - 1):
+            inner = pixels, self._uses(pixels, range(self.columns.span(pixels)))
+            if all(stretch[2:] != inner for stretch in stretches):
+                stretches.append((boundary, boundary, *inner))  # Longer rows have such tiles.
+        return sorted(stretches, key=lambda stretch: stretch[:2])
+
+    def _stretches(self, widths: Sequence[int]) -> Iterator[_Stretch]:
         starts = itertools.accumulate(widths, initial=0)
         # A row of audio has very many tiles, and all but those at its ends see the same.
         uses_of = functools.cache(self._uses)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from xdl.ir import Graph, Node
-from xdl.plugin import Operator, Operators
+from xdl.plugin import Operator, Operators, SharedConstants
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.lowering import (
     convolution,
@@ -35,10 +35,17 @@ LOWERINGS: dict[str, Lower] = {
 }
 
 
-def lower(graph: Graph, operators: Operators, target: Target, threads: int) -> Schedule:
+def lower(
+    graph: Graph,
+    operators: Operators,
+    target: Target,
+    threads: int,
+    constants: SharedConstants | None = None,
+    sizes_vary: bool = False,
+) -> Schedule:
     # Lowering itself makes tables that are as long as an axis.
     require_room_for_values(graph)
-    schedule = Schedule(graph, operators, target, threads)
+    schedule = Schedule(graph, operators, target, threads, constants, sizes_vary)
     eligible = dict.fromkeys(node for node in graph.nodes if _is_eligible(node, operators))
     movement.reserve_places(schedule, list(eligible))
     residual_sums = convolution.find_residual_sums(schedule, eligible)

@@ -44,7 +44,7 @@ def _lower_convolution(schedule: Schedule, node: Node, residual_sum: Node | None
     source, layout, last = node.input(0), node.attributes["layout"], residual_sum or node
     axis = channel_axis(layout, len(source.static_shape))
     rows, columns = window_axes(split_shape(source.static_shape, layout)[2], node.attributes)
-    weights = centred_weights(node.input(1))
+    weights = centred_weights(schedule, node.input(1))
     weights = weights.reshape(*weights.shape[:2], rows.taps, columns.taps)
     constants = filter_of(node, last, weights, constant_input(node, 2))
     images = images_of(schedule, source, axis)
@@ -83,7 +83,7 @@ def _lower_product(schedule: Schedule, node: Node) -> bool:
     is_bias_a_row = bias is None or bias.shape[:-1] in ((), (1,))
     if not (has_kernel(node) and is_matrix and is_bias_a_row):
         return False
-    weights = centred_weights(node.input(1))
+    weights = centred_weights(schedule, node.input(1))
     if alpha != 1 or beta != 1:
         if not is_float(node):
             return False

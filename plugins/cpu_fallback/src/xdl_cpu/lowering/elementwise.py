@@ -155,7 +155,7 @@ def _real_operand(schedule: Schedule, value: Value, operands: list[View]) -> Ter
     real = formulas.real_data(value)
     if real.size == 1:
         return Term.parameter(real.item())
-    operands.append(View.constant(real))
+    operands.append(schedule.constant(real))
     return stored
 
 

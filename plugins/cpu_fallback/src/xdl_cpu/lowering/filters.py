@@ -12,7 +12,7 @@ from xdl.ir import Node, Value
 from xdl.plugin import Array
 from xdl_cpu.codegen.function import parameter_slots
 from xdl_cpu.kernels.base import Axis
-from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, choose_tiling
+from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Prefetch, choose_tiling
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
 from xdl_cpu.kernels.narrowing import Narrowing
 from xdl_cpu.kernels.rescaling import Rescaler
@@ -62,14 +62,17 @@ def has_kernel(node: Node) -> bool:
     )
 
 
-def centred_weights(value: Value) -> Array:
+def centred_weights(schedule: Schedule, value: Value) -> Array:
     """Return floats as they are, and integers less their zero point in a signed type."""
     data, quantization = np.asarray(value.data), value.quantization
     if quantization is None or (data.dtype.kind == "i" and not quantization.zero_point.any()):
         return data
     dtype = f"i{2 * data.itemsize}"
     along = [-1 if axis == quantization.axis else 1 for axis in range(data.ndim)]
-    return np.asarray(data.astype(dtype) - quantization.zero_point.astype(dtype).reshape(along))
+    zero_points = quantization.zero_point.astype(dtype).reshape(along)
+    return schedule.constants.derive(
+        lambda: np.asarray(data.astype(dtype) - zero_points), "centred", data, quantization
+    )
 
 
 def _partial_sums(source: Value, weights: Value) -> PartialSums:
@@ -157,11 +160,14 @@ def add_dense(
         epilogue=constants.epilogue,
         partial_sums=constants.partial_sums,
     )
-    kernel = Dense(problem, choose_tiling(problem, schedule.target, schedule.threads))
+    tiling = choose_tiling(problem, schedule.target, schedule.threads, schedule.sizes_vary)
+    kernel = Dense(problem, tiling, Prefetch.plan(problem, tiling))
     offset, table = _offset_inputs(images, constants)
-    packed = kernel.pack_weights(constants.weights), kernel.pack_constants(table)
+    weights = schedule.packed(kernel.pack_weights, constants.weights, kernel.packing)
     last = [residual] if residual else constants.parameters(offset)
-    schedule.add(kernel, images, *map(View.constant, packed), output, *last)
+    schedule.add(
+        kernel, images, weights, View.constant(kernel.pack_constants(table)), output, *last
+    )
 
 
 def _offset_inputs(images: View, constants: Filter) -> tuple[int, Array]:

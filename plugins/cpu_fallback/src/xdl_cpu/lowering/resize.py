@@ -12,7 +12,7 @@ from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.images import band_height, images_of, strides_of
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
-from xdl_cpu.operators.resize import FIXED_POINT_ONE, Samples, sample_axes
+from xdl_cpu.operators.resize import FIXED_POINT_ONE, Samples, is_tabulated, sample_axes
 
 _INTEGER_BLENDS: dict[Method, Blend] = {Method.RAW: "raw", Method.FIXED_POINT: "fixed_point"}
 # The tables of samples hold 32-bit offsets.
@@ -38,7 +38,7 @@ def _lower_resize(schedule: Schedule, node: Node) -> bool:
         map(formulas.is_real_or_quantized, (source, result))
     ):
         return False
-    if schedule.view(source).buffer.size > _LARGEST_SOURCE:
+    if not is_tabulated(node.attributes) or schedule.view(source).buffer.size > _LARGEST_SOURCE:
         return False
     method = node.arithmetic.method
     on_integers = method in _INTEGER_BLENDS

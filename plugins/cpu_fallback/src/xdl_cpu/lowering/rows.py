@@ -28,11 +28,13 @@ def _rows(schedule: Schedule, node: Node) -> View:
 def _fields(schedule: Schedule, rows: View, cycles_per_element: float) -> dict[str, Any]:
     length = rows.shape[-1]
     count = rows.size // length
+    lanes = fitting_lanes(length, schedule.target.lanes * 4 // rows.dtype.itemsize)
     return {
         "count": count,
         "length": length,
         "dtype": rows.dtype.name,
-        "lanes": fitting_lanes(length, schedule.target.lanes * 4 // rows.dtype.itemsize),
+        "lanes": lanes,
+        "rest": length % lanes,
         "band": pieces(count, schedule.tasks_for(count * (length * cycles_per_element + 10))),
     }
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdl.ir import Graph, Node, Value
-from xdl.plugin import Operators
+from xdl.plugin import Array, Operators, SharedConstants
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Kernel, pieces
-from xdl_cpu.lowering.views import View
+from xdl_cpu.lowering.views import View, aligned
 
 # Less work than this, in cycles, is done sooner than it is handed to another thread.
 _LEAST_TASK = 4000
@@ -42,11 +42,21 @@ def channels_last_order(rank: int) -> list[int]:
 
 
 class Schedule:
-    def __init__(self, graph: Graph, operators: Operators, target: Target, threads: int) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        operators: Operators,
+        target: Target,
+        threads: int,
+        constants: SharedConstants | None = None,
+        sizes_vary: bool = False,
+    ) -> None:
         self.graph = graph
         self.operators = operators
         self.target = target
         self.threads = threads
+        self.constants = constants or SharedConstants(is_on=False)
+        self.sizes_vary = sizes_vary
         self.node: Node | None = None
         """The node that is being lowered."""
         self.steps: list[KernelStep | NumpyStep] = []
@@ -62,8 +72,16 @@ class Schedule:
 
     def view(self, value: Value) -> View:
         if value not in self.views and value.data is not None:
-            self.views[value] = View.constant(value.data)
+            self.views[value] = self.constant(value.data)
         return self.views[value]
+
+    def constant(self, data: Array) -> View:
+        """Return an aligned copy of one of the graph's constants."""
+        return View.of(self.constants.derive(lambda: aligned(data), "aligned", data))
+
+    def packed(self, pack: Callable[[Array], Array], weights: Array, *packing: object) -> View:
+        """Return packed weights, which the programs of other shapes may have already."""
+        return View.of(self.constants.derive(lambda: aligned(pack(weights)), weights, packing))
 
     def destination(self, value: Value, order: Sequence[int] | None = None) -> View:
         """Choose where a value goes, for a kernel that can write with any strides."""

@@ -61,13 +61,15 @@ def _by_phase(weights: Array, rows: _Spread, columns: _Spread) -> Array:
     return by_phase.reshape(-1, weights.shape[2], *taps)
 
 
-def _phase_filter(node: Node, rows: _Spread, columns: _Spread) -> filters.Filter:
+def _phase_filter(
+    schedule: Schedule, node: Node, rows: _Spread, columns: _Spread
+) -> filters.Filter:
     groups, bias = node.attributes["group"], filters.constant_input(node, 2)
     if node.arithmetic.output is None:
         stored = formulas.real_data(node.input(1))
         bias = None if bias is None else formulas.real_data(node.input(2))
     else:
-        stored = filters.centred_weights(node.input(1))
+        stored = filters.centred_weights(schedule, node.input(1))
     depth, width = len(stored) // groups, stored.shape[1]
     weights = stored.reshape(groups, depth, width, rows.taps, columns.taps).swapaxes(1, 2)
     by_output = weights.reshape(groups * width, -1)
@@ -114,7 +116,7 @@ def _lower_transposed_convolution(schedule: Schedule, node: Node) -> bool:
         schedule,
         images,
         (rows.window, columns.window),
-        _phase_filter(node, rows, columns),
+        _phase_filter(schedule, node, rows, columns),
         phases.regrouped((count * height * width, channels * rows.stride * columns.stride)),
     )
     in_order = phases.transposed([0, 1, 4, 2, 5, 3, 6])

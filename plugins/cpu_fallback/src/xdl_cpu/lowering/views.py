@@ -22,12 +22,21 @@ def aligned_zeros(size: int) -> Array:
     return padded[start : start + size]
 
 
+def aligned(array: Array) -> Array:
+    """Return a contiguous copy that starts on a cache line."""
+    copy = aligned_zeros(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 @dataclass(eq=False)
 class Buffer:
     """A block of the arena, or a constant if it has data."""
 
     size: int
     data: Array | None = None
+    owner: Array | None = None
+    """What `data` are the bytes of. It is shared for as long as it is referred to."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +68,13 @@ class View:
 
     @classmethod
     def constant(cls, array: Array) -> View:
+        return cls.of(aligned(array))
+
+    @classmethod
+    def of(cls, array: Array) -> View:
+        """Make a constant of an array that is contiguous and aligned, without copying it."""
         view = cls.allocate(array.shape, array.dtype)
-        view.buffer.data = aligned_zeros(view.buffer.size)
-        view.buffer.data.view(array.dtype).reshape(array.shape)[...] = array
+        view.buffer.data, view.buffer.owner = array.reshape(-1).view(np.uint8), array
         return view
 
     @property
@@ -86,7 +99,8 @@ class View:
 
     def transposed(self, order: Sequence[int]) -> View:
         shape = tuple(self.shape[axis] for axis in order)
-        return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in order))
+        strides = tuple(self.strides[axis] for axis in order)
+        return View(self.buffer, self.dtype, self.offset, shape, strides)
 
     def with_axis_last(self, axis: int) -> View:
         return self.transposed(

@@ -10,13 +10,15 @@ import numpy as np
 
 from xdl.ir import Node, Value
 from xdl.plugin import Array, Context, Executable, evaluate
+from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.kernels.base import pieces
 from xdl_cpu.kernels.dispatch import LINE, Header
-from xdl_cpu.lowering.schedule import KernelStep, NumpyStep, Schedule
+from xdl_cpu.lowering.schedule import KernelStep, Schedule
 from xdl_cpu.lowering.views import View, aligned_zeros
 from xdl_cpu.memory import require_room, size_of
 from xdl_cpu.runtime.arena import plan_arena
-from xdl_cpu.runtime.library import Library
+from xdl_cpu.runtime.library import Code, load
+from xdl_cpu.runtime.segments import Segment, in_segments
 from xdl_cpu.runtime.threads import Dispatcher, yield_address
 
 _PAGE = 4096
@@ -30,33 +32,46 @@ class NativeExecutable(Executable):
     def __init__(self, schedule: Schedule, context: Context) -> None:
         self._schedule = schedule
         self._offsets, size = plan_arena(schedule)
-        kernels = [step.kernel for step in schedule.steps if isinstance(step, KernelStep)]
+        native = [step for step in schedule.steps if isinstance(step, KernelStep)]
+        kernels = [step.kernel for step in native]
         largest = max((kernel.scratch_bytes for kernel in kernels), default=0)
         self._scratch_stride = pieces(largest, _PAGE) * _PAGE
         scratch = self._scratch_stride * schedule.threads
         ends = (*schedule.graph.inputs, *schedule.graph.outputs)
         require_room(size + scratch + sum(map(size_of, ends)))
         self._arena, self._scratch = aligned_zeros(size), aligned_zeros(scratch)
-        self._library = Library(kernels, schedule.target, context)
+        sizes = [Sizes() for _ in kernels]
+        if schedule.sizes_vary:
+            kernels = [kernel.general(own) for kernel, own in zip(kernels, sizes, strict=True)]
+        self._code = load(kernels, schedule.target, context)
+        calls = zip(native, self._code, sizes, strict=True)
         self._dispatcher = Dispatcher.shared(context)
         self._tables: list[Array] = []
         self._stages: list[Callable[[_Loose], None]] = []
-        for is_native, steps in itertools.groupby(
-            schedule.steps, lambda step: isinstance(step, KernelStep)
-        ):
-            if is_native:
-                self._stages.append(
-                    self._native_stage([step for step in steps if isinstance(step, KernelStep)])
-                )
-            else:
-                self._stages += [self._numpy_stage(step.node) for step in steps if step.node]
+        on_numpy: list[Node] = []
+        for kind, steps in itertools.groupby(schedule.steps, type):
+            if kind is KernelStep:
+                self._stages.append(self._native_stage([next(calls) for _ in steps]))
+                continue
+            for item in in_segments([step.node for step in steps if step.node], schedule.operators):
+                if isinstance(item, Node):
+                    on_numpy.append(item)
+                    self._stages.append(self._numpy_stage(item))
+                else:
+                    self._stages.append(self._segment_stage(item, context))
         self._inputs = [
             (value, self._array(schedule.views.get(value))) for value in schedule.graph.inputs
         ]
         self._outputs = [
             (value, self._array(schedule.results.get(value))) for value in schedule.graph.outputs
         ]
-        self.details = {"kernels": _summary(schedule, len(kernels))}
+        self.details = {"kernels": _summary(schedule, len(kernels), on_numpy)}
+        constants = (view.buffer.data for step in native for view in step.views)
+        self.arrays = [
+            self._arena,
+            self._scratch,
+            *(each for each in constants if each is not None),
+        ]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         loose: _Loose = {}
@@ -82,10 +97,13 @@ class NativeExecutable(Executable):
 
     def _table(self, words: Sequence[int]) -> int:
         """Keep some words for native code to read, and return their address."""
-        self._tables.append(np.array(words, np.uint64))
+        self._tables.append(np.array(words, np.int64))
         return int(self._tables[-1].ctypes.data)
 
-    def _native_stage(self, steps: Sequence[KernelStep]) -> Callable[[_Loose], None]:
+    def _native_stage(
+        self, calls: Sequence[tuple[KernelStep, Code, Sizes]]
+    ) -> Callable[[_Loose], None]:
+        steps = [step for step, _, _ in calls]
         threads = self._schedule.threads if any(step.kernel.tasks > 1 for step in steps) else 1
         counters = aligned_zeros(len(steps) * (threads + 1) * LINE * 8)
         self._tables.append(counters)
@@ -98,12 +116,13 @@ class NativeExecutable(Executable):
             Header.YIELD: yield_address(),
         }
         words = [header[field] for field in Header]
-        for step in steps:
+        for step, code, sizes in calls:
             addresses = [
                 self._memory(view).ctypes.data + view.offset * view.dtype.itemsize
                 for view in step.views
             ]
-            words += [self._library.address(step.kernel), self._table(addresses), step.kernel.tasks]
+            table = self._table([*reversed(sizes), *addresses]) + 8 * len(sizes)
+            words += [code.address, table, step.kernel.tasks]
         program, run = self._table(words), self._dispatcher.run
         return lambda _: run(program, threads)
 
@@ -126,12 +145,28 @@ class NativeExecutable(Executable):
 
         return run
 
+    def _segment_stage(self, nodes: Sequence[Node], context: Context) -> Callable[[_Loose], None]:
+        segment = Segment(nodes, set(self._schedule.graph.outputs), context)
+        places = [self._array(self._schedule.views.get(value)) for value in segment.inputs]
 
-def _summary(schedule: Schedule, kernels: int) -> str:
+        def run(loose: _Loose) -> None:
+            pairs = zip(segment.inputs, places, strict=True)
+            results = segment.run([loose[value] if at is None else at for value, at in pairs])
+            loose.update(zip(segment.outputs, results, strict=True))
+
+        return run
+
+
+def _summary(schedule: Schedule, kernels: int, on_numpy: Sequence[Node]) -> str:
     threads = f"{schedule.threads} thread{'s' * (schedule.threads > 1)}"
     summary = f"{kernels} generated for {schedule.target.name}, on {threads}"
-    on_numpy = Counter(
-        step.node.source.op for step in schedule.steps if isinstance(step, NumpyStep)
-    )
-    listing = ", ".join(f"{count} {op}" for op, count in on_numpy.items())
-    return f"{summary}; NumPy for {listing}" if listing else summary
+    if later := len(schedule.steps) - kernels - len(on_numpy):
+        summary += f"; {later} compiled as they run"
+    counts = Counter(node.source.op for node in on_numpy if not node.subgraphs)
+    if control := Counter(node.source.op for node in on_numpy if node.subgraphs):
+        summary += f"; subgraphs of {_listing(control)}, compiled as they run"
+    return f"{summary}; NumPy for {_listing(counts)}" if counts else summary
+
+
+def _listing(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {op}" for op, count in counts.items())

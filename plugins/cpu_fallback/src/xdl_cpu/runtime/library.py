@@ -1,11 +1,12 @@
-"""Loads the object code of some kernels into this process."""
+"""Loads the object code of kernels into this process, and keeps the latest loaded."""
 
 from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import llvmlite
 from llvmlite import binding
@@ -15,6 +16,19 @@ from xdl_cpu.codegen import machine
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Kernel
 from xdl_cpu.runtime.cache import KernelCache
+
+MAXIMUM_LOADED = 1024
+
+
+class Code(NamedTuple):
+    """A kernel in executable memory, which lasts as long as its engine is referred to."""
+
+    address: int
+    engine: Any
+
+
+_loaded: dict[tuple[Path, str], Code] = {}
+"""In the order of their last use. Threads that race here only load a kernel twice."""
 
 
 @functools.cache
@@ -33,28 +47,33 @@ def symbol(kernel: Kernel, target: Target) -> str:
     return f"{type(kernel).__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
-class Library:
-    """Kernels in executable memory, which lasts as long as this object."""
+def load(kernels: Sequence[Kernel], target: Target, context: Context) -> list[Code]:
+    """Return each kernel's code: from memory, else from disk, else newly generated."""
+    cache = KernelCache(context.note)
+    names = [symbol(kernel, target) for kernel in kernels]
+    distinct = dict(zip(names, kernels, strict=True))
+    found = {name: code for name in distinct if (code := _loaded.pop((cache.folder, name), None))}
+    if missing := {name: kernel for name, kernel in distinct.items() if name not in found}:
+        found |= _link(missing, target, cache, context)
+    _loaded.update({(cache.folder, name): code for name, code in found.items()})
+    for key in list(_loaded)[:-MAXIMUM_LOADED]:
+        _loaded.pop(key, None)
+    return [found[name] for name in names]
 
-    def __init__(self, kernels: Iterable[Kernel], target: Target, context: Context) -> None:
-        self._target = target
-        self._engine = binding.create_mcjit_compiler(
-            binding.parse_assembly(""), machine.target_machine(target)
-        )
-        cache = KernelCache(context.note)
-        distinct = {symbol(kernel, target): kernel for kernel in kernels}
-        for name, kernel in context.progress(distinct.items(), "Preparing kernels", len(distinct)):
-            code = cache.fetch(name, functools.partial(machine.object_code, kernel, name, target))
-            self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
-        cache.trim()
 
-    def address(self, kernel: Kernel) -> int:
-        address = int(self._engine.get_function_address(symbol(kernel, self._target)))
-        if not address:
-            raise RuntimeError(f"a {type(kernel).__name__} kernel was not loaded")
-        return address
-
-    def keep_for_ever(self) -> None:
-        """Never unload the code: threads may still be in it while the interpreter exits."""
-        self._engine.detach()
+def _link(
+    kernels: dict[str, Kernel], target: Target, cache: KernelCache, context: Context
+) -> dict[str, Code]:
+    engine = binding.create_mcjit_compiler(
+        binding.parse_assembly(""), machine.target_machine(target)
+    )
+    for name, kernel in context.progress(kernels.items(), "Preparing kernels", len(kernels)):
+        code = cache.fetch(name, functools.partial(machine.object_code, kernel, name, target))
+        engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    cache.trim()
+    linked = {name: Code(int(engine.get_function_address(name)), engine) for name in kernels}
+    for name, loaded in linked.items():
+        if not loaded.address:
+            raise RuntimeError(f"the kernel {name} was not loaded")
+    return linked

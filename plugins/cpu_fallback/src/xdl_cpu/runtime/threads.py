@@ -17,7 +17,7 @@ from xdl.plugin import Context
 from xdl_cpu.codegen.targets import host_targets
 from xdl_cpu.kernels.dispatch import LINE, Help, Lead, RunAlone
 from xdl_cpu.lowering.views import aligned_zeros
-from xdl_cpu.runtime.library import Library
+from xdl_cpu.runtime.library import load
 
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 
@@ -68,11 +68,10 @@ class Dispatcher:
 
     def __init__(self, context: Context) -> None:
         kernels = (RunAlone(), Lead(), Help())
-        library = Library(kernels, next(iter(host_targets().values())), context)
-        self._alone, self._lead, self._help = (
-            _FUNCTION(library.address(kernel)) for kernel in kernels
-        )
-        library.keep_for_ever()
+        loaded = load(kernels, next(iter(host_targets().values())), context)
+        self._alone, self._lead, self._help = (_FUNCTION(code.address) for code in loaded)
+        for engine in [code.engine for code in loaded]:
+            engine.detach()  # Threads may still be in this code while the interpreter exits.
         self._idle_teams: dict[int, list[_Team]] = {}
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._idle_teams.clear)

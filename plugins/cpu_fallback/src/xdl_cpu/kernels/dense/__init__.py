@@ -11,7 +11,7 @@ that meet 16-bit inputs are split into two planes of bytes, each with sums of it
 """
 
 from xdl_cpu.kernels.dense.kernel import Dense
-from xdl_cpu.kernels.dense.problem import DenseProblem, PartialSums
+from xdl_cpu.kernels.dense.problem import DenseProblem, PartialSums, Prefetch
 from xdl_cpu.kernels.dense.tiling import choose_tiling
 
-__all__ = ["Dense", "DenseProblem", "PartialSums", "choose_tiling"]
+__all__ = ["Dense", "DenseProblem", "PartialSums", "Prefetch", "choose_tiling"]

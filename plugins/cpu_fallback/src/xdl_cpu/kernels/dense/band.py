@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.values import Index, Pointer
 from xdl_cpu.kernels.base import fitting_lanes
-from xdl_cpu.kernels.dense.problem import DenseProblem
+from xdl_cpu.kernels.dense.problem import WIDEST_VECTOR, DenseProblem
 from xdl_cpu.kernels.epilogue import Parameter
 
 
@@ -30,13 +30,13 @@ def copy_band(
 
 def _copy_row(function: Function, problem: DenseProblem, source: Pointer, line: Pointer) -> None:
     columns, channels = problem.columns, problem.strides.pixel
-    span = columns.span(columns.outputs)
-    left = min(columns.before, span)
-    inside = min(columns.size, span - left)
-    _pad(function, line, left * channels)
-    if inside:
-        _copy_pixels(function, problem, source, line + left * channels, inside)
-    _pad(function, line + (left + inside) * channels, (span - left - inside) * channels)
+    inside = columns.size + min(columns.overhang, 0)
+    if isinstance(inside, int) and inside <= 0:
+        _pad(function, line, problem.strides.row)
+        return
+    _pad(function, line, columns.before * channels)
+    _copy_pixels(function, problem, source, line + columns.before * channels, inside)
+    _pad(function, line + (columns.before + inside) * channels, columns.after * channels)
 
 
 def _copy_pixels(
@@ -56,7 +56,7 @@ def _copy_pixels(
 
 
 def _pad(function: Function, start: Pointer, length: int) -> None:
-    if length:
+    if length != 0:
         lanes = _lanes_for(function, start, length)
         zero = function.constant(0, start.dtype)
         if start.dtype.kind != "f":
@@ -65,5 +65,6 @@ def _pad(function: Function, start: Pointer, length: int) -> None:
             start.store(offset, zero.splat(lanes))
 
 
-def _lanes_for(function: Function, pointer: Pointer, length: int) -> int:
-    return fitting_lanes(length, function.target.lanes * 4 // pointer.dtype.itemsize)
+def _lanes_for(function: Function, pointer: Pointer, length: Index) -> int:
+    widest = function.target.lanes * 4 // pointer.dtype.itemsize
+    return fitting_lanes(length, widest) if isinstance(length, int) else min(widest, WIDEST_VECTOR)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from xdl.plugin import Array
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, at_most, divide
 from xdl_cpu.kernels.base import Kernel
 from xdl_cpu.kernels.dense.band import copy_band
-from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
+from xdl_cpu.kernels.dense.problem import DenseProblem, Prefetch, Tiling
 from xdl_cpu.kernels.dense.tile import Band
 
 
@@ -22,6 +23,7 @@ class Dense(Kernel):
 
     problem: DenseProblem
     tiling: Tiling
+    prefetch: Prefetch | None
 
     @property
     def tasks(self) -> int:
@@ -35,6 +37,27 @@ class Dense(Kernel):
         # A run of odd length reads one element further, and multiplies it by zero.
         elements = problem.rows.span(self.tiling.band) * problem.strides.row + 1
         return elements * problem.working_dtype.itemsize
+
+    @property
+    def packing(self) -> tuple[object, ...]:
+        """All that `pack_weights` depends on, beside the weights."""
+        problem, tiling = self.problem, self.tiling
+        runs = problem.groups, problem.runs
+        return (
+            *runs,
+            problem.planes,
+            problem.is_float,
+            tiling.lanes,
+            tiling.vectors,
+            tiling.products,
+        )
+
+    def general(self, sizes: Sizes) -> Kernel:
+        tiling = replace(self.tiling, band=sizes.late(self.tiling.band))
+        prefetch = self.prefetch and Prefetch(
+            sizes.late(self.prefetch.elements), self.prefetch.lines
+        )
+        return Dense(self.problem.general(sizes), tiling, prefetch)
 
     def pack_weights(self, weights: Array) -> Array:
         """Order OIHW weights by group, block, run, step, vector, plane, lane and product."""
@@ -63,7 +86,7 @@ class Dense(Kernel):
 
     def emit(self, function: Function) -> None:
         problem, tiling = self.problem, self.tiling
-        rest, share = divide(function.number if self.tasks > 1 else 0, tiling.shares)
+        rest, share = divide(0 if self.tasks == 1 else function.number, tiling.shares)
         image, number = divide(rest, tiling.bands(problem))
         first_row = at_most(number * tiling.band, problem.rows.outputs - tiling.band)
         source = function.buffer(0, problem.source_dtype) + image * problem.source.image
@@ -75,6 +98,7 @@ class Dense(Kernel):
             function,
             problem,
             tiling,
+            self.prefetch,
             source,
             first_pixel=(image * problem.rows.outputs + first_row) * problem.columns.outputs,
             weights=function.buffer(1, problem.working_dtype),

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xdl_cpu.kernels.base import Axis, Strides, pieces
+from xdl_cpu.codegen.sizes import Sizes
+from xdl_cpu.kernels.base import Axis, Strides, general_stride, pieces
 from xdl_cpu.kernels.epilogue import Epilogue
+
+# In pixels, and in elements. A row whose length is open is no shorter than either.
+WIDEST_TILE = 8
+WIDEST_VECTOR = 32
+CACHE_LINE = 64
+# Weights larger than this come from memory or the last cache, too slowly for the first tile.
+_PREFETCHED_WEIGHT_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,19 @@ class DenseProblem:
     def run_length(self) -> int:
         return self.columns.taps * self.depth // self.runs
 
+    def general(self, sizes: Sizes) -> DenseProblem:
+        """Leave open the batch, the rows and, unless they are few, the columns."""
+        columns, source = self.columns, self.source._replace(image=sizes.late(self.source.image))
+        inside = min(columns.size, columns.size + columns.overhang)
+        if columns.outputs >= WIDEST_TILE and inside * self.groups * self.depth >= WIDEST_VECTOR:
+            columns, source = columns.general(sizes), source._replace(row=sizes.late(source.row))
+        if self.copies_input:
+            source = source._replace(channel=general_stride(source.channel, sizes))
+        rows = self.rows.general(sizes)
+        return replace(
+            self, images=sizes.late(self.images), rows=rows, columns=columns, source=source
+        )
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -111,5 +132,29 @@ class Tiling:
         return pieces(self.band * problem.columns.outputs, self.pixels)
 
     def steps(self, problem: DenseProblem) -> int:
-        """Return the turns of the inner loop in a run."""
+        """Return the steps in a run."""
         return pieces(problem.run_length, self.products)
+
+    def unrolled(self, problem: DenseProblem) -> int:
+        """Return the steps in one turn of the inner loop."""
+        # LLVM regroups an unrolled integer sum into a tree, for which no registers are left.
+        counts = (4, 3, 2, 1) if problem.is_float else (1,)
+        return next(count for count in counts if self.steps(problem) % count == 0)
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """Each tile fetches its part of the next block, so that memory is read at an even pace."""
+
+    elements: int
+    """For each step."""
+    lines: int
+    """For each turn of the inner loop."""
+
+    @classmethod
+    def plan(cls, problem: DenseProblem, tiling: Tiling) -> Prefetch | None:
+        if problem.weight_bytes <= _PREFETCHED_WEIGHT_BYTES or tiling.tiles(problem) == 1:
+            return None
+        elements = pieces(tiling.block * tiling.products * problem.planes, tiling.tiles(problem))
+        size = tiling.unrolled(problem) * elements * problem.working_dtype.itemsize
+        return cls(elements, pieces(size, CACHE_LINE))

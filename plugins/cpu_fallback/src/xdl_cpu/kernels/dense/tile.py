@@ -9,14 +9,10 @@ from dataclasses import dataclass
 
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.instructions import dot
-from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide
+from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide, is_multiple
 from xdl_cpu.kernels.base import pieces
-from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
+from xdl_cpu.kernels.dense.problem import CACHE_LINE, DenseProblem, Prefetch, Tiling
 from xdl_cpu.kernels.epilogue import Channels
-
-# Weights larger than this come from memory or the last cache, too slowly for the first tile.
-_PREFETCHED_WEIGHT_BYTES = 256 * 1024
-_CACHE_LINE = 64
 
 _Step = tuple[list[Vector], Index, Index, Index]
 
@@ -28,6 +24,7 @@ class Band:
     function: Function
     problem: DenseProblem
     tiling: Tiling
+    prefetch: Prefetch | None
     source: Pointer
     first_pixel: Index
     weights: Pointer
@@ -53,16 +50,26 @@ class Band:
     def _corners(self, origin: Pointer, pixel: Index) -> list[Pointer]:
         """Return where each pixel's window starts. A tile may run over the end of a row."""
         problem, offsets = self.problem, range(self.tiling.pixels)
-        width = problem.columns.outputs
+        width: Index = problem.columns.outputs
         across = problem.columns.stride * problem.strides.pixel
         down = problem.rows.stride * problem.strides.row
         if width == 1:
             return [origin + pixel * down + offset * down for offset in offsets]
         row, column = divide(pixel, width)
         first = origin + (row * down + column * across)
-        if width % len(offsets) == 0:
+        if is_multiple(width, len(offsets)):
             return [first + offset * across for offset in offsets]
         gap = down - width * across
+        if isinstance(width, Vector):
+            # No tile is longer than such a row, which saves dividing by it.
+            gaps = [
+                width.like(0).replaced(width <= column + offset, width.like(gap))
+                for offset in offsets[1:]
+            ]
+            return [
+                first,
+                *(first + (offset * across + gaps[offset - 1]) for offset in offsets[1:]),
+            ]
         return [first + (offset * across + (column + offset) // width * gap) for offset in offsets]
 
     def _accumulate(
@@ -76,18 +83,15 @@ class Band:
         step_size = tiling.block * tiling.products * problem.planes
         block_steps = problem.rows.taps * problem.runs * steps
         weights = self.weights + block * (block_steps * step_size)
-        # LLVM regroups an unrolled integer sum into a tree, for which no registers are left.
-        unrolled = (
-            next(count for count in (4, 3, 2, 1) if steps % count == 0) if problem.is_float else 1
-        )
-        # Each tile fetches its part of the next block, so that memory is read at an even pace.
-        fetched = pieces(step_size, tiling.tiles(problem))
+        unrolled = tiling.unrolled(problem)
+        fetched, lines = (self.prefetch.elements, self.prefetch.lines) if self.prefetch else (0, 0)
         upcoming = (
             weights + block_steps * step_size + pixel // tiling.pixels * (block_steps * fetched)
         )
         for sums, row, run, step in self._each_step(totals, unrolled):
             number = (row * problem.runs + run) * steps + step
-            self._prefetch(upcoming + number * fetched, unrolled * fetched)
+            for line in range(lines):
+                (upcoming + number * fetched).prefetch(line * CACHE_LINE // weights.dtype.itemsize)
             offset = row * down + run * across + step * advance
             inputs = [corner + offset for corner in corners]
             packed = weights + number * step_size
@@ -131,14 +135,6 @@ class Band:
         for position, partial in enumerate(sums):
             total, plane = divmod(position, planes)
             totals[total] = partial.astype("float64").multiply_add(256.0**plane, totals[total])
-
-    def _prefetch(self, start: Pointer, count: int) -> None:
-        if (
-            self.problem.weight_bytes > _PREFETCHED_WEIGHT_BYTES
-            and self.tiling.tiles(self.problem) > 1
-        ):
-            for offset in range(0, count, _CACHE_LINE // start.dtype.itemsize):
-                start.prefetch(offset)
 
     def _step(
         self, totals: list[Vector], inputs: list[Pointer], offset: int, weights: Pointer

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import pieces
-from xdl_cpu.kernels.dense.problem import DenseProblem, Tiling
+from xdl_cpu.kernels.dense.problem import WIDEST_TILE, DenseProblem, Tiling
 
 # What a task may touch and still find in the second-level cache of any core that we expect.
 _BAND_BYTES = 192 * 1024
@@ -18,9 +19,30 @@ _STREAMED_BYTES_PER_CYCLE = 16
 
 
 @functools.lru_cache(maxsize=1024)
-def choose_tiling(problem: DenseProblem, target: Target, threads: int) -> Tiling:
-    candidates = dict.fromkeys(_candidates(problem, target, threads))
+def choose_tiling(
+    problem: DenseProblem, target: Target, threads: int, sizes_vary: bool = False
+) -> Tiling:
+    """Where sizes vary they share one register tile, and so one kernel and one packing."""
+    tiles = list(_register_tiles(problem, target))
+    if sizes_vary:
+        tiles = [usual] if (usual := _usual_tile(problem, target)) in tiles else tiles
+    candidates = dict.fromkeys(_candidates(problem, target, threads, tiles))
     return min(candidates, key=lambda tiling: _cycles(problem, tiling, threads))
+
+
+def _usual_tile(problem: DenseProblem, target: Target) -> tuple[int, int]:
+    """Return the tile that suits a large plane."""
+    plane = replace(problem, rows=replace(problem.rows, outputs=WIDEST_TILE))
+
+    def cycles_per_pixel(tile: tuple[int, int]) -> float:
+        tiling = Tiling(target.lanes, _products(problem, target), *tile, 1, 1, False)
+        return _group_cycles(problem, tiling) / tiling.pixels
+
+    return min(_register_tiles(plane, target), key=cycles_per_pixel)
+
+
+def _products(problem: DenseProblem, target: Target) -> int:
+    return 1 if problem.is_float else target.products_per_lane
 
 
 def _band_input_bytes(problem: DenseProblem, band: int) -> int:
@@ -28,8 +50,10 @@ def _band_input_bytes(problem: DenseProblem, band: int) -> int:
     return pixels * problem.groups * problem.depth * problem.working_dtype.itemsize
 
 
-def _candidates(problem: DenseProblem, target: Target, threads: int) -> Iterator[Tiling]:
-    products = 1 if problem.is_float else target.products_per_lane
+def _candidates(
+    problem: DenseProblem, target: Target, threads: int, tiles: list[tuple[int, int]]
+) -> Iterator[Tiling]:
+    products = _products(problem, target)
     rows, columns = problem.rows.outputs, problem.columns.outputs
     resident = problem.weight_bytes <= _RESIDENT_WEIGHT_BYTES
     output_bytes = rows * columns * min(problem.width, 128) * problem.working_dtype.itemsize
@@ -39,7 +63,7 @@ def _candidates(problem: DenseProblem, target: Target, threads: int) -> Iterator
     if problem.weight_bytes > _BAND_BYTES:
         # Every band reads all the weights again, which can cost more than a band that spills.
         counts += [pieces(cached, 2), pieces(cached, 4)]
-    for pixels, vectors in _register_tiles(problem, target):
+    for pixels, vectors in tiles:
         blocks = problem.groups * pieces(problem.width, vectors * target.lanes)
         for bands in counts:
             band = pieces(rows, bands)
@@ -58,7 +82,7 @@ def _register_tiles(problem: DenseProblem, target: Target) -> Iterator[tuple[int
     for vectors in range(1, widest + 1):
         # Each pixel of a tile that runs over the ends of rows needs an address register.
         columns = vectors * problem.planes
-        most = min((target.registers - spare - columns) // columns, 8, count)
+        most = min((target.registers - spare - columns) // columns, WIDEST_TILE, count)
         if problem.planes > 1 and most < 1:
             return
         for pixels in (1, *range(max(most - 2, 2), most + 1)):
@@ -74,11 +98,17 @@ def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
     return steps * step + totals * (1.5 if problem.is_float else 5) + 15
 
 
-def _cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
+def _group_cycles(problem: DenseProblem, tiling: Tiling) -> float:
+    """Return what a tile's pixels take, over all the channels of a group."""
     whole, rest = divmod(problem.width, tiling.block)
     group = whole * _tile_cycles(problem, tiling, tiling.vectors)
     if rest:
         group += _tile_cycles(problem, tiling, pieces(rest, tiling.lanes))
+    return group
+
+
+def _cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
+    group = _group_cycles(problem, tiling)
     blocks = problem.groups * tiling.blocks(problem)
     own_blocks = pieces(blocks, tiling.shares)
     band_input = _band_input_bytes(problem, tiling.band)
