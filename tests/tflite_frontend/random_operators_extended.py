@@ -269,12 +269,18 @@ def quantized_l2_normalization(c, op):
 @case("QUANTIZE", dtypes=("int16",))
 def quantize_with_16_bits(c, op):
     wide, narrow = ("int16", c.step(1e-4)), ("int8", c.step(), c.between(-50, 50))
-    before, after = c.choice(
-        [(("float32",), wide), (narrow, wide), (wide, narrow), (wide, ("int16", c.step(1e-4)))]
-    )
+    others = [("int16", c.step(1e-4)), ("int32", c.step(1e-5)), narrow]
+    before, after = c.choice([(("float32",), wide), (narrow, wide), *((wide, y) for y in others)])
     c.dtype, c.quantized = before[0], len(before) > 1
     x = c.operand([40, 50], **dict(zip(("scale", "zero_point"), before[1:], strict=False)))
     c.add(op, [x], [c.tensor((), *after)])
+
+
+@case("CAST", dtypes=("large float32",))
+def saturating_cast(c, op):
+    x = c.operand([40, 50])
+    c.stored(x)[...] *= 10.0 ** c.generator.integers(0, 6, 50)
+    c.add(op, [x], [c.tensor((), c.choice(["int8", "uint8", "int16", "uint16", "uint32"]))])
 
 
 @case("FAKE_QUANT")

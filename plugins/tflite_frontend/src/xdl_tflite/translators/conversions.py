@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from xdl.ir import Quantization
+import numpy as np
+
+from xdl.ir import Quantization, Value
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
 
 _UNIT_STEPS = Quantization(1.0)
@@ -22,13 +24,23 @@ def _dequantize(node: TfliteNode) -> None:
         node.finish("DequantizeLinear", x)
 
 
+def _saturated(node: TfliteNode, x: Value) -> Value:
+    """Clip floats to those that the output's integers can hold."""
+    limits = np.iinfo(node.output.static_dtype)
+    high = np.nextafter(np.float32(limits.max + 1), np.float32(0))
+    bounds = node.constant("low", limits.min, "float32"), node.constant("high", high, "float32")
+    return node.emit("Clip", x, *bounds)
+
+
 def _cast(node: TfliteNode) -> None:
     """CAST converts the stored integers, and not the numbers that they stand for."""
     x, output = node.input(0), node.output
     if output.static_dtype.kind == "c":
         node.finish("ToComplex", x, domain="tflite", to=output.static_dtype.name)
         return
-    if x.static_dtype.kind == "c":
+    if x.dtype == np.float32 and output.static_dtype.kind in "iu":
+        x = _saturated(node, x)
+    elif x.static_dtype.kind == "c":
         x = node.emit("ComplexPart", x, domain="tflite", part="REAL")
     if x.quantization:
         x = node.emit("DequantizeLinear", node.relabel(x, _UNIT_STEPS))

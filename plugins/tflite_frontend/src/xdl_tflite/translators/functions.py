@@ -52,7 +52,7 @@ def _interpolate(node: TfliteNode, function: _Function) -> None:
 
 
 def _as_in_c(name: str, x: Array) -> Array:
-    """The last bit of a float32 function shows in a 16-bit table, so use the one LiteRT would."""
+    """A float32 function's last bit shows in a 16-bit table, so use the one LiteRT would."""
     function = getattr(ctypes.pythonapi, f"{name}f", None)
     if function is None:
         return np.array([getattr(math, name)(number) for number in x.tolist()], np.float32)

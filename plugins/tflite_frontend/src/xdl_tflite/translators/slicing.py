@@ -39,11 +39,14 @@ def _split(node: TfliteNode) -> None:
 
 def _split_by_sizes(node: TfliteNode) -> None:
     x, sizes = node.input(0), node.input(1)
-    if sizes.data is None or -1 in sizes.data:
+    if (stated := sizes.data) is None or -1 in stated:
         sizes = node.emit("Cast", sizes, to="int64")
+        total = (
+            node.emit("ReduceSum", sizes) if stated is None else node.constant("sum", stated.sum())
+        )
         # A size of -1 is the length less the others: it gains whatever all of them lack.
         is_rest = node.emit("Neg", node.emit("Min", sizes, node.constant("zero", 0)))
-        lacking = node.emit("Sub", _length(node, x, node.input(2)), node.emit("ReduceSum", sizes))
+        lacking = node.emit("Sub", _length(node, x, node.input(2)), total)
         sizes = node.emit("Add", sizes, node.emit("Mul", is_rest, lacking))
     _split_into(node, x, 2, sizes)
 
@@ -58,8 +61,8 @@ def _unpack(node: TfliteNode) -> None:
 
 def _reverse(node: TfliteNode) -> None:
     axes = node.emit("Cast", node.input(1), to="int64")
-    count = node.emit("Shape", axes)
-    back, ends = (node.emit("Expand", node.constant("bound", n), count) for n in (-1, -_FAR))
+    count = node.length(1, "axes") if node.input(1).shape else 1
+    back, ends = (node.constant("bound", [bound] * count) for bound in (-1, -_FAR))
     operands = back, ends, axes, back
     node.move("Slice", node.input(0), *operands, into=node.outputs)
 
@@ -94,10 +97,15 @@ def _masked(node: TfliteNode, given: Value, mask: list[bool], limits: Value) -> 
 
 def _cutting_steps(node: TfliteNode, axes: dict[int, int], dropped: list[bool]) -> list[_Step]:
     """Return one Slice for the axes that stay, and a Gather for each that is dropped."""
-    begin, end, strides = (node.emit("Cast", node.input(at), to="int64") for at in (1, 2, 3))
+    count = node.constant("count", [len(dropped)])
+    begin, end, strides = (
+        node.emit("Reshape", node.emit("Cast", node.input(position), to="int64"), count)
+        for position in (1, 2, 3)
+    )
     if node.option("offset"):
         end = node.emit("Add", begin, end)
-    directions = node.emit("Sign", strides)
+    directions = node.emit("Min", strides, node.constant("forwards", 1))
+    directions = node.emit("Max", directions, node.constant("backwards", -1))
     firsts = node.emit("Min", directions, node.constant("zero", 0))
     lasts = node.emit("Mul", directions, node.constant("far", _FAR))
     begin = _masked(node, begin, _mask(node, "begin_mask", len(dropped)), firsts)
