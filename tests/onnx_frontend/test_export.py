@@ -89,8 +89,9 @@ FORMS = pytest.mark.parametrize(
 def test_every_translated_operator_has_a_writer():
     replaced = {"Constant", "Dropout", "Size", "Upsample", "QLinearConv", "QLinearMatMul"}
     replaced |= {"Scatter", "SimplifiedLayerNormalization", *WITHDRAWN}
-    others = {"MeanVarianceNormalization", "SequenceMap"}
-    assert {op for domain, op in TRANSLATORS if not domain} - set(WRITERS) == replaced | others
+    assert {op for domain, op in TRANSLATORS if not domain} - set(WRITERS) == replaced | {
+        "SequenceMap"
+    }
 
 
 @FORMS

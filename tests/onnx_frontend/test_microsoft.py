@@ -1,5 +1,7 @@
 """ONNX Runtime's own operators, in models that its quantizer makes and as its optimizers write."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -17,7 +19,9 @@ from tests.onnx_frontend.checks import (
 )
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import assert_agrees, onnxruntime_runner
+from tests.support.resources import ROOT, model_file
 from xdl.plugin import hookimpl, operator
+from xdl_onnx.translators import TRANSLATORS
 
 MICROSOFT = "com.microsoft"
 X = normal(2, 5, 8)
@@ -251,3 +255,26 @@ def test_bitsandbytes_weights(path, codebook):
     onnx.save(quantizer.model.model, path)
     assert "MatMulBnb4" in operators_of(path)
     assert_like_onnxruntime(path, feed)
+
+
+def test_the_manual_lists_these_operators():
+    section = (ROOT / "docs" / "onnx.md").read_text().split("## ONNX Runtime's operators")[1]
+    table = "".join(re.findall(r"^\|.*", section.split("\n#")[0], re.MULTILINE))
+    listed = set(re.findall(r"`([A-Z]\w+)`", table))
+    assert listed == {op for domain, op in TRANSLATORS if domain == MICROSOFT}
+
+
+@pytest.mark.slow
+def test_minilm_as_onnxruntime_optimizes_it(path):
+    from onnxruntime.transformers import optimizer
+
+    tokens = np.random.default_rng(0).integers(1000, 20000, (2, 12))
+    mask = (np.arange(12) < [[12], [9]]).astype(np.int64)
+    feed = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
+    model = optimizer.optimize_model(str(model_file("minilm.onnx")), "bert", 12, 384, opt_level=0)
+    model.save_model_to_file(str(path))
+    assert operators_of(path) >= {"Attention", "BiasGelu", "EmbedLayerNormalization"}
+    assert_like_onnxruntime(path, feed, opsets=())
+    model.convert_float_to_float16(use_symbolic_shape_infer=False)
+    model.save_model_to_file(str(path))
+    assert_near(path, feed, 2**-10)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import xdl
+import xdl_onnx
 from tests.onnx_frontend.checks import assert_like_onnxruntime, normal, run
 from tests.support.onnx_models import OnnxBuilder
 
@@ -58,6 +60,7 @@ def test_forms_that_onnxruntime_no_longer_runs(tmp_path, opset, op, operands, at
         (8, "ThresholdedRelu", [], {"alpha": 0.5}),
         (9, "TopK", [], {"k": 2, "outputs": 2}),
         (9, "Scatter", [np.ones((1, 1, 1, 1), np.int64), normal(1, 1, 1, 1)], {"axis": 2}),
+        (9, "MeanVarianceNormalization", [], {"axes": [2, 3]}),
         (11, "Hardmax", [], {"axis": 2}),
         (10, "RoiAlign", [np.float32([[0, 1, 2, 3]]), [1]], {"output_height": 2}),
         (16, "GridSample", [normal(2, 2, 2, 2)], {"mode": "bicubic"}),
@@ -82,6 +85,20 @@ def test_the_first_fourier_transform_runs_along_axis_1(tmp_path):
     model.add("DFT", model.input("x", (2, 4, 3, 1)))
     path = model.save(tmp_path / "model.onnx")
     assert_like_onnxruntime(path, {"x": normal(2, 4, 3, 1)}, opsets=(17, 21))
+
+
+def test_the_first_hamming_window_has_other_coefficients(tmp_path):
+    model = OnnxBuilder(17)
+    model.add("HammingWindow", model.input("x", (), "int64"))
+    model.declare(model.nodes[0].output[0], (None,))
+    assert_like_onnxruntime(model.save(tmp_path / "model.onnx"), {"x": np.array(7)})
+
+
+def test_a_reduction_is_not_written_in_an_opset_that_lacks_it(tmp_path):
+    operands = [np.zeros((1, 4), np.int64), normal(1)]
+    graph = xdl.load(one_node(tmp_path, 18, "ScatterND", operands, {"reduction": "max"}))
+    with pytest.raises(xdl.ModelError, match=r"reduction=max\. Choose opset 18"):
+        xdl_onnx.save(graph, tmp_path / "written.onnx", opset=17)
 
 
 def test_a_negative_index_selects_nothing_before_opset_11(tmp_path):

@@ -63,7 +63,7 @@ class Widening:
         wide = node.inputs[0] = self._read(operand, source, True, before)
         if target is None or source is None or operand.data is not None:
             return
-        if (source, target) == (np.float32, np.float16):
+        if source == np.float32 and target == np.float16:
             self._unrounded[result] = wide
         elif source == np.float16 and target in (np.float16, np.float32):
             self._twins[result] = wide

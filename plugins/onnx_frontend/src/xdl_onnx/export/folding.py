@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,6 +17,7 @@ _FOLDED = frozenset(
     (
         *("Add", "Sub", "Mul", "Div", "Neg", "Min", "Max", "Floor", "Ceil", "Cast", "ReduceProd"),
         *("Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Concat", "Slice", "Gather"),
+        *("Expand", "Where", "Less", "Greater", "Equal", "Not", "And", "Or", "ReduceSum"),
     )
 )
 
@@ -26,6 +28,8 @@ def fold(node: NodeProto, opset: int, inputs: Mapping[str, Array | None]) -> Arr
         return None
     known = {name: data for name, data in inputs.items() if data is not None and data.size <= SMALL}
     if len(known) < len(inputs):
+        return None
+    if node.op_type == "Expand" and math.prod(known[node.input[-1]].ravel().tolist()) > SMALL:
         return None
     # It takes long to import, and a planned graph seldom has anything left to fold.
     from onnx.reference import ReferenceEvaluator

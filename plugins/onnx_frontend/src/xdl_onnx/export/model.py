@@ -58,7 +58,9 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
 
     model = ModelProto(ir_version=ir_version, producer_name="xdl", producer_version=__version__)
     for domain in sorted({"", *(step.proto.domain for step in step_names)}):
-        model.opset_import.append(helper.make_opsetid(domain, 1 if domain else opset))
+        own = [step.proto for step in step_names if step.proto.domain == domain]
+        version = max(map(_first_version, own)) if domain else opset
+        model.opset_import.append(helper.make_opsetid(domain, version))
     model.graph.name = graph.name or "graph"
     model.graph.input.extend(declare(interface[value]) for value in graph.inputs)
     model.graph.output.extend(declare(interface[value]) for value in graph.outputs)
@@ -180,6 +182,20 @@ def _inline(opset: int, graph: Graph, inputs: list[Tensor]) -> tuple[list[Step],
             raise type(error)(f"holds {node}, which {error}") from error
     outputs = [export.tensor(value) for value in graph.outputs]
     return _live(export.steps, outputs), outputs
+
+
+def _first_version(node: NodeProto) -> int:
+    """Return the first version of its domain that has a node, or 1 if ONNX does not define it."""
+    version, names = 1, {attribute.name for attribute in node.attribute}
+    if defs.has(node.op_type, node.domain):
+        newest = defs.get_schema(node.op_type, node.domain).since_version
+        for version in range(1, newest + 1):
+            is_there = defs.has(node.op_type, version, node.domain)
+            if is_there and names <= set(
+                defs.get_schema(node.op_type, version, node.domain).attributes
+            ):
+                break
+    return version
 
 
 def _is_static(tensor: Tensor) -> bool:

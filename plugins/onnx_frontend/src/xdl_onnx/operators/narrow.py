@@ -31,7 +31,7 @@ def integer_range(dtype: np.dtype[Any]) -> list[Array]:
     """Return the least and the greatest value of a narrow integer, in its wide type."""
     import ml_dtypes
 
-    limits = ml_dtypes.iinfo(dtype)
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     return [np.array(bound, wide_type(dtype)) for bound in (limits.min, limits.max)]
 
 
@@ -60,6 +60,6 @@ def narrow_cast(x: Array, *, to: str, saturate: int = 1, round_mode: str = "up")
 
         return np.asarray(to_float8e8m0(x, bool(saturate), round_mode))
     if saturate and to.startswith("float8"):
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
         x = np.clip(x.astype(np.float64), -largest, largest)
     return np.asarray(x).astype(dtype)

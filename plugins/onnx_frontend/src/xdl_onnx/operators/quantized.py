@@ -21,7 +21,10 @@ _NF4 = (
     *(0.07958029955625534, 0.16093020141124725, 0.24611230194568634, 0.33791524171829224),
     *(0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1.0),
 )
-_CODEBOOKS = {0: np.append(_FP4_MAGNITUDES, -_FP4_MAGNITUDES), 1: np.array(_NF4, np.float32)}
+_CODEBOOKS: dict[int, Array] = {
+    0: np.append(_FP4_MAGNITUDES, -_FP4_MAGNITUDES),
+    1: np.array(_NF4, np.float32),
+}
 
 
 def _integer_matmul(
@@ -84,7 +87,8 @@ def _embed_layer_norm(builder: Builder, *operands: Any, **attributes: Any) -> li
         table and _real(builder, table, scale, zero_point)
         for table, scale, zero_point in zip(tables, scales, zero_points, strict=True)
     ]
-    return embed_layer_norm(builder, tokens, segments, *reals, mask, **attributes)[:2]
+    operands = (tokens, segments, *reals, mask)
+    return embed_layer_norm(builder, *operands, **attributes)[:2]
 
 
 def _lstm(
@@ -187,7 +191,7 @@ def _gather_blocks(
 ) -> Value:
     """`packed` is 0 where the file has a 4-bit type, whose elements the loader has widened."""
     codes, factors = contents_of(table, "table"), contents_of(scales, "scales")
-    offsets = zero_points and contents_of(zero_points, "zero points")
+    offsets = contents_of(zero_points, "zero points") if zero_points else None
     if packed:
         codes = _unpacked(codes, bits)
         offsets = None if offsets is None else _unpacked(offsets, bits)

@@ -72,7 +72,7 @@ _UNCHANGED = (
     *("LRN", "LpNormalization", "GroupNormalization", "RMSNormalization"),
     *("LpPool", "GlobalLpPool", "MaxUnpool", "MaxRoiPool", "DeformConv", "Col2Im"),
     *("MatMulInteger", "ConvInteger", "NonMaxSuppression", "AffineGrid", "RotaryEmbedding"),
-    *("STFT", "HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix"),
+    *("STFT", "HannWindow", "BlackmanWindow", "MelWeightMatrix"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Bernoulli", "Multinomial"),
 )

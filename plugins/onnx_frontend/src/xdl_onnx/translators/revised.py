@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from xdl_onnx.onnx_node import OnnxNode, Translator
-from xdl_onnx.translators.generic import as_is
+from xdl_onnx.translators.generic import as_is, standard
 
+EARLY_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 _GRID_SAMPLE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
@@ -35,6 +36,12 @@ def _fourier_transform(node: OnnxNode) -> None:
     as_is(node)
 
 
+def _hamming_window(node: OnnxNode) -> None:
+    if node.opset < 29:
+        node.attributes |= EARLY_HAMMING
+    standard()(node)
+
+
 def _one_hot(node: OnnxNode) -> None:
     if node.opset < 11:
         # A negative index selects nothing, where later it counts from the end.
@@ -58,6 +65,7 @@ def _hardmax(node: OnnxNode) -> None:
 STANDARD: dict[str, Translator] = {
     "DFT": _fourier_transform,
     "GridSample": _grid_sample,
+    "HammingWindow": _hamming_window,
     "Hardmax": _hardmax,
     "MeanVarianceNormalization": as_is,
     "OneHot": _one_hot,

@@ -8,7 +8,9 @@ from xdl_onnx.export.draft import CODES, InexpressibleError, Tensor
 from xdl_onnx.export.operation import Operation, Writer, direct, integers, since
 from xdl_onnx.export.writers.reductions import reduce
 from xdl_onnx.translators.generic import STANDARD, TYPE_ATTRIBUTES
+from xdl_onnx.translators.revised import EARLY_HAMMING
 
+_REDUCTIONS_SINCE = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 _EARLY_GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
 
 
@@ -29,6 +31,20 @@ def _needs(opset: int, node: Operation, what: str) -> None:
 def _with_int64_indices(node: Operation) -> list[Tensor]:
     node.inputs[1] = node.cast(node.input(1), "int64")
     return _current(node)
+
+
+def _scatter(node: Operation) -> list[Tensor]:
+    """A runtime may take a reduction that its opset lacks for none at all."""
+    reduction = node.attributes.get("reduction", "none")
+    _needs(_REDUCTIONS_SINCE.get(reduction, 0), node, f"reduction={reduction}")
+    return _with_int64_indices(node)
+
+
+def _mean_variance_normalization(node: Operation) -> Tensor:
+    x, axes = node.input(0), list(node.take("axes", (0, 2, 3)))
+    centred = node.add("Sub", x, reduce(node, "ReduceMean", x, axes))
+    spread = node.add("Sqrt", reduce(node, "ReduceMean", node.add("Mul", centred, centred), axes))
+    return node.add("Div", centred, node.add("Add", spread, x.like(node.take("epsilon", 1e-9))))
 
 
 def _top_k(node: Operation) -> list[Tensor]:
@@ -64,6 +80,20 @@ def _fourier_transform(node: Operation) -> list[Tensor]:
         node.attributes["axis"] = axis % node.input(0).rank
         del node.inputs[2:]
     return direct(node)
+
+
+def _window(node: Operation) -> list[Tensor]:
+    (window,) = _current(node)
+    window.shape = window.shape or (None,)  # ONNX infers no rank from a computed size.
+    return [window]
+
+
+def _hamming_window(node: Operation) -> list[Tensor]:
+    if node.opset < 29:
+        if EARLY_HAMMING.keys() - node.attributes.keys():
+            _needs(29, node, "its newer coefficients")
+        node.omit(**EARLY_HAMMING)
+    return _window(node)
 
 
 def _one_hot(node: Operation) -> list[Tensor]:
@@ -151,13 +181,17 @@ def _recurrent(node: Operation) -> list[Tensor]:
 
 WRITERS: dict[str, Writer] = {
     **{op: _current for op in STANDARD if op != "Range"},
-    **dict.fromkeys(("GatherND", "ScatterND"), _with_int64_indices),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
+    **dict.fromkeys(("BlackmanWindow", "HannWindow"), _window),
     "CastLike": _cast_like,
     "DFT": _fourier_transform,
+    "GatherND": _with_int64_indices,
     "GridSample": _grid_sample,
     "GroupNormalization": _group_normalization,
+    "HammingWindow": _hamming_window,
     "Hardmax": _hardmax,
+    "MeanVarianceNormalization": _mean_variance_normalization,
     "Mod": _remainder,
     "OneHot": _one_hot,
     "RMSNormalization": since(23, _rms_normalization),
