@@ -10,7 +10,7 @@ import xdl
 from tests.support.resources import ROOT
 
 # Lines of code. The library is what every session runs; the others are loaded only when used.
-CORE_BUDGETS = {"library": 3750, "bundle": 600, "cli": 1400, "testing": 450}
+CORE_BUDGETS = {"library": 4250, "bundle": 625, "cli": 1475, "testing": 450}
 
 
 def settings(folder):

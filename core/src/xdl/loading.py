@@ -60,7 +60,8 @@ def load(path: Path, registry: Registry, signature: str | None = None) -> Graph:
     suffix = path.suffix.lstrip(".").lower()
     registry.check_unambiguous("frontends", suffix)
     distribution = distribution_for("frontend", suffix)
-    if distribution and suffix not in registry.frontends:
+    sources = (plugin for plugin in registry.plugins.values() if plugin.provides.get("frontends"))
+    if distribution and all(plugin.distribution != distribution for plugin in sources):
         remedy = registry.advice_to_install(distribution)
     else:
         formats = ", ".join(registry.frontends) or "none"

@@ -61,8 +61,9 @@ class Specialisations:
             with self._table:
                 self._programs[shapes] = program
                 by_age = list(self._programs.items())
-            for old in _surplus(by_age) if self.only is None else [*dict(by_age[:-1])]:
-                with self._table:
+            surplus = [old for old, _ in by_age[:-1]] if self.only else _surplus(by_age)
+            with self._table:
+                for old in surplus:
                     del self._programs[old]
         for message in program.plan.warnings:
             warnings.warn(printable(message), XdlWarning, stacklevel=5)
@@ -94,17 +95,21 @@ class Specialisations:
             plan = make_plan(graph, target)
             if feeds and graph.state and plan.offloads:
                 feeds = with_state(graph, feeds, target.context)
+        is_only = plan.offloads or not self._is_open
+        if is_only:
+            self._constants.close()
         program = Program(plan, target, feeds, self._stored.partitions if self._stored else ())
-        if plan.offloads or not self._is_open:
+        if is_only:
             # No other program will follow, so the weights that were folded away can go.
             self.only, self.graph = program, graph
-            self._constants.close()
         return program
 
 
 def _surplus(by_age: list[tuple[InputShapes, Program]]) -> list[InputShapes]:
     """Return the shapes whose programs no longer fit, which are those unused for longest."""
     *older, (_, newest) = by_age
+    if not older:
+        return []
     counted, total = set(newest.memory), 0
     for kept, (_, program) in enumerate(reversed(older), 1):
         total += sum(size for address, size in program.memory.items() if address not in counted)

@@ -123,6 +123,7 @@ def test_a_resizable_input_has_a_default_shape(tmp_path):
     with pytest.raises(xdl.InputError, match=r"takes \?x2"):
         session.run({"x": normal(1, 5)})
     assert xdl.Session(graph, shapes={"x": (1, 5)}).outputs[0].shape == (1, 5)
+    assert not xdl.load(graph, simplify=True).resizable
 
 
 def cropped(builder):

@@ -194,7 +194,7 @@ def _validate(bundle: Bundle, registry: Registry) -> None:
     sizes = [partition.nodes for partition in bundle.plan.partitions]
     backends = {partition.backend for partition in bundle.plan.partitions}
     is_whole = graph.nodes == order and sum(sizes) == len(order) and min(sizes, default=1) > 0
-    if not is_whole or not backends <= {*bundle.needs.backends}:
+    if graph.resizable or not is_whole or not backends <= {*bundle.needs.backends}:
         raise ValueError("its plan does not fit its graph")
     for partition in bundle.plan.partitions:
         for own in partition.stored.graphs.values() if partition.stored else ():

@@ -14,6 +14,7 @@ __all__ = ["fuse", "infer", "mark_layouts", "remove_dead_nodes", "simplify"]
 
 def simplify(graph: Graph, operators: Operators, constants: SharedConstants = UNSHARED) -> None:
     """Run the passes that do not depend on where nodes are placed."""
+    graph.resizable = {}  # What folds now holds for the present shapes alone.
     remove_dead_nodes(graph, operators)
     if any(node.kind in ("QuantizeLinear", "DequantizeLinear") for node in graph.all_nodes()):
         # Quantized weights must stay integers until the units around them have been found.

@@ -48,6 +48,10 @@ class NativeExecutable(Executable):
         self._dispatcher = Dispatcher.shared(context)
         self._tables: list[Array] = []
         self._stages: list[Callable[[_Loose], None]] = []
+        self._last_readers: dict[Value, Node | None] = {
+            value: node for node in schedule.graph.nodes for value in node.operands
+        }
+        self._last_readers.update(dict.fromkeys(schedule.graph.outputs))
         on_numpy: list[Node] = []
         for kind, steps in itertools.groupby(schedule.steps, type):
             if kind is KernelStep:
@@ -132,6 +136,7 @@ class NativeExecutable(Executable):
             value: self._array(views.get(value)) if value.data is None else value.data
             for value in (*node.operands, *node.outputs)
         }
+        spent = [value for value in node.operands if self._last_readers[value] is node]
 
         def run(loose: _Loose) -> None:
             operands = [loose.get(value, fixed[value]) if value else None for value in node.inputs]
@@ -142,6 +147,8 @@ class NativeExecutable(Executable):
                     loose[value] = result if result.base is None else result.copy()
                 else:
                     place[...] = result
+            for value in spent:
+                loose.pop(value, None)
 
         return run
 

@@ -208,4 +208,5 @@ RELEASE = Release(
     most_nodes=846,
     onnx_opsets=range(7, 22),
     newest_onnx_ir=10,
+    unmodelled=("DeformConv", "GridSample", "ScatterElements", "ScatterND", "TopK"),
 )

@@ -87,6 +87,8 @@ class Release:
     """The default of `advanced_options:max_num_subgraph_nodes`."""
     onnx_opsets: Sequence[int]
     newest_onnx_ir: int
+    unmodelled: tuple[str, ...] = ()
+    """ONNX operators that TI lists, and for which xdl has neither rules nor emulation."""
 
     @property
     def rules(self) -> list[Rule]:

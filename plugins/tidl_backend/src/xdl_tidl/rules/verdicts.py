@@ -152,6 +152,10 @@ def _apply(
 
 
 def _refuse_unlisted(node: Node, release: Release) -> Refusal:
+    if not node.domain and node.source.op in release.unmodelled:
+        observed = f"TIDL {release.name} lists {node.source.op}, but xdl has no model of that layer"
+        fix = "None is needed here. TI's own tools may offload it."
+        return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)
     observed = f"TIDL {release.name} has no {node.source.op}"
     if node.rewrite is not None:
         observed = (
