@@ -8,6 +8,7 @@ Keywords other than the interface's own go to `xdl.Session`, such as `backend` a
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -59,13 +60,7 @@ class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         """Tell whether a device is the CPU, or a SoC that a plugin describes."""
-        if _is_cpu(device):
-            return True
-        try:
-            xdl.plan(_passing_through(), device=device)
-        except xdl.UsageError:
-            return False
-        return True
+        return _is_cpu(device) or _is_soc(device)
 
     @classmethod
     def is_compatible(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -113,9 +108,14 @@ def _is_cpu(device: str) -> bool:
     return str(device).partition(":")[0].upper() == "CPU"
 
 
-def _passing_through() -> Graph:
+@functools.lru_cache  # ONNX's runner asks once for each of its thousands of tests.
+def _is_soc(device: str) -> bool:
     builder = Builder()
-    return builder.graph(builder.input("x", (1,)))
+    try:
+        xdl.plan(builder.graph(builder.input("x", (1,))), device=device)
+    except xdl.UsageError:
+        return False
+    return True
 
 
 def _graph(model: ModelProto) -> Graph:
