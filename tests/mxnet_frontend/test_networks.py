@@ -102,6 +102,19 @@ def test_onnx_runtime_agrees_with_mxnet_on_the_export(name, tmp_path):
     case.check(onnxruntime_runner(tmp_path / "net.onnx")(case.feed))
 
 
+@pytest.mark.slow
+def test_fix_writes_an_onnx_model_that_offloads_whole(tmp_path):
+    path, fixed = network("classifier").write(tmp_path), tmp_path / "fixed.onnx"
+    # A plane this large is too much for TIDL's global pool.
+    feed = {"data": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+    assert len(xdl.plan(path, "tidl", shapes={"data": (1, 3, 224, 224)}).partitions) > 1
+    command = ["fix", path, "--shape", "data=1x3x224x224", "-o", fixed]
+    subprocess.run([sys.executable, "-m", "xdl", *command], check=True, capture_output=True)
+    assert [partition.backend for partition in xdl.plan(fixed, "tidl").partitions] == ["tidl"]
+    expected = xdl.Session(path, threads=1).run(feed)["softmax_output"]
+    np.testing.assert_allclose(onnxruntime_runner(fixed)(feed)["softmax_output"], expected, 1e-4)
+
+
 def test_loading_imports_no_other_formats_library(tmp_path):
     path = network("mtcnn").write(tmp_path)
     script = "import sys, xdl; xdl.load(sys.argv[1]); print(*sys.modules)"
