@@ -42,7 +42,7 @@ def ones(*shape, dtype="float32"):
         ("Clip", [ones(2)], {}, "one number"),
         ("Clip", [ones(dtype="int64")], {}, "mix float32 and int64"),
         ("MatMul", [ones(3, 4)], {}, "cannot multiply"),
-        ("Gemm", [ones(4, 4)], {}, "two matrices only"),
+        ("Gemm", [ones(1, 4, 4)], {}, "not two matrices"),
         ("Softmax", [], {"axis": 4}, "axis 4"),
         ("Reshape", [[5, -1]], {}, "cannot reshape"),
         ("Reshape", [[-1, -1]], {}, "cannot reshape"),
@@ -66,7 +66,8 @@ def ones(*shape, dtype="float32"):
         ("SpaceToDepth", [], {"blocksize": 3}, "does not make blocks"),
         ("Tile", [[1, 2]], {}, "cannot repeat"),
         ("ReduceMean", [[4]], {}, "axis 4"),
-        ("QuantizeLinear", [0.0], {}, "zero or not finite"),
+        ("QuantizeLinear", [0.0], {}, "a scale is zero"),
+        ("QuantizeLinear", [np.inf], {}, "not finite"),
         ("QuantizeLinear", [ones(3)], {}, "do not fit axis 1"),
     ],
 )

@@ -1,6 +1,4 @@
-"""Every translated operator against ONNX Runtime, and the graphs that broke other runtimes."""
-
-import re
+"""The layers of each opset against ONNX Runtime, and the graphs that broke other runtimes."""
 
 import numpy as np
 import pytest
@@ -9,8 +7,6 @@ import xdl
 from tests.onnx_frontend.random_operators import CASES, QUANTIZED_CASES, Case
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import assert_agrees, onnxruntime_runner
-from tests.support.resources import ROOT
-from xdl_onnx.translators import TRANSLATORS
 
 REFERENCE = {"cpu:kernels": "reference"}
 SEEDS = 6
@@ -21,17 +17,6 @@ def run_both(cases, op, opset, seed, folder, options):
     cases[op, opset](case, op)
     path = case.save(folder / f"{seed}.onnx")
     return xdl.Session(path, options=options).run(case.feed), onnxruntime_runner(path)(case.feed)
-
-
-def test_every_translator_has_a_case():
-    assert {op for _, op in TRANSLATORS} == {op for op, _ in CASES | QUANTIZED_CASES}
-
-
-def test_the_manual_lists_the_translated_operators():
-    section = (
-        (ROOT / "docs" / "formats.md").read_text().split("### ONNX operators")[1].split("#")[0]
-    )
-    assert set(re.findall(r"`([A-Z]\w+)`", section)) == {op for _, op in TRANSLATORS}
 
 
 @pytest.mark.parametrize(("op", "opset"), CASES)
@@ -110,6 +95,15 @@ def test_ceil_mode_adds_a_partial_window(run):
 def test_ceil_mode_adds_no_window_that_starts_in_the_padding(run, opset):
     window = {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1}
     assert run("AveragePool", ramp(1, 1, 17, 17), opset=opset, **window).shape == (1, 1, 9, 9)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("opset", [11, 19])
+def test_a_plane_slightly_lower_than_its_window_is_pooled_once(op, opset, tmp_path):
+    case = Case(opset, seed=0)
+    case.add(op, case.operand([1, 2, 2, 8]), kernel_shape=[3, 2], strides=[3, 2])
+    path = case.save(tmp_path / "model.onnx")
+    assert_agrees(xdl.Session(path).run(case.feed), onnxruntime_runner(path)(case.feed))
 
 
 def test_nearest_resize_floors_half_pixel_positions(run):

@@ -1,5 +1,7 @@
 """What edge models use has a kernel of xdl's own, and runs beside TIDL."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import xdl
 from tests.cpu_fallback.operators.cases import CASES
 from tests.cpu_fallback.operators.test_random_cases import make
+from tests.onnx_frontend import random_operators
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.resources import CORPUS, missing
 from xdl_cpu.operators import standard_operators
@@ -27,6 +30,11 @@ NEEDED = """
     RMSNormalization LSTM GRU RNN NonMaxSuppression RoiAlign NonZero Einsum If Loop Scan
     DynamicQuantizeLinear MatMulInteger ConvInteger DFT STFT
 """
+# By ONNX's node tests where ONNX Runtime lacks them, or by tests of their own.
+TESTED_ELSEWHERE = re.compile(
+    "BitCast|CumProd|Expm1|Log1p|Random.*|Bernoulli|Multinomial"
+    "|If|Loop|Scan|xdl:.*|.*Sequence.*|Optional.*"
+)
 
 
 def lacking(ops):
@@ -36,6 +44,12 @@ def lacking(ops):
 def test_what_tidl_lists_and_exporters_write():
     listed = {op for release in RELEASES.values() for op in release.operators["onnx"]}
     assert not lacking([*listed, *NEEDED.split()])
+
+
+def test_every_kernel_has_a_random_case():
+    tables = (CASES, random_operators.CASES, random_operators.QUANTIZED_CASES)
+    untested = OWN - {op for table in tables for op, _ in table}
+    assert not [op for op in untested if not TESTED_ELSEWHERE.fullmatch(op)]
 
 
 def test_what_the_corpus_uses():

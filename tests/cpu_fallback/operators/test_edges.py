@@ -144,6 +144,10 @@ def test_a_grid_that_is_not_finite_reads_zeros():
     assert run("GridSample", zeros(1, 1, 2, 2) + 1, grid).ravel().tolist() == [0, 0, 0]
 
 
+def test_a_pruned_channel_may_have_a_scale_of_zero():
+    assert run("DequantizeLinear", np.int8([[3, 4]]), [0.0, 0.5]).tolist() == [[0, 2]]
+
+
 def test_gemm_takes_a_stack_of_matrices():
     a, b = np.arange(24.0).reshape(2, 3, 4), np.arange(15.0).reshape(5, 3)
     result = run("Gemm", a, b, np.ones(5), alpha=2.0, beta=3.0, transA=1, transB=1)

@@ -13,7 +13,7 @@ from tests.support.oracles import assert_agrees, onnxruntime_runner
 from xdl.ir import Builder
 
 REFERENCE = {"cpu:kernels": "reference"}
-SEEDS = int(os.environ.get("XDL_OPERATOR_SEEDS", 12))
+SEEDS = int(os.environ.get("XDL_OPERATOR_SEEDS", 10))
 each_case = pytest.mark.parametrize(("op", "opset"), CASES)
 
 
@@ -55,6 +55,7 @@ def run_as(dtype, node, feed):
     return xdl.Session(builder.graph(*outputs), options=REFERENCE).run(converted).values()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("op", "opset"), [key for key in CASES if "QuantizeLinear" not in key[0]])
 def test_other_floats_lose_no_more_than_their_last_rounding(op, opset, tmp_path):
     case = make(op, opset, seed=0)

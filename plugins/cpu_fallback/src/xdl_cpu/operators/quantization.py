@@ -38,8 +38,7 @@ def _check_parameters(
             due = (*x.shape[:along], -(-x.shape[along] // block_size), *x.shape[along + 1 :])
         require(parameter.shape == due, f"its parameters do not fit axis {axis}")
     if scale.data is not None:
-        usable = np.isfinite(scale.data) & (scale.data != 0)
-        require(np.all(usable), "a scale is zero or not finite")
+        require(np.isfinite(scale.data).all(), "a scale is not finite")
 
 
 def _along(parameter: Array | None, x: Array, axis: int, block_size: int) -> Array:
@@ -68,6 +67,8 @@ def _quantize_shape(
     require_numbers(x)
     number_type(precision or "float32", "f")
     _check_parameters(x, scale, zero_point, axis, block_size)
+    # Dequantizing takes a scale of zero, which is what a pruned channel may get.
+    require(scale.data is None or scale.data.all(), "a scale is zero")
     dtype = np.dtype(output_dtype) if zero_point is None else zero_point.dtype
     if dtype.kind not in "iu":
         raise ValueError(f"it cannot quantize to {dtype}")
