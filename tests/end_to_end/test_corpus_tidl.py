@@ -8,7 +8,7 @@ import pytest
 
 import xdl
 from benchmarks.tidl_accuracy import GOALS, score
-from tests.support.corpus import MODELS
+from tests.support.corpus import MODELS, OTHER_MODELS
 
 ACCELERATED = ("TDA4VM", "AM62A", "AM67A", "AM68A", "AM69A")
 # The documented rule that keeps over a tenth of a model's multiply-accumulates on the CPU.
@@ -83,6 +83,25 @@ def test_it_runs_on_every_soc_and_is_right_or_warns(model):
         elif not session.plan.warnings:
             for output in original.outputs:
                 assert _is_alike(output, actual[output.name], expected[output.name]), device
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["TDA4VM", "AM68A"])
+@pytest.mark.parametrize("model", OTHER_MODELS.values(), ids=str)
+def test_the_other_models_run_frame_after_frame_and_are_right_or_warn(model, device):
+    feeds = model.feeds(3)
+    original = xdl.Session(model.path, shapes=model.shapes)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xdl.XdlWarning)
+        session = xdl.Session(model.path, "tidl", device, shapes=model.shapes, calibration=feeds)
+    for feed in feeds:
+        actual, expected = session.run(feed), original.run(feed)
+        assert _signature(actual) == _signature(expected)
+        if not session.plan.offloads:
+            np.testing.assert_equal(actual, expected)
+        elif not session.plan.warnings:
+            for output in original.outputs:
+                assert _is_alike(output, actual[output.name], expected[output.name])
 
 
 def _signature(outputs):

@@ -19,6 +19,8 @@ from PIL import Image
 from tests.support.resources import corpus_file, model_file
 
 _RANDOM_FEEDS = 4
+# A tensor without a name goes by its index.
+_UNNAMED_INPUTS = {"keyword_svdf_int8.tflite": "tensor_52"}
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ class CorpusModel:
     name: str
     quantized: bool = False
     dataset: str | None = None
-    """Where its labelled images come from: "imagenet" or "cifar10"."""
+    """Where its labelled images come from: "imagenet", "cifar10" or "digits"."""
     open_shape: tuple[int, ...] | None = None
-    """A shape for an input that the file leaves open."""
+    """A shape for the inputs that the file leaves open."""
 
     def __str__(self):
         return self.name
@@ -46,10 +48,13 @@ class CorpusModel:
     @property
     def shapes(self):
         """What to give `xdl.Session` as `shapes`."""
-        return {self._input["name"]: self.open_shape} if self.open_shape else None
+        inputs = _manifest()[self.name]["inputs"] if self.open_shape else ()
+        return {spec["name"]: self.open_shape for spec in inputs} or None
 
     def feeds(self, count=None):
         """The labelled images if it has any, else the photos, else seeded random data."""
+        if self._preprocessing["kind"] == "tokens":
+            return [_sentences(self.open_shape, seed) for seed in range(count or _RANDOM_FEEDS)]
         if self._preprocessing["kind"] != "image":
             return [self._random_feed(seed) for seed in range(count or _RANDOM_FEEDS)]
         return [self.feed(image) for image in _images(self.dataset, count)]
@@ -60,6 +65,8 @@ class CorpusModel:
             return _cifar10("test_500")["labels"][:count]
         if self.dataset == "imagenet":
             return np.array([label for _, label in _imagenet()[:count]])
+        if self.dataset == "digits":
+            return np.array([int(path.parent.name) for path in _digits()[:count]])
         raise ValueError(f"{self.name} has no labelled data")
 
     def calibration(self, count=20):
@@ -80,6 +87,8 @@ class CorpusModel:
         pixels = np.asarray(_crop(_resize(image.convert("RGB"), steps["resize"]), steps["crop"]))
         if steps["channel_order"] == "BGR":
             pixels = pixels[..., ::-1]
+        elif steps["channel_order"] == "grey":
+            pixels = pixels[..., 0]
         x = (pixels - np.float32(steps["mean"])) * np.float32(steps["scale"])
         if steps["quantize"]:
             limits = np.iinfo(spec["dtype"])
@@ -94,7 +103,7 @@ class CorpusModel:
             return {spec["name"]: generator.standard_normal(spec["shape"], np.float32)}
         limits = np.iinfo(spec["dtype"])
         x = generator.integers(limits.min, limits.max, spec["shape"], spec["dtype"], endpoint=True)
-        return {spec["name"]: x}
+        return {spec["name"] or _UNNAMED_INPUTS[self.name]: x}
 
     @property
     def _input(self):
@@ -133,6 +142,29 @@ MODELS = {
         CorpusModel("mobilenet_v2.onnx", dataset="imagenet"),
     )
 }
+"""Convolutional and dense networks, which an accelerator takes most of."""
+
+OTHER_MODELS = {
+    model.name: model
+    for model in (
+        CorpusModel("tiny_kws_hybrid.tflite"),
+        CorpusModel("ds_cnn_s_int16x8.tflite", quantized=True),
+        CorpusModel("mnist_lstm_f32.tflite", dataset="digits"),
+        CorpusModel("mnist_lstm_int8.tflite", quantized=True, dataset="digits"),
+        CorpusModel("keyword_svdf_int8.tflite", quantized=True),
+        CorpusModel("mobileface_v3-symbol.json"),
+        CorpusModel("minilm.onnx", open_shape=(1, 16)),
+    )
+}
+"""Those with state, with other arithmetic, of another format or for text."""
+
+
+def _sentences(shape, seed):
+    """Random tokens of BERT's vocabulary, with the last two of each sentence masked."""
+    tokens = np.random.default_rng(seed).integers(1000, 30000, shape)
+    mask = np.ones_like(tokens)
+    mask[:, -2:] = 0
+    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(tokens)}
 
 
 def _built(mean, deviation, label_offset):
@@ -157,6 +189,10 @@ def _manifest():
     resnet = _built([123.675, 116.28, 103.53], [58.395, 57.12, 57.375], label_offset=0)
     return {
         **{entry["file"].removeprefix("models/"): entry for entry in entries},
+        "minilm.onnx": {
+            "preprocessing": {"kind": "tokens"},
+            "inputs": [{"name": name} for name in _sentences((1, 2), 0)],
+        },
         "resnet18.onnx": resnet,
         "resnet50.onnx": resnet,
         "mobilenet_v2.onnx": _built([127.5] * 3, [127.5] * 3, label_offset=1),
@@ -176,6 +212,10 @@ def _imagenet():
     return [(listing.parent / relative, int(label)) for relative, label in rows]
 
 
+def _digits():
+    return sorted(corpus_file("data/digits").glob("*/*"))
+
+
 def photo_paths():
     return sorted(corpus_file("data/photos").glob("*.jpg"))
 
@@ -184,7 +224,10 @@ def _images(dataset, count):
     if dataset == "cifar10":
         yield from map(Image.fromarray, _cifar10("test_500")["images"][:count])
         return
-    paths = [path for path, _ in _imagenet()] if dataset == "imagenet" else photo_paths()
+    if dataset == "imagenet":
+        paths = [path for path, _ in _imagenet()]
+    else:
+        paths = _digits() if dataset == "digits" else photo_paths()
     for path in paths[:count]:
         with Image.open(path) as image:
             yield image

@@ -20,19 +20,35 @@ def onnxruntime_runner(model):
     return lambda feed: dict(zip(names, session.run(None, feed), strict=True))
 
 
-def litert_runner(model):
-    """LiteRT's plain reference kernels, which define the integer results."""
+def litert_interpreter(model, reference=True):
+    """LiteRT's plain reference kernels define the integer results. They lack a few operators."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    others = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    kernels = OpResolverType.BUILTIN_REF if reference else others
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
+    return interpreter
+
+
+def litert_runner(model, reference=True):
+    """It keeps its state from run to run. A tensor without a name is called as xdl calls it."""
+    interpreter = litert_interpreter(model, reference)
+
+    def name(detail):
+        return detail["name"] or f"tensor_{detail['index']}"
 
     def run(feed):
-        for detail in interpreter.get_input_details():
-            interpreter.set_tensor(detail["index"], feed[detail["name"]])
+        inputs = interpreter.get_input_details()
+        if any(np.shape(feed[name(detail)]) != tuple(detail["shape"]) for detail in inputs):
+            for detail in inputs:
+                interpreter.resize_tensor_input(detail["index"], np.shape(feed[name(detail)]))
+            interpreter.allocate_tensors()
+        for detail in inputs:
+            interpreter.set_tensor(detail["index"], feed[name(detail)])
         interpreter.invoke()
         details = interpreter.get_output_details()
-        return {detail["name"]: interpreter.get_tensor(detail["index"]) for detail in details}
+        return {name(detail): interpreter.get_tensor(detail["index"]) for detail in details}
 
     return run
 

@@ -143,3 +143,11 @@ class TfliteBuilder:
         self.model.operatorCodes.append(code)
         self.subgraph.operators.append(operator)
         return operator
+
+
+def with_every_result_as_output(source, path):
+    """Write a copy of a model in which each operator's first result is an output."""
+    opened = TfliteBuilder()
+    opened.model = schema.ModelT.InitFromPackedBuf(source.read_bytes(), 0)
+    opened.subgraph = opened.model.subgraphs[0]
+    return opened.save(path, *(operator.outputs[0] for operator in opened.subgraph.operators))

@@ -82,7 +82,7 @@ class Layer(TfliteBuilder):
         return index
 
     def weights(self, shape, depth, axis=None, may_vary=False):
-        """They keep the size of activations. With an `axis`, they may have a scale for each channel."""
+        """They keep the activations' size. With an `axis`, each channel may have a scale."""
         make = self.fed if may_vary and self.between(0, 3) == 0 else self.constant
         if self.weight_type == "float32":
             return make(self.data(shape, "float32") / np.float32(math.sqrt(depth)))
@@ -293,7 +293,9 @@ def both_directions(c, op, batch, depth):
         # With the batch first, LiteRT forgets the backward pass's own input.
         mode = "alone"
     auxiliary = -1 if mode == "alone" else c.operand([*leading, depth])
-    outputs = [c.result() for _ in range(c.between(1, 2))]
+    # With the batch first, LiteRT's LSTM finds its state by the width of the merged output.
+    may_merge = op.endswith("RNN") or order["timeMajor"] or batch == 1
+    outputs = [c.result() for _ in range(c.between(1, 2) if may_merge else 2)]
     return x, auxiliary, mode == "weighted", outputs, {"mergeOutputs": len(outputs) == 1, **order}
 
 
@@ -333,8 +335,8 @@ def svdf(c, op):
 class Gates:
     """The operands of one direction of an LSTM."""
 
-    def __init__(self, c, batch, depth, cells, width):
-        self.c, self.is_coupled, self.cells = c, c.flag(), cells
+    def __init__(self, c, batch, depth, is_coupled, cells, width):
+        self.c, self.is_coupled, self.cells = c, is_coupled, cells
         has_projection, is_integer = width < cells or c.flag(), c.form == "int8"
         cell_record = {"scale": 2.0 ** c.between(-13, -9)} if is_integer else {}
         self.hidden = c.variable([batch, width], c.dtype, **c.quantization(1))
@@ -372,8 +374,9 @@ class Gates:
 
 
 def cells_and_width(c):
+    """LiteRT needs these, and the coupling of the gates, to be the same in both directions."""
     cells = c.between(2, 8)
-    return cells, c.choice([cells, c.between(1, cells)])
+    return c.flag(), cells, c.choice([cells, c.between(1, cells)])
 
 
 def lstm_options(c):

@@ -10,7 +10,6 @@ from ai_edge_litert import schema_py_generated as schema
 
 import xdl
 from tests.support.oracles import assert_agrees, litert_runner, random_feed
-from tests.support.resources import model_file
 from tests.support.tflite_models import VALID, TfliteBuilder, options
 from xdl.plugin import hookimpl, operator
 
@@ -100,11 +99,11 @@ def test_empty_and_repeated_tensor_names_become_unique(path):
 
 def test_unknown_operators_are_listed_together(path):
     model = TfliteBuilder()
-    x = model.add("MATRIX_DIAG", [model.input((2,))], [model.tensor()])
+    x = model.add("CONCAT_EMBEDDINGS", [model.input((2,))], [model.tensor()])
     x = model.add_custom("Warp", [x], [model.tensor()])
     model.add("EXP", [x], [model.tensor()])
     model.model.operatorCodes[-1].builtinCode = 9999
-    listing = "tflite:MATRIX_DIAG (node 't1'), custom:Warp (node 't2'), tflite:BUILTIN_9999"
+    listing = "tflite:CONCAT_EMBEDDINGS (node 't1'), custom:Warp (node 't2'), tflite:BUILTIN_9999"
     assert listing in refusal(model.save(path))
 
 
@@ -166,19 +165,19 @@ def convolution_options(model):
         (tensor(WEIGHTS), {"shape": [3, 2, 2, 3]}, "24 bytes where 36 are due"),
         (tensor(WEIGHTS), {"shape": [3, -2, -2, 2]}, "is invalid"),
         (tensor(WEIGHTS), {"shape": [3, 8]}, "4 dimensions"),
-        (tensor(WEIGHTS), {"type": schema.TensorType.INT4}, "INT4"),
-        (tensor(WEIGHTS), {"sparsity": schema.SparsityParametersT()}, "is sparse"),
+        (tensor(WEIGHTS), {"type": schema.TensorType.VARIANT}, "VARIANT"),
+        (tensor(WEIGHTS), {"sparsity": schema.SparsityParametersT()}, "sparse axes"),
+        (tensor(WEIGHTS), {"externalBuffer": 1}, "lies in another file"),
         (tensor(WEIGHTS), {"quantization": None}, "weights quantized"),
-        (tensor(BIAS), {"type": schema.TensorType.FLOAT32}, "not an int32 constant"),
-        (tensor(INPUT), {"type": schema.TensorType.FLOAT32}, "hybrid"),
-        (tensor(INPUT), {"type": schema.TensorType.INT16}, "int16x8"),
-        (tensor(INPUT), {"isVariable": True}, "variable tensor 't0'"),
+        (tensor(BIAS), {"type": schema.TensorType.FLOAT32}, "bias of float32"),
+        (tensor(INPUT), {"type": schema.TensorType.FLOAT32}, "mixes quantized"),
+        (tensor(INPUT), {"type": schema.TensorType.INT4}, "4-bit elements but is not a constant"),
         (tensor(INPUT), {"shape": [1, 4, 4, 3]}, "3 input channels"),
         (tensor(FEATURES), {"quantization": None}, "mixes quantized"),
         (record(INPUT), {"scale": [-1.0]}, "positive and finite"),
         (record(INPUT), {"scale": [float("nan")]}, "positive and finite"),
         (record(INPUT), {"zeroPoint": [200]}, "outside the range of int8"),
-        (record(INPUT), {"scale": [0.1, 0.2], "zeroPoint": [0, 0]}, "quantized by channel"),
+        (record(INPUT), {"scale": [0.1, 0.2], "zeroPoint": [0, 0]}, "do not fit axis 0"),
         (record(FEATURES), {"scale": [1e-30]}, "ratio of its scales"),
         (record(WEIGHTS), {"zeroPoint": [0, 0]}, "3 scales come with 2 zero points"),
         (record(WEIGHTS), {"quantizedDimension": 7}, "do not fit axis 7"),
@@ -193,19 +192,13 @@ def test_a_fault_is_refused_by_name(path, part, changes, named):
     assert named in refusal(model.save(path))
 
 
-@pytest.mark.parametrize("op", ["DIV", "LOG_SOFTMAX", "RSQRT", "L2_NORMALIZATION"])
-def test_an_integer_form_that_would_not_be_exact_is_refused(path, op):
-    model = TfliteBuilder()
-    x = model.input((4,), "int8", 0.1)
-    model.add(op, [x] * (2 if op == "DIV" else 1), [model.tensor((4,), "int8", 0.1)])
-    assert f"({op}) is quantized" in refusal(model.save(path))
-
-
-def test_integers_cannot_leave_their_quantization_unnoticed(path):
+def test_integers_may_leave_their_quantization_behind(path):
     model = TfliteBuilder()
     operands = [model.input((4,), "uint8", 0.1), model.constant([2, 2])]
     model.add("RESHAPE", operands, [model.tensor((2, 2), "uint8")])
-    assert "mixes quantized tensors" in refusal(model.save(path))
+    session = xdl.Session(model.save(path))
+    feed = random_feed(session.inputs)
+    assert_agrees(session.run(feed), litert_runner(path)(feed))
 
 
 def test_a_transposed_convolution_to_a_plane_that_tensorflow_forbids_is_refused(path):
@@ -214,19 +207,6 @@ def test_a_transposed_convolution_to_a_plane_that_tensorflow_forbids_is_refused(
     table = options("TransposeConv", strideH=2, strideW=2, padding=VALID)
     model.add("TRANSPOSE_CONV", [model.constant([1, 7, 7, 1]), weights, x], [model.tensor()], table)
     assert "plane (7, 7) that does not match" in refusal(model.save(path))
-
-
-@pytest.mark.parametrize(
-    ("name", "named"),
-    [
-        ("tiny_kws_hybrid.tflite", "hybrid"),
-        ("ds_cnn_s_int16x8.tflite", "int16x8"),
-        ("mnist_lstm_f32.tflite", "(UNIDIRECTIONAL_SEQUENCE_LSTM) keeps state"),
-        ("keyword_svdf_int8.tflite", "16-bit"),
-    ],
-)
-def test_published_models_beyond_the_scope_are_refused(name, named):
-    assert named in refusal(model_file(name))
 
 
 def test_every_truncation_is_refused(path):

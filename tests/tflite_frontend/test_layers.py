@@ -7,17 +7,22 @@ import pytest
 
 import xdl
 from tests.support.oracles import assert_agrees, litert_runner
-from tests.tflite_frontend.random_layers import LAYERS, Layer
+from tests.support.tflite_models import options
+from tests.tflite_frontend.random_layers import LAYERS, TANH, Gates, Layer
 
-QUICK_SEEDS = 3
-WIDE_SEEDS = int(os.environ.get("XDL_SEEDS", "12"))
+QUICK_SEEDS = 2
+WIDE_SEEDS = int(os.environ.get("XDL_TFLITE_SEEDS", "12"))
 every_layer = pytest.mark.parametrize(("op", "form"), sorted(LAYERS))
 
 
 def check_layer(op, form, seed, folder, kernels):
     layer = Layer(form, seed)
     LAYERS[op, form](layer, op)
-    path = layer.save(folder / f"{seed}.tflite")
+    check_runs(layer, folder / f"{seed}.tflite", kernels)
+
+
+def check_runs(layer, path, kernels):
+    layer.save(path)
     session = xdl.Session(path, threads=1, options=kernels and {"cpu:kernels": kernels})
     oracle, feeds = litert_runner(path), [layer.feed() for _ in range(3)]
     results = [session.run(feed) for feed in feeds]
@@ -38,3 +43,43 @@ def test_reference_kernels_agree_with_litert(op, form, tmp_path):
 def test_more_seeds_and_the_default_kernels_agree_with_litert(op, form, tmp_path):
     for seed in range(QUICK_SEEDS, WIDE_SEEDS):
         check_layer(op, form, seed, tmp_path, None if seed % 10 == QUICK_SEEDS else "reference")
+
+
+def test_the_recurrent_weights_of_an_lstm_may_be_diagonals(tmp_path):
+    layer = Layer("float32", seed=0)
+    gates = Gates(layer, 2, 3, is_coupled=False, cells=5, width=5)
+    gates.recurrent = gates.each(gates.vector)
+    operands = [layer.operand([2, 4, 3]), *gates.operands(), gates.hidden, gates.cell]
+    fields = {"diagonalRecurrentTensors": True, "fusedActivationFunction": TANH}
+    table = options("UnidirectionalSequenceLSTM", **fields)
+    layer.add("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, [layer.result()], table)
+    check_runs(layer, tmp_path / "model.tflite", "reference")
+
+
+def test_an_int8_batch_matmul_may_return_its_sums(tmp_path):
+    layer = Layer("int8", seed=0)
+    operands = [layer.operand([2, 3, 4]), layer.operand([4, 5])]
+    layer.add("BATCH_MATMUL", operands, [layer.tensor((), "int32")], options("BatchMatMul"))
+    check_runs(layer, tmp_path / "model.tflite", "reference")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("op", "form"),
+    [("LSTM", "int8"), ("BIDIRECTIONAL_SEQUENCE_LSTM", "hybrid"), ("SVDF", "int8")],
+)
+def test_a_layer_with_the_wrong_operands_runs_or_is_refused(op, form, tmp_path):
+    outcomes = set()
+    for seed in range(60):
+        layer = Layer(form, seed)
+        LAYERS[op, form](layer, op)
+        inputs = layer.subgraph.operators[-1].inputs
+        inputs[layer.between(0, len(inputs) - 1)] = layer.choice([-1, *inputs])
+        try:
+            path = layer.save(tmp_path / "model.tflite")
+            session = xdl.Session(path, threads=1, options={"cpu:kernels": "reference"})
+            outcomes.add(type(session.run(layer.feed())))
+        except xdl.XdlError as error:
+            outcomes.add(type(error))
+    assert outcomes == {dict, xdl.ModelError}

@@ -35,7 +35,7 @@ class Variables:
         return self.written[name]
 
     def add_to(self, graph: Graph, initial: Mapping[str, Array], is_shared: bool) -> None:
-        """Make them a graph's state. Unless another graph `is_shared` in them, some are constants."""
+        """Make them a graph's state. One that is only read, and not shared, is a constant."""
         state = {}
         for name, before in self.before.items():
             contents = initial[name] if name in initial else _zeros(name, before)

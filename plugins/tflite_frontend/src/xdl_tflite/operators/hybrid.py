@@ -29,7 +29,7 @@ def quantize_rows(x: Array, *, first_axis: int, asymmetric: bool) -> list[Array]
         reach = np.maximum(high, -low)
         reach = np.where(reach == 0, 127, reach)
         return [np.clip(_round(x * (127 / reach)), -127, 127), reach / 127]
-    span = high.astype(np.float64) - low
+    span = (high - low).astype(np.float64)
     exact_step = np.where(span == 0, 1, span / 255)
     zero_point = np.clip(_round(-128 - low / exact_step), -128, 127).astype(np.float32)
     step = exact_step.astype(np.float32)

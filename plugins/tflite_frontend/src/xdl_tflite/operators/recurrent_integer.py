@@ -112,14 +112,18 @@ def integer_lstm(
     weights = recurrent.T.astype(np.float64)
     projector = None if projection is None else projection.T.astype(np.float64)
     sigmoid = sigmoid_table()
+    # With the batch first, TFLite takes each sequence by itself.
+    groups = len(drive) if drive.ndim == 3 and order["time_axis"] else 1
 
     def gate(sums: Array, index: int, peephole_row: int | None) -> Array:
         total = sums[:, index]
         if peephole is not None and peephole_row is not None:
             # TFLite reads the cells in rows of the output's width, even where that is narrower.
-            seen, total = memory.ravel()[: output.size].reshape(-1, width), total.flatten()
+            seen = memory.reshape(groups, -1)[:, : output.size // groups].reshape(-1, width)
             products = seen * peephole.reshape(-1, cells)[peephole_row, :width]
-            total[: output.size] += _rescale(peephole_ratios[peephole_row]).apply(products).ravel()
+            added = _rescale(peephole_ratios[peephole_row]).apply(products).reshape(groups, -1)
+            total = total.reshape(groups, -1).copy()
+            total[:, : added.shape[1]] += added
             total = saturate(total).reshape(-1, cells)
         if norm is None or norm_bias is None:
             return total

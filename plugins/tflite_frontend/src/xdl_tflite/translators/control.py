@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdl.ir import Graph, Value
 from xdl_tflite.state import Variables
@@ -76,7 +76,7 @@ def _if(node: TfliteNode) -> None:
     results = _without_handles(node, node.outputs)
     results += [node.scope.variables.write(name, touched[name]) for name in written]
     if results:
-        branches = {"then_branch": graphs[0], "else_branch": graphs[1]}
+        branches: dict[str, Any] = {"then_branch": graphs[0], "else_branch": graphs[1]}
         node.emit("If", condition, *captures, into=results, captures=len(captures), **branches)
 
 

@@ -70,7 +70,7 @@ def _overhangs(
     The plane must convolve back to the input's. TFLite pads any other in its own way.
     """
     is_valid, overhangs = node.option("padding") == tflite.Padding.VALID, []
-    declared = (node.input(2).shape or ())[1:]
+    declared: Sequence[Any] = (node.input(2).shape or ())[1:]
     for size, length, reach, stride in itertools.zip_longest(
         declared[: len(reaches)], plane, reaches, strides
     ):

@@ -109,7 +109,7 @@ def _emit_steps(
     weights: tuple[Value, Value | None, Value | None],
     **attributes: Any,
 ) -> None:
-    """`weights` are the recurrent ones, the peepholes and the projection, as the kernel takes them."""
+    """`weights` are the recurrent ones, the peepholes and the projection, in the kernel's form."""
     recurrent, peephole, projection = weights
     norm = _optional_stack(node, operands.norms)
     node.emit(
@@ -215,7 +215,7 @@ def _emit_integer(node: TfliteNode, each: Pass, operands: _Operands) -> None:
 
 def _clip_in_steps(node: TfliteNode, option: str, value: Value) -> int:
     steps = np.float32(node.option(option)) / np.float32(node.scale(value))
-    return int(min(steps, np.iinfo(value.static_dtype.name).max)) if steps > 0 else 0
+    return int(min(float(steps), np.iinfo(value.static_dtype.name).max)) if steps > 0 else 0
 
 
 def _full_lstm(node: TfliteNode) -> None:

@@ -92,7 +92,7 @@ class Product:
         bias = self.bias
         if bias is None:
             return None
-        if bias.dtype != np.int32 and (bias.dtype, self.x.dtype) != (np.int64, np.int16):
+        if bias.dtype not in (np.int32, np.int64 if self.x.dtype == np.int16 else np.int32):
             raise node.invalid(f"multiplies {self.x.dtype} and has a bias of {bias.dtype}")
         units = Quantization(np.maximum(steps, SMALLEST_SCALE), axis=0)
         if bias.data is None:
@@ -122,21 +122,29 @@ class Product:
 
 
 def _widened(node: TfliteNode, x: Value, weights: Value | None) -> Value | None:
-    if weights is not None and (x.dtype, weights.dtype) == (np.float32, np.float16):
+    if weights is not None and x.dtype == np.float32 and weights.dtype == np.float16:
         return node.emit("Cast", weights, to="float32")
     return weights
+
+
+def _size(node: TfliteNode, weights: Value, axis: int) -> Value:
+    """Computed weights may have other sizes than those that the file declares."""
+    if weights.data is None:
+        return node.emit("Shape", weights, start=axis, end=axis + 1)
+    return node.constant("size", [weights.data.shape[axis]])
 
 
 def emit_dense(
     node: TfliteNode, product: Product, into: Value, keeps_axes: bool, clamp: Any = None
 ) -> Value:
     """Multiply the rows of an input of any rank by weights that have a row for each output."""
-    x, (units, depth) = product.x, sizes(node, product.weights, 2)
-    is_matrix = x.shape is not None and x.shape[1:] == (depth,)
+    x, weights = product.x, product.weights
+    is_matrix = x.shape is not None and x.shape[1:] == sizes(node, weights, 2)[1:]
     if not is_matrix:
-        product.x = node.move("Reshape", x, node.constant("rows", (-1, depth)))
+        rows = node.emit("Concat", node.constant("rows", [-1]), _size(node, weights, 1))
+        product.x = node.move("Reshape", x, rows)
     if is_matrix or not keeps_axes:
         return product.emit(node, into, clamp, transB=1)
     rows = product.emit(node, node.like(into), clamp, transB=1)
-    shape = node.emit("Concat", node.emit("Shape", x, end=-1), node.constant("units", [units]))
+    shape = node.emit("Concat", node.emit("Shape", x, end=-1), _size(node, weights, 0))
     return node.move("Reshape", rows, shape, into=into, allowzero=1)
