@@ -21,16 +21,20 @@ def _common_scale(node: TfliteNode, headroom: int) -> tuple[float, list[Rescale]
     return common / 2**headroom, [rescale(scale / common, headroom) for scale in scales]
 
 
+def _plain_shifts(node: TfliteNode) -> list[Rescale] | None:
+    """Where all scales are powers of two, each operand is only shifted to the output's."""
+    output, shifts = power_of_two(node.scale(node.output)), []
+    for value in node.operands:
+        if output is None or (exponent := power_of_two(node.scale(value))) is None:
+            return None
+        shifts.append(Rescale.from_ratio(2.0 ** (exponent - output), Rounding.HALF_AWAY))
+    return shifts
+
+
 def _sum_arithmetic(node: TfliteNode) -> Arithmetic:
     is_wide = node.output.dtype == "int16"
-    if is_wide and node.option("pot_scale_int16"):
-        exponents = [power_of_two(node.scale(value)) for value in (node.output, *node.operands)]
-        output, *operands = [exponent for exponent in exponents if exponent is not None] or [0]
-        if None not in exponents:
-            # With powers of two, each operand is only shifted.
-            ratios = (2.0 ** (exponent - output) for exponent in operands)
-            shifts = [Rescale.from_ratio(ratio, Rounding.HALF_AWAY) for ratio in ratios]
-            return arithmetic(output=rescale(1), inputs=shifts)
+    if is_wide and node.option("pot_scale_int16") and (shifts := _plain_shifts(node)):
+        return arithmetic(output=rescale(1), inputs=shifts)
     step, inputs = _common_scale(node, _WIDE_SUM_HEADROOM if is_wide else _SUM_HEADROOM)
     return arithmetic(output=rescale(step / node.scale(node.output)), inputs=inputs)
 
