@@ -8,6 +8,7 @@ import xdl
 import xdl_onnx
 from tests.onnx_frontend.checks import assert_like_onnxruntime, normal, run
 from tests.support.onnx_models import OnnxBuilder
+from tests.support.oracles import onnxruntime_runner
 
 X = normal(2, 3, 4, 3)
 CHANNELS = np.float32([1, 2, 3])
@@ -92,6 +93,16 @@ def test_the_first_hamming_window_has_other_coefficients(tmp_path):
     model.add("HammingWindow", model.input("x", (), "int64"))
     model.declare(model.nodes[0].output[0], (None,))
     assert_like_onnxruntime(model.save(tmp_path / "model.onnx"), {"x": np.array(7)})
+
+
+def test_a_real_signal_may_lack_its_last_axis(tmp_path):
+    model = OnnxBuilder(17)
+    model.add("STFT", model.input("x", (1, 16)), 4, np.hanning(8).astype(np.float32), 8)
+    path = model.save(tmp_path / "model.onnx")
+    (flat,) = run(path, {"x": normal(1, 16)}).values()
+    xdl_onnx.save(xdl.load(path), path)
+    (written,) = onnxruntime_runner(path)({"x": normal(1, 16)}).values()
+    np.testing.assert_allclose(flat, written, atol=1e-5, strict=True)
 
 
 def test_a_reduction_is_not_written_in_an_opset_that_lacks_it(tmp_path):

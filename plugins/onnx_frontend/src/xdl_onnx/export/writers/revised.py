@@ -82,6 +82,14 @@ def _fourier_transform(node: Operation) -> list[Tensor]:
     return direct(node)
 
 
+def _short_time_transform(node: Operation) -> list[Tensor]:
+    """Exporters leave out a real signal's last axis, which ONNX's checker insists on."""
+    signal = node.input(0)
+    if signal.shape is not None and signal.rank == 2:
+        node.inputs[0] = node.add("Reshape", signal, integers([0, 0, 1]))
+    return direct(node)
+
+
 def _window(node: Operation) -> list[Tensor]:
     (window,) = _current(node)
     window.shape = window.shape or (None,)  # ONNX infers no rank from a computed size.
@@ -196,6 +204,7 @@ WRITERS: dict[str, Writer] = {
     "OneHot": _one_hot,
     "RMSNormalization": since(23, _rms_normalization),
     "RoiAlign": _roi_align,
+    "STFT": _short_time_transform,
     "TopK": _top_k,
     "onnx:NarrowCast": _narrow_cast,
     "xdl:LayerStatistics": _layer_statistics,
