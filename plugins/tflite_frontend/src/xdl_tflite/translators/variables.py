@@ -50,12 +50,14 @@ def _call_once(node: TfliteNode) -> None:
 
 
 def _evaluate(graph: Graph, values: list[Value]) -> list[Array]:
-    assigned = [value.producer.input(0).data for value in values if value.producer]
-    constants = [data for data in assigned if data is not None]
-    if len(constants) == len(graph.nodes):
-        return constants
-    if not values:
-        return []
+    """Nearly every model only assigns constants, which needs no session."""
+    assigned = {
+        node.outputs[0]: data
+        for node in graph.nodes
+        if node.source.op == "ASSIGN_VARIABLE" and (data := node.input(0).data) is not None
+    }
+    if all(value in assigned for value in values):
+        return [assigned[value] for value in values]
     return list(xdl.Session(Graph([], values, graph.nodes), threads=1).run({}).values())
 
 
