@@ -12,7 +12,7 @@ from typing import Any
 
 from xdl.bundle import Bundle, Golden, Origin, StoredPlan, write_bundle
 from xdl.calibration import RandomFeeds, Spool, store_feeds
-from xdl.errors import BackendError, XdlWarning
+from xdl.errors import BackendError, InputError, XdlWarning
 from xdl.feeds import Shapes, accepted_inputs, check_feed, random_feed, unbox
 from xdl.ir import Graph, Value
 from xdl.loading import check_signature
@@ -100,6 +100,7 @@ class Session:
                 self._outputs = _inferred(planned, self._outputs)
         if feeds is not None and feeds.frames_read:
             self._origin = Origin(len(feeds.frames_read), isinstance(calibration, RandomFeeds))
+        if feeds is not None:
             self._sample = dict(zip(known, feeds.read(0, range(len(known))), strict=True))
 
     @property
@@ -182,7 +183,10 @@ class Session:
         if self._model and self._bundle is None and isinstance(path, str | os.PathLike):
             check_destination(Path(path), [self._model])
         if golden is None:
-            golden = self._sample or random_feed(self.inputs)
+            try:
+                golden = self._sample or random_feed(self.inputs)
+            except InputError as error:
+                raise InputError(error.cause, "Give a typical feed as golden=.") from error
         names = [value.name for value in self._inputs]
         arrays = check_feed(self._accepted, golden)
         feed, outputs = dict(zip(names, arrays, strict=True)), self._run(arrays, Memory())

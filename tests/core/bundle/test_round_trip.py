@@ -216,6 +216,17 @@ def test_its_graph_is_the_unquantized_model(tmp_path):
     assert same(floats, xdl.Session(DIGITS / "model.onnx").run(feed))
 
 
+def test_open_sizes_take_their_golden_input_from_frames_that_nobody_read(tmp_path):
+    builder = Builder()
+    graph = builder.graph(builder.add("LogSoftmax", builder.input("x", (1, "width")), name="y"))
+    session = xdl.Session(graph, "tidl", "AM68A", calibration=[{"x": [[1.0, 2.0]]}])
+    assert not session.calibration_frames
+    session.save(tmp_path / "a.xdl")
+    assert xdl.Session(tmp_path / "a.xdl").run({"x": [[5.0]]})["y"].tolist() == [[0]]
+    with pytest.raises(xdl.InputError, match=r"open dimensions.*golden="):
+        xdl.Session(graph).save(tmp_path / "b.xdl")
+
+
 def test_there_is_a_sample_of_each_format_version(tmp_path):
     offloaded().save(tmp_path / "a.xdl")
     versions = {manifest(path)["version"] for path in SAMPLES.glob("*.xdl")}

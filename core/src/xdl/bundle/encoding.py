@@ -189,10 +189,11 @@ def _type_name(dtype: np.dtype[Any]) -> str:
 def _number_type(name: str) -> np.dtype[Any]:
     if isinstance(name, str) and _NARROW_NAME.fullmatch(name):
         try:
-            return np.dtype(getattr(importlib.import_module(_NARROW_TYPES), name))
+            narrow: type[np.generic] = getattr(importlib.import_module(_NARROW_TYPES), name)
         except ImportError as error:
             cause = f"The bundle holds tensors of {name}"
             raise BackendError(cause, f"Install the package {_NARROW_TYPES}.") from error
+        return np.dtype(narrow)
     if not isinstance(name, str) or np.dtype(name).kind not in _NUMBER_KINDS:
         raise ValueError(f"{name!r} is not a type of number")
     return np.dtype(name).newbyteorder("=")

@@ -58,9 +58,8 @@ def _numbers(output: Any) -> Array:
     if isinstance(output, np.ndarray) and not output.dtype.hasobject:
         return output
     if isinstance(output, dict | list | np.ndarray):
-        items = output.values() if isinstance(output, dict) else output
-        items = items.flat if isinstance(items, np.ndarray) else items
-        rows = [_numbers(item).ravel() for item in items]
+        items = list(output.values()) if isinstance(output, dict) else output
+        rows = [_numbers(item).ravel() for item in getattr(items, "flat", items)]
         return np.concatenate(rows) if rows else np.zeros(0)
     return np.zeros(0) if output is None else np.asarray(output)
 
