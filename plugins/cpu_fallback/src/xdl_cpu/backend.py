@@ -29,6 +29,27 @@ class CpuBackend(Backend):
             "The instruction set to generate code for. This machine must have it.",
             ("best", "avx512", "avx2", "sse2", "neon", "portable"),
         ),
+        Option.choice(
+            "cpu:convolution",
+            "auto",
+            "The method of each convolution that it suits. 'auto' chooses for each layer.",
+            ("auto", "gemm", "direct", "winograd"),
+        ),
+        Option.choice(
+            "cpu:depthwise",
+            "auto",
+            "The kernel of each depthwise convolution that it suits.",
+            ("auto", "generic", "3x3"),
+        ),
+        Option.flag(
+            "cpu:fast_math", False, "Allow float methods that may err by over 1e-4 of the range."
+        ),
+        Option.choice(
+            "cpu:buffers",
+            "packed",
+            "'separate' gives each tensor memory of its own, for debugging.",
+            ("packed", "separate"),
+        ),
         TRIP_LIMIT,
     )
 
