@@ -241,3 +241,52 @@ def function(site, exact, *operands):
     """A lookup table holds the exact function of each integer, rounded once."""
     reals = exact(*(np.float64(operand.reals) for operand in operands))
     return store(each(half_up, reals / site.wanted.scale), site.wanted, site.clamp)
+
+
+def between_pixels(plane, row, column):
+    """Interpolate a plane that has zeros around it."""
+    corners = itertools.product(*((math.floor(at), math.floor(at) + 1) for at in (row, column)))
+    return sum(
+        plane[down, across] * (1 - abs(row - down)) * (1 - abs(column - across))
+        for down, across in corners
+        if 0 <= down < plane.shape[0] and 0 <= across < plane.shape[1]
+    )
+
+
+def grid_sample(_, x, grid):
+    """The grid's pairs are x and y, from -1 to 1 between the plane's outer edges."""
+    planes, points = x.centred[0], np.float64(grid.reals[0])
+    steps = np.zeros((len(planes), *points.shape[:2]), object)
+    for channel, *at in np.ndindex(steps.shape):
+        row, column = ((points[*at][::-1] + 1) * planes.shape[1:] - 1) / 2
+        steps[channel, *at] = half_up(between_pixels(planes[channel], row, column))
+    return store(steps[None], x.format)
+
+
+def deformable_convolution(site, x, offsets, weights, bias):
+    """3x3, without padding. The offsets are a row's and a column's for each tap."""
+    kernels = np.float64(constant(replace(site, asymmetric=False), weights).reals)
+    planes, shifts = np.float64(x.reals[0]), np.float64(offsets.reals[0])
+    totals = np.zeros((len(kernels), *shifts.shape[1:])) + bias[:, None, None]
+    for channel, tap, row, column in np.ndindex(len(planes), 9, *shifts.shape[1:]):
+        down, across = divmod(tap, 3)
+        at = shifts[2 * tap : 2 * tap + 2, row, column] + (row + down, column + across)
+        seen = between_pixels(planes[channel], *at)
+        totals[:, row, column] += kernels[:, channel, down, across] * seen
+    return store(each(half_up, totals[None] / site.wanted.scale), site.wanted)
+
+
+def scatter(site, data, updates, places, combine):
+    """`places` has, for each element of the updates in order, its position in the data."""
+    reals = np.float64(data.reals)
+    for place, update in zip(places, np.float64(updates.reals).ravel(), strict=True):
+        reals[place] = combine(reals[place], update)
+    return store(each(half_up, reals / site.wanted.scale), site.wanted)
+
+
+def top(x, count):
+    """Return the greatest of each row and their positions. The earlier wins a tie."""
+    rows = x.integers.reshape(-1, x.integers.shape[-1]).tolist()
+    ranked = [sorted((-number, at) for at, number in enumerate(row))[:count] for row in rows]
+    pairs = np.reshape(ranked, (*x.integers.shape[:-1], count, 2))
+    return Tensor(-pairs[..., 0], x.format), pairs[..., 1]

@@ -7,7 +7,7 @@ import xdl
 from tests.support.corpus import MODELS
 from tests.support.tflite_models import VALID, TfliteBuilder, options
 from tests.tidl_backend.models import Model, assert_emulates, broken_rules
-from tests.tidl_backend.test_rules import CASE_NAMES, IMAGE, Variable, conv, node, ones, pool
+from tests.tidl_backend.test_rules import CASE_NAMES, IMAGE, Variable, conv, node, ones, pool, top
 from xdl.ir import Builder
 from xdl_device_am68a import AM68A
 from xdl_tidl.options import MAXIMUM_NODES, SCALE_TYPE, SDKS
@@ -68,6 +68,8 @@ CASES = [
     ("11.0", "unsupported-operator", node("ArgMax", axis=1), node("ArgMin", axis=1)),
     ("11.0", "unsupported-operator", node("ReduceMax", IMAGE, [2]), node("ReduceSum", IMAGE, [2])),
     ("11.0", "unsupported-operator", node("Flatten"), node("Expand", IMAGE, [2, 4, 12, 12])),
+    ("11.0", "topk-axis", top(axis=2), top(axis=3)),
+    ("9.0", "unsupported-operator", node("Flatten"), top()),
     ("9.0", "conv-depthwise", conv((3, 3), 2, depthwise=True), conv((5, 5), 2, depthwise=True)),
     ("9.0", "conv-depthwise", conv((7, 7), depthwise=True), conv((1, 3), depthwise=True)),
     ("9.0", "conv-odd-kernel", conv((7, 7), 2), conv((6, 6), 2)),

@@ -1,5 +1,9 @@
 """A remedy names `xdl fix` where, and only where, that helps."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -52,5 +56,17 @@ def test_a_stride_is_mended_as_promised(tmp_path, rule):
 
 def test_a_custom_operator_is_listed_once_and_without_the_hint():
     (refusal,) = xdl.plan(model_file("ssd_mobilenet_v1_coco_uint8.tflite"), "tidl").refusals
-    assert refusal.observed.endswith("of the domain 'tflite'")
+    assert refusal.observed.endswith("has no TFLite_Detection_PostProcess")
     assert "xdl fix" not in refusal.fix
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_what_the_flag_has_failed_to_mend_is_not_referred_to_it(model, command):
+    model.add("Gather", model.weights(4, 8), model.input("x", (1,), "int64"))
+    path = model.save(model.path)
+    arguments = [sys.executable, "-m", "xdl", command, str(path), "--device", "AM68A", "--json"]
+    for flags in ([], ["--fix"]):
+        printed = subprocess.run([*arguments, *flags], capture_output=True, check=True).stdout
+        (refusal,) = json.loads(printed)["refusals"]
+        assert refusal["rule"] == "gather-form"
+        assert ("xdl fix" in refusal["fix"]) == (not flags)

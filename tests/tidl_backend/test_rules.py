@@ -85,6 +85,38 @@ def cast_then(*operators):
     return build
 
 
+def deformable(side=3, stride=1):
+    plane = (12 - side) // stride + 1
+    offsets = Variable((1, 2 * side * side, plane, plane))
+    return node("DeformConv", IMAGE, ones(4, 4, side, side), offsets, strides=(stride, stride))
+
+
+def sample(shape=IMAGE, **attributes):
+    rank = len(shape) - 2
+    return node("GridSample", shape, Variable((1, *[3] * rank, rank)), **attributes)
+
+
+def top(**attributes):
+    return node("TopK", IMAGE, [2], outputs=2, **attributes)
+
+
+def scatter(shape=(1, 1, 2, 3), axis=-1, **attributes):
+    indices = Variable(shape, "int64")
+    return node("ScatterElements", IMAGE, indices, Variable(shape), axis=axis, **attributes)
+
+
+def scatter_slices(depth=3, **attributes):
+    updates = Variable((2, *IMAGE[depth:]))
+    return node("ScatterND", IMAGE, Variable((2, depth), "int64"), updates, **attributes)
+
+
+def scatter_into(data):
+    def build(model):
+        model.add("ScatterND", data, [[1]], model.input("x", (1, 4)), name="subject")
+
+    return build
+
+
 def parameters(count):
     return [ones(count)] * 4
 
@@ -267,6 +299,30 @@ CASES = [
         "AM68A",
         node("QuantizeLinear", IMAGE, ones(4), axis=1),
         node("QuantizeLinear", IMAGE, ones(12), axis=2),
+    ),
+    ("deform-kernel", "AM68A", deformable(), deformable(stride=2)),
+    ("deform-kernel", "TDA4VM", deformable(), deformable(side=1)),
+    ("grid-mode", "AM68A", sample(mode="nearest"), sample(mode="cubic")),
+    ("grid-mode", "AM68A", sample(align_corners=1), sample(padding_mode="border")),
+    ("grid-plane", "AM68A", sample(), sample((1, 2, 4, 4, 4))),
+    ("topk-sorted", "AM68A", top(largest=0), top(sorted=0)),
+    ("topk-axis", "AM68A", top(axis=2), top(axis=1)),
+    ("scatter-axis", "AM68A", scatter(), scatter(axis=2)),
+    ("scatter-channels", "AM68A", scatter(), scatter((1, 2, 2, 3))),
+    ("scatter-rows", "AM68A", scatter_slices(3), scatter_slices(4)),
+    ("scatter-reduction", "AM68A", scatter(), scatter(reduction="add")),
+    (
+        "scatter-reduction",
+        "AM68A",
+        scatter_slices(reduction="add"),
+        scatter_slices(reduction="mul"),
+    ),
+    ("scatter-data", "AM68A", scatter_into(0 * ones(3, 4)), scatter_into(ones(3, 4))),
+    (
+        "operator-form",
+        "AM68A",
+        node("MaxPool", kernel_shape=(3, 3)),
+        node("MaxPool", kernel_shape=(3, 3), outputs=2),
     ),
     ("cast-position", "AM68A", cast_then(), cast_then("Tanh")),
     ("unsupported-operator", "AM68A", node("Softmax"), node("LogSoftmax")),

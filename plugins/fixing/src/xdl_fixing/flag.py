@@ -20,6 +20,7 @@ class FixFlag(Flag):
 
     def prepare(self, request: Request, value: Any) -> None:
         from xdl_fixing.interface import fix
+        from xdl_fixing.target import TIDL
 
         if request.backend is None and request.device is None:
             request.notes.append("--fix: nothing to fix for the CPU. Name a --device.")
@@ -34,5 +35,9 @@ class FixFlag(Flag):
             notes.append(f"{wording.agreement(outcome.error)}, on seeded random data.")
         else:
             notes.append(f"{wording.NOTHING}.")
+        backends = {partition.backend for partition in outcome.after.partitions}
+        if TIDL in backends | {refusal.backend for refusal in outcome.after.refusals}:
+            # What is still refused, the rewrites have just failed to mend.
+            request.options.setdefault("advise_fix", False)
         notes += outcome.warnings
         request.notes += [f"--fix: {note}" for note in notes]

@@ -9,7 +9,7 @@ from xdl.ir import Graph
 from xdl.plugin import Array, Context, Executable, Frames, Stored
 from xdl_tidl import fidelity, options
 from xdl_tidl.calibration import report
-from xdl_tidl.calibration.fitting import calibrate
+from xdl_tidl.calibration.fitting import calibrate, keeps_quantization
 from xdl_tidl.lowering import Network
 from xdl_tidl.precision import report as precision_report
 from xdl_tidl.precision.floats import emulate_in_float
@@ -63,7 +63,7 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Execut
         if summary := fidelity.compare(network, builder, sample, data, context):
             details["signal-to-noise"] = summary
     is_quantized = any(node.is_quantized for node in graph.nodes)
-    if is_quantized and not calibration.scheme.keeps_parameters and not calibration.count:
+    if is_quantized and not keeps_quantization(graph, calibration.scheme) and not calibration.count:
         context.note(
             f"{options.device_of(context).name} cannot keep the model's own quantization in this "
             "mode, so it was quantized again. Calibration data would tighten the ranges."

@@ -38,7 +38,7 @@ _ROUNDING_ENERGY = 1e-12
 # Beyond this score a Sigmoid is within one 8-bit step of 0 or 1.
 _SIGMOID_REACH = math.log(255)
 
-_DECISIONS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ArgMin"})
+_DECISIONS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ArgMin", "TopK"})
 _FAR = "far from the original model's"
 
 

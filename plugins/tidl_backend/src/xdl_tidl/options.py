@@ -22,6 +22,7 @@ CALIBRATION_FRAMES = "advanced_options:calibration_frames"
 SCALE_TYPE = "advanced_options:quantization_scale_type"
 FOLD_BEFORE = "advanced_options:pre_batchnorm_fold"
 FLOAT_DECODING = "float_decoding"
+ADVISE_FIX = "advise_fix"
 
 SDKS = ("9.0", "11.0", "11.2")
 
@@ -54,6 +55,7 @@ HONOURED = (
     Option.flag(
         FLOAT_DECODING, False, "Keep on the CPU a detector's decoding: all after its last weights."
     ),
+    Option.flag(ADVISE_FIX, True, "0 keeps remedies from advising 'xdl fix'. --fix sets that."),
     Option.integer(CALIBRATION_FRAMES, None, "Calibrate on the first frames only.", 1),
     Option.choice(
         SCALE_TYPE,

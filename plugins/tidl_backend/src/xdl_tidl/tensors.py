@@ -11,12 +11,26 @@ from xdl.plugin import Array
 
 RESHAPES = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
 CONVERSIONS = frozenset({"QuantizeLinear", "DequantizeLinear", "Cast"})
+SCATTERS = frozenset({"ScatterElements", "ScatterND"})
+# A frontend's operators that differ from a standard one only in how they round, as TIDL does too.
+EQUIVALENTS = {"tflite:QuantizedDiv": "Div"}
 UNBOUNDED = (-math.inf, math.inf)
 
 
 def is_real(value: Value) -> bool:
     """Tell real numbers, float or quantized, from indices and other plain integers."""
     return value.quantization is not None or value.static_dtype.kind == "f"
+
+
+def has_wide_integers(value: Value) -> bool:
+    """Tell whether the model quantizes an activation to more than 8 bits."""
+    is_quantized = value.data is None and value.quantization is not None
+    return is_quantized and value.static_dtype.itemsize > 1
+
+
+def is_qdq(node: Node) -> bool:
+    """Tell whether a node is a quantized one of an ONNX model."""
+    return node.is_quantized and node.source.format == "onnx"
 
 
 def variables(node: Node) -> list[Value]:

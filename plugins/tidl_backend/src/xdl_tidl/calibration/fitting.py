@@ -29,6 +29,7 @@ from xdl_tidl.quantization import (
 )
 from xdl_tidl.quantization.ranges import trained_ranges
 from xdl_tidl.rules import scale_type
+from xdl_tidl.tensors import has_wide_integers
 
 ADVISED_FRAMES = 10
 # The tracer keeps every tensor of its frames. A large network gets fewer frames, but at least two.
@@ -82,7 +83,7 @@ def calibrate(network: Network, context: Context, frames: Frames | None) -> Cali
     if device.accelerator is None:
         raise ValueError(f"{device.name} has no accelerator to emulate")
     scheme = Scheme.of(scale_type(context), device.accelerator)
-    is_kept = scheme.keeps_parameters and any(node.is_quantized for node in graph.nodes)
+    is_kept = keeps_quantization(graph, scheme) and any(node.is_quantized for node in graph.nodes)
     is_unchanged = is_kept and is_complete(stated_ranges(graph, context.operators), graph)
     if frames is None or is_unchanged:
         ranges = implied_ranges(graph, context.operators)
@@ -90,6 +91,11 @@ def calibrate(network: Network, context: Context, frames: Frames | None) -> Cali
             graph=graph, context=context, scheme=scheme, ranges=ranges, is_unchanged=is_unchanged
         )
     return _fit(graph, scheme, frames, context)
+
+
+def keeps_quantization(graph: Graph, scheme: Scheme) -> bool:
+    """Tell whether a scheme can take a model's quantized tensors as they are."""
+    return scheme.keeps_parameters and not any(map(has_wide_integers, graph.values()))
 
 
 def _fit(graph: Graph, scheme: Scheme, frames: Frames, context: Context) -> Calibration:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdl.ir import Graph, Node
@@ -13,7 +14,6 @@ from xdl_tidl.tensors import CONVERSIONS, RESHAPES
 _TYPICAL_CORE = "Cortex-A72"
 # No published time is for more cores than one cluster has. Only large nodes gain by more.
 _CLUSTER_CORES, _LEAST_MS_ACROSS_CLUSTERS = 4, 0.25
-_OMITTED = "the tensors whose shapes depend on data"
 # These read what they write, however large their source is.
 _SELECTIONS = frozenset({"Gather", "GatherElements", "GatherND", "Slice"})
 # These take at most an instruction for a vector, so they wait for memory and not for the cores.
@@ -53,6 +53,13 @@ def milliseconds(counts: Counts, model_format: str, arm: ArmCores, costs: ArmCos
     return max(on_one_core / arm.count, least) + counts.streamed * costs.copy_ns / 1e6
 
 
+def _omissions(graph: Graph) -> Iterator[str]:
+    if not all(node.is_static for node in graph.nodes):
+        yield "the tensors whose shapes depend on data"
+    if any(node.subgraphs for node in graph.nodes):
+        yield "the work inside branches and loops"
+
+
 def estimate_on_arm(graph: Graph, arm: ArmCores, operators: Operators) -> Estimate:
     """Estimate one run of a CPU partition. Tensors whose shapes depend on data count as empty."""
     costs = fitted().arm
@@ -67,8 +74,7 @@ def estimate_on_arm(graph: Graph, arm: ArmCores, operators: Operators) -> Estima
     basis = f"rough, for {arm}"
     if arm.model not in costs.cycles_per_mac:
         basis += f", taken as {_TYPICAL_CORE}"
-    omits = "" if all(node.is_static for node in graph.nodes) else _OMITTED
-    if omits:
+    if omits := " and ".join(_omissions(graph)):
         basis += f", without {omits}"
     total = sum(layer.milliseconds for layer in layers)
     return Estimate(milliseconds=total, basis=basis, layers=layers, omits=omits)

@@ -11,7 +11,7 @@ from xdl_tidl.lowering import Network, TidlLayer
 from xdl_tidl.precision.bits import Precision
 
 _BIAS_BYTES = 4
-_HAS_BIAS = frozenset({"Conv", "ConvTranspose", "Gemm"})
+_BIAS_POSITIONS = {"Conv": 2, "ConvTranspose": 2, "Gemm": 2, "DeformConv": 3}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def bytes_of(value: Value, precision: Precision) -> int:
 def _weight_bytes(layer: TidlLayer, precision: Precision) -> int:
     return sum(
         value.size
-        * (_BIAS_BYTES if position == 2 and node.kind in _HAS_BIAS else 1)
+        * (_BIAS_BYTES if position == _BIAS_POSITIONS.get(node.kind) else 1)
         * (precision.node_bits(node) // 8)
         for node in layer.nodes
         for position, value in enumerate(node.inputs)

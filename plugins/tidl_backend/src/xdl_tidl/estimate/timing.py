@@ -19,6 +19,7 @@ _SMALL_L3_KIB, _LARGE_L3_KIB = 1024, 3072
 # These need a whole frame, so a frame that is split over cores is joined for them.
 _WHOLE_FRAME = frozenset(
     {"Gemm", "MatMul", "Softmax", "GlobalAveragePool", "ReduceMean", "InstanceNormalization"}
+    | {"DeformConv", "GridSample", "ScatterElements", "ScatterND", "TopK"}
 )
 
 

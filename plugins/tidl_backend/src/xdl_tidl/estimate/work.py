@@ -11,7 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdl.ir import Node, Value
-from xdl_tidl.tensors import RESHAPES, variables
+from xdl_tidl.tensors import RESHAPES, SCATTERS, variables
+
+# The pixels that one bilinear sample reads.
+_CORNERS = 4
 
 
 class Work(NamedTuple):
@@ -90,6 +93,42 @@ def _pool(node: Node, width: int) -> Work:
     return _channel_by_channel(node, node.attributes["kernel_shape"], width)
 
 
+def _deformable_convolution(node: Node, width: int) -> Work:
+    """Each tap of each input channel is sampled first, and the MMA multiplies the samples."""
+    batch, channels, plane = _planes(node, node.outputs[0])
+    _, depth, *kernel = node.input(1).static_shape
+    groups, taps, pixels = node.attributes["group"], math.prod(kernel), math.prod(plane)
+    steps = _product(channels // groups, depth * taps, pixels, width)
+    sampled = _lookups(_CORNERS * batch * groups * depth * taps * pixels, width)
+    return Work(matrix=batch * groups * steps, vector=sampled, groups=batch * (groups - 1))
+
+
+def _grid_sample(node: Node, width: int) -> Work:
+    corners = 1 if node.attributes["mode"] == "nearest" else _CORNERS
+    sampled = _lookups(corners * node.outputs[0].size, width)
+    return Work(vector=_passes(1)(node, width).vector + sampled)
+
+
+def _scatter(node: Node, width: int) -> Work:
+    """The data is copied, and then each index places one element or one row."""
+    indices = node.input(1)
+    places = (
+        indices.size if node.kind == "ScatterElements" else math.prod(indices.static_shape[:-1])
+    )
+    return Work(vector=_passes(1)(node, width).vector + _lookups(places, width))
+
+
+def _top(node: Node, width: int) -> Work:
+    """Each element meets one on each level of a heap of the K best."""
+    count = node.outputs[0].static_shape[node.attributes["axis"]]
+    return Work(vector=_lookups(node.input(0).size * count.bit_length(), width))
+
+
+def _lookups(count: int, width: int) -> float:
+    """Count the vectors of elements that each need an address, in a 32-bit lane."""
+    return 4 * count / width
+
+
 def _selection(node: Node, width: int) -> Work:
     return Work(vector=2 * node.outputs[0].size / width)
 
@@ -105,6 +144,10 @@ def _passes(count: int) -> Callable[[Node, int], Work]:
 _COUNTERS: dict[str, Callable[[Node, int], Work]] = {
     "Conv": _convolution,
     "ConvTranspose": _transposed_convolution,
+    "DeformConv": _deformable_convolution,
+    "GridSample": _grid_sample,
+    "TopK": _top,
+    **dict.fromkeys(SCATTERS, _scatter),
     "Gemm": _matrix_product,
     "MatMul": _matrix_product,
     "MaxPool": _pool,

@@ -9,6 +9,7 @@ from xdl_tidl.lowering.folding import fold_into_convolutions
 from xdl_tidl.lowering.fusing import fuse_patterns
 from xdl_tidl.lowering.layers import Network, TidlLayer, group_layers
 from xdl_tidl.rules import release_for
+from xdl_tidl.tensors import EQUIVALENTS
 
 __all__ = ["Network", "TidlLayer", "lower"]
 
@@ -19,6 +20,9 @@ def lower(graph: Graph, context: Context) -> Network:
     The core has already folded scales, offsets and activations into the node before them.
     """
     release = release_for(context)
+    for node in graph.nodes:
+        if node.kind in EQUIVALENTS:
+            node.op, node.domain = EQUIVALENTS[node.kind], ""
     # First, or a convolution would take the last product of a GELU for its own scale.
     fused = fuse_patterns(graph, release.patterns)
     if context.options[options.FOLD_BEFORE]:

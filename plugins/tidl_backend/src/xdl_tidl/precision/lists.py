@@ -12,6 +12,7 @@ from xdl_tidl.options import SCALE_TYPE, device_of
 from xdl_tidl.precision import options
 from xdl_tidl.precision.bits import Precision, Ties, is_activation, results_of
 from xdl_tidl.rules import scale_type
+from xdl_tidl.tensors import has_wide_integers
 
 _KEEPING_SCALE_TYPES = (3, 4)
 _LEAST_MMA_FOR_WIDE_DECONVOLUTION = 64
@@ -27,6 +28,9 @@ def names_of(node: Node) -> Iterator[str]:
 
 def can_widen(graph: Graph, context: Context) -> bool:
     """Tell whether 16 bits are open to a graph. TI imports a quantized model in 8 bits only."""
+    values = (value for node in graph.nodes for value in (*node.operands, *node.outputs))
+    if any(map(has_wide_integers, values)):
+        return True  # Such a model is quantized again anyway.
     is_quantized = any(node.is_quantized for node in graph.nodes)
     return not (is_quantized and scale_type(context) in _KEEPING_SCALE_TYPES)
 

@@ -146,15 +146,21 @@ class Builder:
         """Add the integer version of a node. `form` gives it another operator and attributes.
 
         A node that only moves data cannot leave its input's range, so it need not clip.
+        Indices among its results keep their type.
         """
-        node = source.copy(inputs, [stored.tensor_like(value) for value in source.outputs])
+        results = {
+            value: stored.tensor_like(value) if is_real(value) else value.copy()
+            for value in source.outputs
+        }
+        node = source.copy(inputs, list(results.values()))
         node.arithmetic = Arithmetic(ROUNDING, rescale, tuple(input_rescales))
         if clips:
             node.clamp = self.bounds(source.outputs[0])
         if form is not None:
             node.op, node.attributes = form[0], dict(form[1])
         self._nodes.append(node)
-        self._integers.update(zip(source.outputs, node.outputs, strict=True))
+        for value, result in results.items():
+            (self._integers if is_real(value) else self._own)[value] = result
 
     def add_in_own_type(
         self, source: Node, inputs: Iterable[Value | None], arithmetic: Arithmetic

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from xdl.plugin import Array, Operators
 from xdl_tidl.lowering.folding import as_affine, channel_axis
 from xdl_tidl.precision.bits import Precision
 from xdl_tidl.quantization.builder import Builder
-from xdl_tidl.quantization.ranges import Ranges
+from xdl_tidl.quantization.ranges import Range, Ranges
 from xdl_tidl.quantization.scheme import (
     ROUNDING,
     Format,
@@ -232,6 +233,17 @@ def _add_weights(
     builder.add(node, inputs, stored, rescale, form=form)
 
 
+def _deformable(node: Node, builder: Builder) -> None:
+    """The weights are rounded to one symmetric scale, and the samples between pixels not at all."""
+    inputs, weights = builder.operands(node), node.input(1)
+    is_kept = builder.scheme.keeps_parameters and weights.quantization is not None
+    if weights.data is not None and not is_kept:
+        symmetric, span = replace(builder.scheme, asymmetric=False), Range.of(weights, weights.data)
+        stored = symmetric.format(span, builder.precision.node_bits(node))
+        inputs[1] = builder.integers(weights, stored)
+    builder.add(node, inputs, builder.format_for(node.outputs[0]))
+
+
 def _normalization(node: Node, builder: Builder) -> None:
     """One weight and one bias for each channel: a depthwise convolution of a single tap."""
     affine, spatial_axes = as_affine(node, channel_axis(node)), len(node.input(0).static_shape) - 2
@@ -246,6 +258,7 @@ def _normalization(node: Node, builder: Builder) -> None:
 
 _LAYERS: dict[str, Callable[[Node, Builder], None]] = {
     **dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul"), _weighted),
+    "DeformConv": _deformable,
     "BatchNormalization": _normalization,
     **dict.fromkeys(("Add", "Sub", "Sum"), _sum),
     "Mul": _product,
@@ -253,6 +266,7 @@ _LAYERS: dict[str, Callable[[Node, Builder], None]] = {
     **dict.fromkeys(("Relu", "Clip"), _clip),
     "Concat": _concatenate,
     **dict.fromkeys(("Pad", "Resize", "GlobalMaxPool", "ReduceMax", "ReduceMin"), _move),
+    **dict.fromkeys(("GridSample", "TopK"), _move),
     **dict.fromkeys(RESHAPES, _reshape),
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _conversion),
     "Cast": _at_boundary,

@@ -9,7 +9,15 @@ import numpy as np
 
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array, Operators
-from xdl_tidl.tensors import activation_bounds, as_real, constant, is_real, sole_consumer, variables
+from xdl_tidl.tensors import (
+    SCATTERS,
+    activation_bounds,
+    as_real,
+    constant,
+    is_real,
+    sole_consumer,
+    variables,
+)
 
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _RELU6 = (0.0, 6.0)
@@ -20,6 +28,7 @@ _WIDEST_TRAINED_CLIP = 256
 _BOUNDED_BY_INPUTS = frozenset(
     {"Concat", "Max", "Min", "Pad", "Resize", "Relu", "Clip", "Cast", "DequantizeLinear"}
     | {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax", "ReduceMin"}
+    | {"GridSample", "TopK"}
 )
 _SEVERAL_DATA_INPUTS = frozenset({"Concat", "Max", "Min"})
 # Operators whose extremes show when each input is swept over its range.
@@ -156,7 +165,7 @@ def _imply_forwards(
 ) -> None:
     for node in graph.nodes:
         implied = _BOUNDED_ALWAYS.get(node.kind) or _implied_by_bytes(node)
-        if implied is None and (operators[node.kind].moves_data or node.kind in _BOUNDED_BY_INPUTS):
+        if implied is None and _is_bounded_by_inputs(node, operators):
             implied = _joined(_data_inputs(node), ranges)
         if sweep and node.kind in _ELEMENTWISE and node.outputs[0] not in ranges:
             implied = _swept(node, ranges, operators)
@@ -207,7 +216,15 @@ def _telling_numbers(numbers: Array) -> Array:
     return np.array([end for side in sides for end in (side.min(), side.max())])
 
 
+def _is_bounded_by_inputs(node: Node, operators: Operators) -> bool:
+    if node.kind in SCATTERS:
+        return node.attributes.get("reduction", "none") in ("none", "max", "min")
+    return operators[node.kind].moves_data or node.kind in _BOUNDED_BY_INPUTS
+
+
 def _data_inputs(node: Node) -> list[Value]:
+    if node.kind in SCATTERS:
+        return [node.input(0), node.input(2)]
     return node.operands if node.kind in _SEVERAL_DATA_INPUTS else node.operands[:1]
 
 

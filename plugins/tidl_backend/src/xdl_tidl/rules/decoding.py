@@ -10,7 +10,7 @@ import numpy as np
 from xdl.ir import Graph, Node, Value
 from xdl_tidl.tensors import as_real, sole_consumer, variables
 
-_PRODUCTS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
+_PRODUCTS = frozenset({"Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul"})
 _FOLDED = frozenset({"BatchNormalization", "Relu", "Clip"})
 _FEWEST_BINS = 4
 # Of a step, since the weights may be quantized.

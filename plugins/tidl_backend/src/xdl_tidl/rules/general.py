@@ -6,14 +6,14 @@ import numpy as np
 
 from xdl.ir import Node, format_shape
 from xdl_tidl.rules.rule import Rule, Site, rule
-from xdl_tidl.tensors import CONVERSIONS, is_real, variables
+from xdl_tidl.tensors import CONVERSIONS, SCATTERS, is_qdq, is_real, variables
 
 _LOWER_RANK = "Merge axes with a Reshape before this node."
 
 
 @rule(
     "element-type",
-    "float32 tensors, or 8-bit ones with one scale",
+    "float32 tensors, or quantized ones with one scale: of 8 bits, or 16 in a QDQ model",
     "Export the model in float32, or quantize it to 8 bits.",
 )
 def element_type(node: Node, site: Site) -> str | None:
@@ -21,7 +21,7 @@ def element_type(node: Node, site: Site) -> str | None:
         if value.quantization is None:
             if is_real(value) and value.dtype != np.float32:
                 return f"'{value.name}' is {value.dtype}"
-        elif value.static_dtype.itemsize > 1:
+        elif value.static_dtype.itemsize > (2 if is_qdq(node) else 1):
             return f"'{value.name}' is quantized to {value.dtype}"
         elif value.quantization.axis is not None:
             return f"'{value.name}' has a scale for each channel"
@@ -36,7 +36,8 @@ def element_type(node: Node, site: Site) -> str | None:
 def integer_tensor(node: Node, site: Site) -> str | None:
     if node.kind in CONVERSIONS:
         return None
-    data = node.operands[:1] if node.kind == "Gather" else variables(node)
+    is_indexed = node.kind == "Gather" or node.kind in SCATTERS
+    data = [node.input(0), *node.operands[2:]] if is_indexed else variables(node)
     for value in data:
         if not is_real(value):
             return f"it computes on '{value.name}', which is {value.dtype}"
@@ -126,5 +127,4 @@ def quantization_axis(node: Node, site: Site) -> str | None:
 
 @rule("no-qdq", "no node of an ONNX QDQ model", "Give the float model, or use a newer SDK.")
 def no_qdq(node: Node, site: Site) -> str | None:
-    is_qdq = node.is_quantized and node.source.format == "onnx"
-    return "it has quantized tensors" if is_qdq else None
+    return "it has quantized tensors" if is_qdq(node) else None

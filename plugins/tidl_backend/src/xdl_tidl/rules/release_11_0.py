@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from xdl_tidl.rules import arithmetic, fused, release_11_2, windows
+from xdl_tidl.rules import arithmetic, fused, indexing, release_11_2, windows
 from xdl_tidl.rules.rule import Support
 
 _NEWER = release_11_2.RELEASE
@@ -21,6 +21,7 @@ _CHANGED = {
     **dict.fromkeys(("Conv", "CONV_2D", "DEPTHWISE_CONV_2D"), _CONVOLUTION),
     **dict.fromkeys(("Sub", "SUB"), _SUBTRACTION),
     "ConvTranspose": _ONNX["ConvTranspose"].with_rules(windows.transposed_2_4, windows.no_groups),
+    "TopK": _ONNX["TopK"].with_rules(indexing.top_height),
     "ReduceMean": Support("LayerNorm", (fused.lone_mean,)),
 }
 

@@ -1,14 +1,13 @@
 """The operators of TIDL 11.02, after docs/operators.md of TI's edgeai-tidl-tools.
 
 Conditions that every valid model meets, such as weights that agree with `kernel_shape`, are left
-to the operators' shape rules. Operators that xdl does not define are listed only where a plugin's
-definition is all that the emulator needs.
+to the operators' shape rules.
 """
 
 from __future__ import annotations
 
 from xdl_tidl import patterns
-from xdl_tidl.rules import arithmetic, fused, general, movement, windows
+from xdl_tidl.rules import arithmetic, fused, general, indexing, movement, windows
 from xdl_tidl.rules.general import constant_parameters, dimensions_4, dimensions_6
 from xdl_tidl.rules.rule import Release, Support
 
@@ -86,6 +85,11 @@ _POSITION = Support(
 _EXTREME = Support("Reduce", (dimensions_4, arithmetic.reduce_axis, arithmetic.keeps_dimensions))
 _DEPTH_TO_SPACE = Support("DepthToSpace", (general.four_dimensions,), kinds=("DepthToSpace",))
 _SPACE_TO_DEPTH = Support("SpaceToDepth", (general.four_dimensions,), kinds=("SpaceToDepth",))
+_SCATTER = Support(
+    "ScatterElements",
+    (dimensions_4, indexing.scatter_channels, indexing.scatter_data, indexing.scatter_reduction),
+    kinds=("ScatterElements", "ScatterND"),
+)
 
 _SAME_NAME = (
     *("Sigmoid", "Tanh", "HardSigmoid", "HardSwish", "Mish", "LeakyRelu"),
@@ -97,6 +101,7 @@ _SAME_NAME = (
 _ONNX = {
     "Conv": _CONVOLUTION,
     "ConvTranspose": _DECONVOLUTION,
+    "DeformConv": Support("DeformableConv", (windows.deformable_3x3,), kinds=("DeformConv",)),
     **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool"), _POOLING),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Max", "Min"), _ELEMENTWISE),
     "Sum": Support("EltWise", (dimensions_6, arithmetic.vector_operand)),
@@ -146,6 +151,12 @@ _ONNX = {
     "ReduceMean": Support("ReduceMean"),
     "ReduceSum": Support("ReduceSum"),
     "Gather": Support("Gather", (general.rank_6, movement.gather_form), kinds=("Gather",)),
+    "ScatterElements": _SCATTER.with_rules(indexing.scatter_axis),
+    "ScatterND": _SCATTER.with_rules(indexing.scatter_rows),
+    "GridSample": Support(
+        "GridSample", (indexing.grid_mode, indexing.grid_plane), kinds=("GridSample",)
+    ),
+    "TopK": Support("TopK", (indexing.top_sorted, indexing.top_axis), kinds=("TopK",)),
     "QuantizeLinear": Support("Quantize", (constant_parameters, general.quantization_axis)),
     "DequantizeLinear": Support("Dequantize", (constant_parameters, general.quantization_axis)),
     "Cast": Support("Cast", (general.cast_position,)),
@@ -208,5 +219,4 @@ RELEASE = Release(
     most_nodes=846,
     onnx_opsets=range(7, 22),
     newest_onnx_ir=10,
-    unmodelled=("DeformConv", "GridSample", "ScatterElements", "ScatterND", "TopK"),
 )

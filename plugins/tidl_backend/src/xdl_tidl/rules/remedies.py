@@ -6,6 +6,8 @@ This plugin does not depend on that one, so a test holds these lists to the rewr
 from __future__ import annotations
 
 from xdl.ir import Node
+from xdl.plugin import Context
+from xdl_tidl import options
 
 _HINT = "'xdl fix' can often mend this."
 
@@ -35,3 +37,8 @@ def with_hint(remedy: str, cause: str, node: Node) -> str:
     """Return the remedy of a rule or an unlisted operator, as it is for one node."""
     is_mended = cause in MENDED or (cause in MENDED_IN_FLOAT and not node.is_quantized)
     return f"{remedy} {_HINT}" if is_mended else remedy
+
+
+def as_advised(remedy: str, context: Context) -> str:
+    """Take the hint out again where the rewrites have already been tried."""
+    return remedy if context.options[options.ADVISE_FIX] else remedy.replace(f" {_HINT}", "")

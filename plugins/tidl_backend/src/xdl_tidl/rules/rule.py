@@ -10,6 +10,7 @@ from xdl.plugin import Refusal
 from xdl_tidl.device import Accelerator
 from xdl_tidl.patterns import Pattern
 from xdl_tidl.rules.remedies import with_hint
+from xdl_tidl.tensors import EQUIVALENTS
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Support:
     """The IR operators that the rules are about, where a frontend adds others around them."""
 
     def is_about(self, node: Node) -> bool:
-        return not self.kinds or node.kind in self.kinds
+        return not self.kinds or EQUIVALENTS.get(node.kind, node.kind) in self.kinds
 
     def with_rules(self, *rules: Rule) -> Support:
         """Return another release's support: each rule replaces its namesake, or is added."""
@@ -87,8 +88,6 @@ class Release:
     """The default of `advanced_options:max_num_subgraph_nodes`."""
     onnx_opsets: Sequence[int]
     newest_onnx_ir: int
-    unmodelled: tuple[str, ...] = ()
-    """ONNX operators that TI lists, and for which xdl has neither rules nor emulation."""
 
     @property
     def rules(self) -> list[Rule]:
@@ -99,7 +98,7 @@ class Release:
 
     def support(self, node: Node) -> Support | None:
         """Look a node up. Rewritten nodes and other formats count as their ONNX equivalent."""
-        if node.domain:
+        if node.domain and node.kind not in EQUIVALENTS:
             # A custom operator may share its name with a listed one.
             return None
         if node.source.format in self.operators and node.rewrite is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from xdl import BackendError
 from xdl.ir import Graph, Node
@@ -14,19 +15,15 @@ from xdl_tidl.precision.options import TENSOR_BITS
 from xdl_tidl.rules.catalog import RELEASES, release_for, scale_type
 from xdl_tidl.rules.decoding import decoding_nodes
 from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
-from xdl_tidl.rules.remedies import with_hint
-from xdl_tidl.rules.rule import Reason, Release, Rule, Site
-from xdl_tidl.tensors import CONVERSIONS, RESHAPES
+from xdl_tidl.rules.remedies import as_advised
+from xdl_tidl.rules.rule import Reason, Rule, Site
+from xdl_tidl.rules.unlisted import FORM, UNLISTED, is_other_form, refuse_form, refuse_unlisted
+from xdl_tidl.tensors import CONVERSIONS, RESHAPES, has_wide_integers, is_qdq
 
 NO_OFFLOAD = Reason(
     "tidl_offload",
     "a SoC with a C7x accelerator, and tidl_offload on",
     "To offload, choose a SoC that has an accelerator and leave tidl_offload on.",
-)
-UNLISTED = Reason(
-    "unsupported-operator",
-    "the operators that TIDL lists for the model's format",
-    "Express it in listed operators, or leave it on the CPU.",
 )
 NEVER_ALONE = Reason(
     "never-alone",
@@ -45,19 +42,9 @@ LAYER_COUNT = Reason(
     f"Set {options.MAXIMUM_NODES} to {MOST_LAYERS} or less, which splits it.",
 )
 
-REASONS = (NO_OFFLOAD, UNLISTED, NEVER_ALONE, LAYER_COUNT, DENIED, NOT_ALLOWED, DECODING)
+REASONS = (NO_OFFLOAD, UNLISTED, FORM, NEVER_ALONE, LAYER_COUNT, DENIED, NOT_ALLOWED, DECODING)
 """The causes beside a release's rules."""
 
-_BETTER_ADVICE = {
-    **dict.fromkeys(
-        ("ConvInteger", "MatMulInteger"),
-        "Quantize the model in the QDQ format, or give the float model.",
-    ),
-    "LogSoftmax": "End the model with Softmax or with its logits, or leave this on the CPU.",
-    "GlobalMaxPool": "Use a MaxPool whose kernel is the whole plane.",
-    "Gelu": "Spell it out with Erf, as an export at opset 19 or below does, for SDK 11.0 or later.",
-}
-_OPERATOR_FORMAT = ("QLinear", "QGemm")
 # A limit of fewer nodes than a GELU has can cut its Erf out.
 _IDLE = RESHAPES | CONVERSIONS | {"Erf"}
 _TFLITE_SCALE_TYPE = 3
@@ -74,6 +61,7 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
     site = Site(device.accelerator, frozenset(graph.outputs), context.options[TENSOR_BITS])
     _check_waivers(device)
     _check_scale_type(graph, context)
+    _note_wide_qdq(graph, context)
     verdicts: dict[Node, list[Refusal]] = {node: [] for node in graph.nodes}
     for node, refusal in refusals_by_lists(graph.nodes, context):
         verdicts[node].append(refusal)
@@ -84,10 +72,15 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
     judged = (node for node in graph.nodes if node.is_static and node not in decoding)
     supports = {node: release.support(node) for node in judged}
     # A frontend may put nodes around a custom operator. All get its refusal, to be listed once.
-    custom = {node.source: node for node in supports if node.domain and node.rewrite is None}
+    without_layer = (node for node, support in supports.items() if support is None)
+    custom = {node.source: node for node in without_layer if node.domain and node.rewrite is None}
     for node, support in supports.items():
-        if support is None:
-            verdicts[node].append(_refuse_unlisted(custom.get(node.source, node), release))
+        if support is None and is_other_form(node, release):
+            # Its types are the plainer reason, where they are one.
+            _apply(release.general, node, site, verdicts[node], context)
+            verdicts[node] = verdicts[node] or [refuse_form(node)]
+        elif support is None:
+            verdicts[node].append(refuse_unlisted(custom.get(node.source, node), release))
         else:
             verdicts[node] += _refusals_by_device(node, device)
             _apply(release.general, node, site, verdicts[node], context)
@@ -95,10 +88,13 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
     matches = (match.nodes for _, match in find_patterns(graph, release.patterns))
     fused = {node for nodes in matches if not any(map(verdicts.get, nodes)) for node in nodes}
     for node, support in supports.items():
-        if support and support.is_about(node) and node not in fused:
+        if support and support.is_about(node) and node not in fused and node.source not in custom:
             rules = [rule for rule in support.rules if rule.name not in device.waived_rules]
             _apply(rules, node, site, verdicts[node], context)
-    return verdicts
+    return {
+        node: [replace(each, fix=as_advised(each.fix, context)) for each in refusals]
+        for node, refusals in verdicts.items()
+    }
 
 
 def veto(nodes: Sequence[Node]) -> list[Refusal]:
@@ -117,6 +113,15 @@ def _check_scale_type(graph: Graph, context: Context) -> None:
         context.note(
             f"TI means scale type {_TFLITE_SCALE_TYPE} for int8 TFLite models alone. This model "
             "is emulated as under type 4, which TI's tools may not reproduce."
+        )
+
+
+def _note_wide_qdq(graph: Graph, context: Context) -> None:
+    values = (value for node in graph.nodes if is_qdq(node) for value in node.outputs)
+    if any(value.is_static and has_wide_integers(value) for value in values):
+        context.note(
+            "TI keeps only 8-bit scales of a QDQ model, so its 16-bit ones serve as ranges, and "
+            f"those tensors are quantized again. -O {TENSOR_BITS}=16 keeps their precision."
         )
 
 
@@ -148,25 +153,4 @@ def _apply(
     refusals += [rule.refuse(node, seen) for rule, seen in broken if not rule.advisory]
     for rule, seen in () if refusals else broken:
         caution = f"TI has not validated {node.source.op} with {seen}, only {rule.allowed}."
-        context.note(f"{caution} {rule.remedy(node)}")
-
-
-def _refuse_unlisted(node: Node, release: Release) -> Refusal:
-    if not node.domain and node.source.op in release.unmodelled:
-        observed = f"TIDL {release.name} lists {node.source.op}, but xdl has no model of that layer"
-        fix = "None is needed here. TI's own tools may offload it."
-        return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)
-    observed = f"TIDL {release.name} has no {node.source.op}"
-    if node.rewrite is not None:
-        observed = (
-            f"TIDL {release.name} has no {node.kind}, which the rewrite '{node.rewrite}' uses"
-        )
-    elif node.domain:
-        observed += f" of the domain '{node.domain}'"
-    name = node.source.op.rpartition(":")[2]
-    fix = with_hint(_BETTER_ADVICE.get(name, UNLISTED.fix), name, node)
-    if node.is_quantized and name.startswith(_OPERATOR_FORMAT):
-        fix = "Run 'xdl fix', which writes it in the QDQ format, or give the float model."
-    if others := [other.name for other in RELEASES.values() if other.support(node)]:
-        fix += f" SDK {others[0]} lists it."
-    return Refusal.of(node, UNLISTED.name, observed, UNLISTED.allowed, fix)
+        context.note(f"{caution} {as_advised(rule.remedy(node), context)}")

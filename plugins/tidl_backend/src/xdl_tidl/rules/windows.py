@@ -241,3 +241,11 @@ def depth_multiplier(node: Node, site: Site) -> str | None:
 @rule("deconv-groups", "one group", "Fill the weights with zeros to one group, or use SDK 11.2.")
 def no_groups(node: Node, site: Site) -> str | None:
     return f"{node.attributes['group']} groups" if node.attributes["group"] > 1 else None
+
+
+deformable_3x3 = Rule(
+    "deform-kernel",
+    "a 3x3 kernel at stride 1",
+    "Use such a kernel, followed by a pool for a stride.",
+    _among(_squares((3,), (1,))),
+)
