@@ -160,7 +160,7 @@ def convolution_options(model):
         (convolution, {"opcodeIndex": 9}, "operator code 9"),
         (convolution_options, {"strideH": 0}, "strides"),
         (convolution_options, {"padding": 5}, "padding 5"),
-        (convolution_options, {"fusedActivationFunction": 4}, "fused activation TANH"),
+        (convolution_options, {"fusedActivationFunction": 9}, "fused activation 9"),
         (tensor(WEIGHTS), {"buffer": 50}, "buffer 50"),
         (tensor(WEIGHTS), {"shape": [3, 2, 2, 3]}, "24 bytes where 36 are due"),
         (tensor(WEIGHTS), {"shape": [3, -2, -2, 2]}, "is invalid"),

@@ -132,9 +132,13 @@ def _softmax_tables() -> tuple[Array, Array]:
 
 def _softmax_of_int16(x: Array, scale: float) -> Array:
     exponentials, inverses = _softmax_tables()
-    multiplier = fixed_point.quantized_multiplier(scale / (10 / 65535))
-    arguments = fixed_point.rescale(_below_maximum(x), *multiplier) + 32767
-    terms = tables.interpolate(exponentials, np.maximum(arguments, -32768)).astype(np.int64)
+    ratio = scale / (10 / 65535)
+    left = max(math.frexp(ratio)[1], 0)
+    # An attention mask of -1e9 makes the scale so coarse that this shift wraps, as in LiteRT.
+    shifted = (_below_maximum(x) << left % 32).astype(np.int32).astype(np.int64)
+    multiplier = fixed_point.quantized_multiplier(math.ldexp(ratio, -left))
+    arguments = np.clip(fixed_point.rescale(shifted, *multiplier) + 32767, -32768, 32767)
+    terms = tables.interpolate(exponentials, arguments).astype(np.int64)
     totals = terms.sum(-1, keepdims=True)
     length = fixed_point.bit_length(totals)
     normalised = ((totals << np.maximum(31 - length, 0)) + 2**13) >> 14

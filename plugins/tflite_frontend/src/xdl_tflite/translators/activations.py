@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import warnings
 
 import tflite
 
-from xdl.ir import Method
+from xdl import XdlWarning
+from xdl.ir import Method, Value
 from xdl_tflite.model_file import enum_names
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
 
@@ -16,14 +18,36 @@ _BOUNDS = {
     "RELU_0_TO_1": (0.0, 1.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
+UNBOUNDED = ("TANH", "SIGN_BIT")
+"""The fused activations that are no clamp. Only a few of LiteRT's kernels apply them."""
+
+
+def fused_activation(node: TfliteNode) -> str:
+    code = node.option("fused_activation_function")
+    name = enum_names(tflite.ActivationFunctionType).get(code)
+    if name is None:
+        raise node.unsupported(f"has the fused activation {code}")
+    return name
 
 
 def fused_clamp(node: TfliteNode) -> tuple[float, float] | None:
-    code = node.option("fused_activation_function")
-    name = enum_names(tflite.ActivationFunctionType).get(code, str(code))
-    if name != "NONE" and name not in _BOUNDS:
-        raise node.unsupported(f"has the fused activation {name}")
+    name = fused_activation(node)
+    if name in UNBOUNDED:
+        problem = f"The fused {name} of {node.source.op} is ignored, as it is in LiteRT."
+        warnings.warn(problem, XdlWarning, stacklevel=1)
     return _BOUNDS.get(name)
+
+
+def finish_activated(node: TfliteNode, x: Value) -> None:
+    """Write the float output of a layer that applies every fused activation."""
+    name = fused_activation(node)
+    if name == "TANH":
+        node.finish("Tanh", x)
+    elif name == "SIGN_BIT":
+        is_negative = node.emit("Less", x, node.constant("zero", 0, "float32"))
+        node.finish("Cast", is_negative, to="float32")
+    else:
+        node.finish("Identity", x, clamp=_BOUNDS.get(name))
 
 
 def _rectifier(node: TfliteNode) -> None:

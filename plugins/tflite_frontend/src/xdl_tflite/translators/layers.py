@@ -11,7 +11,12 @@ import tflite
 
 from xdl.ir import Method, Rounding, Value
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic
-from xdl_tflite.translators.activations import fused_clamp
+from xdl_tflite.translators.activations import (
+    UNBOUNDED,
+    finish_activated,
+    fused_activation,
+    fused_clamp,
+)
 from xdl_tflite.translators.products import Product, bare, emit_dense, sizes, transposed
 
 _AUTO_PAD = {tflite.Padding.SAME: "SAME_UPPER", tflite.Padding.VALID: "VALID"}
@@ -136,7 +141,13 @@ def _fully_connected(node: TfliteNode) -> None:
     product.asymmetric = bool(node.option("asymmetric_quantize_inputs"))
     if not is_shuffled and weights.dtype != np.int16:
         product.rounding = Rounding.HALF_AWAY
-    emit_dense(node, product, node.output, node.option("keep_num_dims"), fused_clamp(node))
+    keeps_axes, activation = node.option("keep_num_dims"), fused_activation(node)
+    if activation not in UNBOUNDED:
+        emit_dense(node, product, node.output, keeps_axes, fused_clamp(node))
+    elif node.output.dtype == np.float32:
+        finish_activated(node, emit_dense(node, product, node.like(node.output), keeps_axes))
+    else:
+        raise node.unsupported(f"is quantized and has the fused activation {activation}")
 
 
 def _batch_matmul(node: TfliteNode) -> None:

@@ -12,10 +12,10 @@ import tflite
 
 from xdl.ir import Quantization, Value
 from xdl_tflite.tflite_node import TfliteNode, Translator
+from xdl_tflite.translators.activations import fused_activation
 from xdl_tflite.translators.products import Product, bare, emit_dense, sizes, whole_numbers
 from xdl_tflite.translators.recurrent import (
     Pass,
-    activation_of,
     as_floats,
     emit_both_directions,
     float_product,
@@ -157,7 +157,7 @@ def _emit_float(node: TfliteNode, each: Pass, operands: _Operands) -> None:
     _emit_steps(
         *(node, "Lstm", each, operands, drive),
         (recurrent, peephole, projection),
-        activation=activation_of(node),
+        activation=fused_activation(node),
         cell_clip=node.option("cell_clip", 0.0),
         projection_clip=node.option("proj_clip", 0.0),
         recurrent_scales=scales,

@@ -41,6 +41,8 @@ def bare(node: TfliteNode, value: Value) -> Value:
 
 def whole_numbers(node: TfliteNode, weights: Value) -> Value:
     """Return hybrid weights' integers as floats. Old files store int8 in tensors of uint8."""
+    if weights.dtype == np.uint8 and weights.quantization and weights.quantization.zero_point.any():
+        raise node.unsupported("has float inputs and unsigned weights with a zero point")
     signed = node.emit("Cast", bare(node, weights), to="int8")
     return node.emit("Cast", signed, to="float32")
 
@@ -81,12 +83,15 @@ class Product:
             return self._emit_hybrid(node, quantization, into, clamp, attributes)
         steps = node.scale(self.x) * quantization.scale.astype(np.float64)
         ratio = steps / node.scale(into) if self.ratio is None else self.ratio
-        is_wide = self.x.dtype == np.int16 and (self.bias is None or self.bias.dtype == np.int64)
-        is_cut = is_wide and self.rounding is Rounding.DOUBLE
+        is_cut = self._sums_in_64_bits() and self.rounding is Rounding.DOUBLE
         output = _wide_rescale(ratio) if is_cut else Rescale.from_ratio(ratio, self.rounding)
         operands = self.x, self.weights, self._integer_bias(node, steps)
         using = arithmetic(output=output)
         return node.emit(self.op, *operands, into=into, clamp=clamp, using=using, **attributes)
+
+    def _sums_in_64_bits(self) -> bool:
+        has_short_bias = self.bias is not None and self.bias.dtype != np.int64
+        return self.x.dtype == np.int16 and (self.weights.dtype == np.int16 or not has_short_bias)
 
     def _integer_bias(self, node: TfliteNode, steps: Any) -> Value | None:
         bias = self.bias
@@ -94,6 +99,8 @@ class Product:
             return None
         if bias.dtype not in (np.int32, np.int64 if self.x.dtype == np.int16 else np.int32):
             raise node.invalid(f"multiplies {self.x.dtype} and has a bias of {bias.dtype}")
+        if bias.data is None and bias.dtype == np.int64:
+            raise node.unsupported("has an int64 bias that is not a constant")
         units = Quantization(np.maximum(steps, SMALLEST_SCALE), axis=0)
         if bias.data is None:
             # Only constants may have a scale for each channel, and the arithmetic reads none.

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tflite
 
 from xdl.ir import Value
-from xdl_tflite.model_file import enum_names
-from xdl_tflite.operators.recurrent import ACTIVATIONS
 from xdl_tflite.tflite_node import TfliteNode, Translator
-from xdl_tflite.translators.activations import fused_clamp
+from xdl_tflite.translators.activations import finish_activated, fused_activation
 from xdl_tflite.translators.products import Product, emit_dense, sizes, whole_numbers
 
 
@@ -30,14 +27,6 @@ class Pass:
 
 def order_of(node: TfliteNode, each: Pass) -> dict[str, Any]:
     return {"time_axis": 0 if node.option("time_major") else 1, "reverse": each.reverse}
-
-
-def activation_of(node: TfliteNode) -> str:
-    code = node.option("fused_activation_function")
-    name = enum_names(tflite.ActivationFunctionType).get(code, str(code))
-    if name not in ACTIVATIONS:
-        raise node.unsupported(f"has the fused activation {name}")
-    return name
 
 
 def is_asymmetric(node: TfliteNode) -> bool:
@@ -91,7 +80,7 @@ def _emit_rnn(node: TfliteNode, each: Pass, first: int, auxiliary_weights: int =
         *(drive, hidden, recurrent),
         into=[each.output, node.scope.overwrite(first + 3)],
         domain="tflite",
-        activation=activation_of(node),
+        activation=fused_activation(node),
         recurrent_scale=scale,
         asymmetric=is_asymmetric(node),
         **order_of(node, each),
@@ -135,10 +124,7 @@ def _svdf(node: TfliteNode) -> None:
     sums = node.emit("ReduceSum", products, node.constant("axes", [2]), keepdims=0)
     if (bias := node.optional_input(3)) is not None:
         sums = node.emit("Add", sums, bias)
-    if activation_of(node) == "TANH":
-        node.finish("Tanh", sums)
-    else:
-        node.finish("Identity", sums, clamp=fused_clamp(node))
+    finish_activated(node, sums)
 
 
 def _integer_svdf(node: TfliteNode, rank: int) -> None:

@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from xdl.ir import Arithmetic, Method, Value
+import numpy as np
+
+from xdl.ir import Method, Value
 from xdl_tflite.tflite_node import TfliteNode, Translator, arithmetic, rescale
 
+_LARGEST = float(np.finfo(np.float32).max)
+# A search of floats starts from the furthest finite number, which is its result over nothing.
+_FINITE_START = {"ReduceMax": (-_LARGEST, math.inf), "ReduceMin": (-math.inf, _LARGEST)}
 
-def _reduce(node: TfliteNode, op: str, x: Value, using: Arithmetic | None = None) -> None:
-    attributes: dict[str, Any] = {"keepdims": int(node.option("keep_dims"))}
-    axes = node.input(1)
+
+def _axes(node: TfliteNode) -> Value:
+    """A scalar ignores its axes. A tensor that declares no shape may turn out to be one."""
+    x, axes = node.input(0), node.input(1)
+    if x.shape:
+        return axes
+    rank = node.emit("Shape", node.emit("Shape", x))
+    count = node.emit("Mul", rank, node.constant("many", [2**31]))
+    listed = node.emit("Reshape", axes, node.constant("flat", [-1]))
+    return node.emit("Slice", listed, node.constant("start", [0]), count)
+
+
+def _reduce(node: TfliteNode, op: str, x: Value, **details: Any) -> None:
+    axes = _axes(node)
     if axes.data is None or not axes.data.size:
-        attributes["noop_with_empty_axes"] = 1
-    node.finish(op, x, axes, using=using, **attributes)
+        details["noop_with_empty_axes"] = 1
+    node.finish(op, x, axes, keepdims=int(node.option("keep_dims")), **details)
 
 
 def _mean(node: TfliteNode) -> None:
-    _reduce(node, "ReduceMean", node.input(0), arithmetic(Method.FIXED_POINT))
+    _reduce(node, "ReduceMean", node.input(0), using=arithmetic(Method.FIXED_POINT))
 
 
 def _sum(node: TfliteNode) -> None:
     x, using = node.input(0), None
     if node.is_quantized:
         using = arithmetic(output=rescale(node.scale(x) / node.scale(node.output)))
-    _reduce(node, "ReduceSum", x, using)
+    _reduce(node, "ReduceSum", x, using=using)
 
 
 def _product(node: TfliteNode) -> None:
@@ -41,8 +58,21 @@ def _running_sum(node: TfliteNode) -> None:
     node.finish("CumSum", *node.operands, **flags)
 
 
+def _may_reduce_nothing(node: TfliteNode) -> bool:
+    shape, axes = node.scope.tensors.open_shape(node.scope.operands[0]), node.input(1).data
+    if not shape:
+        return True
+    reduced = range(len(shape)) if axes is None else node.known_integers(1, "axes")
+    return not all(shape[axis % len(shape)] for axis in reduced)
+
+
 def _extremum(op: str) -> Translator:
-    return lambda node: _reduce(node, op, node.relabel(node.input(0), node.output.quantization))
+    def translate(node: TfliteNode) -> None:
+        x = node.relabel(node.input(0), node.output.quantization)
+        is_clamped = x.dtype == np.float32 and _may_reduce_nothing(node)
+        _reduce(node, op, x, clamp=_FINITE_START[op] if is_clamped else None)
+
+    return translate
 
 
 def _position(op: str) -> Translator:

@@ -95,6 +95,16 @@ def _masked(node: TfliteNode, given: Value, mask: list[bool], limits: Value) -> 
     return node.emit("Add", kept, node.emit("Mul", limits, node.constant("masked", mask)))
 
 
+def _ending_before_the_front(
+    node: TfliteNode, starts: Value, ends: Value, axes: Value, strides: Value
+) -> Value:
+    """Stepping back from before the front takes nothing, where Slice takes the first element."""
+    zero = node.constant("zero", 0)
+    places = node.emit("Add", starts, _length(node, node.input(0), axes))
+    is_empty = node.emit("Less", node.emit("Max", places, strides), zero)
+    return node.emit("Where", is_empty, zero, ends)
+
+
 def _cutting_steps(node: TfliteNode, axes: dict[int, int], dropped: list[bool]) -> list[_Step]:
     """Return one Slice for the axes that stay, and a Gather for each that is dropped."""
     count = node.constant("count", [len(dropped)])
@@ -115,6 +125,8 @@ def _cutting_steps(node: TfliteNode, axes: dict[int, int], dropped: list[bool]) 
         entries = node.constant("entries", sliced)
         starts, ends, hops = (node.emit("Gather", each, entries) for each in (begin, end, strides))
         along = node.constant("axes", [axes[entry] for entry in sliced])
+        if (stated := node.input(3).data) is None or (stated < 0).any():
+            ends = _ending_before_the_front(node, starts, ends, along, hops)
         steps.append(("Slice", [starts, ends, along, hops], {}))
     # Going outwards to both ends, no axis is renumbered before it is dropped.
     for entry in sorted(axes.keys() - sliced, key=lambda entry: -abs(axes[entry] + 0.5)):

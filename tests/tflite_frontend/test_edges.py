@@ -1,0 +1,118 @@
+"""Corners that random cases do not reach, against LiteRT's reference kernels."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+import xdl
+from tests.support.oracles import assert_agrees, litert_runner
+from tests.support.tflite_models import TfliteBuilder, options
+
+ROW = np.float32([[1, -2, 3, 4, 0.5, -6, 0, 2]])
+TANH, SIGN_BIT = schema.ActivationFunctionType.TANH, schema.ActivationFunctionType.SIGN_BIT
+
+
+def start(model, folder):
+    path = model.save(folder / "model.tflite")
+    return xdl.Session(path, threads=1, options={"cpu:kernels": "reference"}), path
+
+
+def check(model, folder, *arrays):
+    session, path = start(model, folder)
+    feed = {value.name: array for value, array in zip(session.inputs, arrays, strict=True)}
+    assert_agrees(session.run(feed), litert_runner(path)(feed))
+
+
+def packed(model, kind, bits, zero_point=0):
+    stored = np.random.default_rng(0).integers(0, 256, 4 * bits, np.uint8)
+    weights = model.constant(stored, scale=0.5, zero_point=zero_point)
+    tensor = model.subgraph.tensors[weights]
+    tensor.shape, tensor.type = [4, 8], getattr(schema.TensorType, kind)
+    return weights
+
+
+def add_dense(model, x, weights, result, bias=-1, **fields):
+    model.add("FULLY_CONNECTED", [x, weights, bias], [result], options("FullyConnected", **fields))
+
+
+@pytest.mark.parametrize("begin", [-20, -9, -8, 20])
+@pytest.mark.parametrize(("stride", "end"), [(-1, -20), (2, 20)])
+def test_a_slice_may_start_outside_its_axis(begin, stride, end, tmp_path):
+    model = TfliteBuilder()
+    bounds = [model.constant(each) for each in ([0, begin], [1, end], [1, stride])]
+    table = options("StridedSlice")
+    model.add("STRIDED_SLICE", [model.input(ROW.shape), *bounds], [model.tensor()], table)
+    check(model, tmp_path, ROW)
+
+
+@pytest.mark.parametrize("op", ["MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN"])
+@pytest.mark.parametrize("shape", [(), (2, 0)])
+def test_reductions_take_a_scalar_or_nothing(op, shape, tmp_path):
+    model = TfliteBuilder()
+    model.add(op, [model.input(shape), model.constant([-1])], [model.tensor()], options("Reducer"))
+    check(model, tmp_path, np.full(shape, 3, np.float32))
+
+
+@pytest.mark.parametrize("scale", [3, 30, 1e9 / 32767, 1e34])
+def test_a_16_bit_softmax_takes_the_scale_of_an_attention_mask(scale, tmp_path):
+    model = TfliteBuilder()
+    x, y = model.input((1, 6), "int16", scale), model.tensor((), "int16", 2**-15)
+    model.add("SOFTMAX", [x], [y], options("Softmax", beta=1.0))
+    check(model, tmp_path, np.int16([[0, -1, -32767, 0, -20, -32768]]))
+
+
+@pytest.mark.parametrize("activation", [TANH, SIGN_BIT])
+def test_a_hybrid_dense_layer_applies_any_activation(activation, tmp_path):
+    model = TfliteBuilder()
+    operands = model.input(ROW.shape), model.constant(np.eye(8, dtype=np.int8), scale=0.3)
+    add_dense(model, *operands, model.tensor(), fusedActivationFunction=activation)
+    check(model, tmp_path, ROW)
+
+
+@pytest.mark.parametrize("activation", [TANH, SIGN_BIT])
+def test_other_layers_ignore_an_activation_that_is_no_clamp_and_say_so(activation, tmp_path):
+    model, table = TfliteBuilder(), options("Add", fusedActivationFunction=activation)
+    model.add("ADD", [model.input(ROW.shape), model.constant(ROW)], [model.tensor()], table)
+    with pytest.warns(xdl.XdlWarning, match="of ADD is ignored"):
+        check(model, tmp_path, ROW)
+
+
+@pytest.mark.parametrize(("kind", "bits", "zero_point"), [("INT2", 2, 0), ("UINT4", 4, 8)])
+def test_packed_weights_are_dequantized(kind, bits, zero_point, tmp_path):
+    model = TfliteBuilder()
+    reals = model.add("DEQUANTIZE", [packed(model, kind, bits, zero_point)], [model.tensor((4, 8))])
+    model.add("ADD", [reals, model.input(ROW.shape)], [model.tensor()], options("Add"))
+    check(model, tmp_path, ROW)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", None), ("int8", 0.7)])
+def test_a_dense_layer_takes_weights_of_2_bits(dtype, scale, tmp_path):
+    model = TfliteBuilder()
+    x, y = model.input(ROW.shape, dtype, scale), model.tensor((), dtype, scale)
+    add_dense(model, x, packed(model, "INT2", 2), y)
+    check(model, tmp_path, ROW.astype(dtype))
+
+
+@pytest.mark.parametrize("bias_type", ["int32", "int64"])
+def test_a_dense_layer_takes_weights_of_16_bits(bias_type, tmp_path):
+    model, generator = TfliteBuilder(), np.random.default_rng(0)
+    weights = model.constant(generator.integers(-9999, 9999, (50, 8), np.int16), scale=1e-4)
+    bias = model.constant(generator.integers(-9999, 9999, 50, bias_type), scale=1e-6)
+    x, y = model.input((20, 8), "int16", 0.01), model.tensor((), "int16", 0.013)
+    add_dense(model, x, weights, y, bias)
+    check(model, tmp_path, generator.integers(-9999, 9999, (20, 8), np.int16))
+
+
+def test_hybrid_weights_with_a_zero_point_are_refused(tmp_path):
+    model = TfliteBuilder()
+    add_dense(model, model.input(ROW.shape), packed(model, "UINT4", 4, 8), model.tensor())
+    with pytest.raises(xdl.ModelError, match="unsigned weights with a zero point"):
+        start(model, tmp_path)
+
+
+def test_a_computed_bias_of_64_bits_is_refused(tmp_path):
+    model = TfliteBuilder()
+    x, y = model.input(ROW.shape, "int16", 1), model.tensor((), "int16", 1)
+    add_dense(model, x, packed(model, "INT4", 4), y, model.input((4,), "int64"))
+    with pytest.raises(xdl.ModelError, match="int64 bias that is not a constant"):
+        start(model, tmp_path)
