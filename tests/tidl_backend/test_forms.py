@@ -8,6 +8,7 @@ import pytest
 
 import xdl
 from tests.support.onnx_models import OnnxBuilder
+from tests.support.tflite_models import TfliteBuilder
 from tests.tidl_backend.models import BOTH_MODES, ON_NUMPY, assert_emulates, broken_rules, decibels
 from tests.tidl_backend.sweep import MODELS
 from xdl.ir import Builder
@@ -75,6 +76,21 @@ def test_tflites_quantized_division_offloads(device, tmp_path):
     (partition,) = xdl.plan(path, "tidl", device).partitions
     assert [layer.type for layer in partition.layers] == ["TIDL_EltWiseLayer"]
     check_model(path, feed, device, "tflite")
+
+
+def test_a_cast_of_an_input_rounds_nothing_first_and_never_offloads_alone(tmp_path):
+    model = TfliteBuilder()
+    x, whole = model.input((1, 4)), model.tensor(dtype="uint8")
+    model.add("CAST", [x], [whole])
+    assert broken_rules(xdl.plan(model.save(tmp_path / "alone.tflite"), "tidl")) == {"never-alone"}
+    model.add("TANH", [x], [other := model.tensor()])
+    path = model.save(tmp_path / "beside.tflite", whole, other)
+    feed = {xdl.load(path).inputs[0].name: np.float32([[-9e4, 3.5, 21, 9e4]])}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xdl.XdlWarning)
+        session = xdl.Session(path, "tidl", calibration=[feed], options=EAGER)
+    assert not session.plan.refusals
+    assert next(iter(session.run(feed).values())).tolist() == [[0, 3, 21, 255]]
 
 
 def test_a_custom_namesake_of_a_listed_operator_is_told_by_its_domain():

@@ -33,6 +33,11 @@ def is_qdq(node: Node) -> bool:
     return node.is_quantized and node.source.format == "onnx"
 
 
+def saturates_a_cast(node: Node) -> bool:
+    """Tell whether a node is the Clip that a frontend puts before a cast to integers."""
+    return node.kind == "Clip" and node.source.op == "CAST"
+
+
 def variables(node: Node) -> list[Value]:
     """Return the inputs that are not constants."""
     return [value for value in node.operands if value.data is None]

@@ -25,7 +25,7 @@ from xdl_tidl.quantization.scheme import (
 )
 from xdl_tidl.quantization.tuning import Tuning
 from xdl_tidl.quantization.weights import RealWeights, quantize_weights
-from xdl_tidl.tensors import RESHAPES, as_real, constant, is_real
+from xdl_tidl.tensors import RESHAPES, as_real, constant, is_real, saturates_a_cast
 
 _LARGEST_ACCUMULATOR = 2**31 - 1
 _LARGEST_WIDE_ACCUMULATOR = 2**52
@@ -97,7 +97,10 @@ def _conversion(node: Node, builder: Builder) -> None:
 
 
 def _clip(node: Node, builder: Builder) -> None:
-    _requantize(builder.integers(node.input(0)), node.outputs[0], builder)
+    if saturates_a_cast(node) and not builder.has_integers(node.input(0)):
+        _at_boundary(node, builder)
+    else:
+        _requantize(builder.integers(node.input(0)), node.outputs[0], builder)
 
 
 def _requantize(integers: Value, result: Value, builder: Builder) -> None:

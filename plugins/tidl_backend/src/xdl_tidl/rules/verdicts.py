@@ -18,7 +18,7 @@ from xdl_tidl.rules.lists import DENIED, NOT_ALLOWED, refusals_by_lists
 from xdl_tidl.rules.remedies import as_advised
 from xdl_tidl.rules.rule import Reason, Rule, Site
 from xdl_tidl.rules.unlisted import FORM, UNLISTED, is_other_form, refuse_form, refuse_unlisted
-from xdl_tidl.tensors import CONVERSIONS, RESHAPES, has_wide_integers, is_qdq
+from xdl_tidl.tensors import CONVERSIONS, RESHAPES, has_wide_integers, is_qdq, saturates_a_cast
 
 NO_OFFLOAD = Reason(
     "tidl_offload",
@@ -99,7 +99,7 @@ def judge(graph: Graph, context: Context) -> dict[Node, list[Refusal]]:
 
 def veto(nodes: Sequence[Node]) -> list[Refusal]:
     """Return a partition that computes nothing to the CPU."""
-    if any(node.kind not in _IDLE for node in nodes):
+    if not all(node.kind in _IDLE or saturates_a_cast(node) for node in nodes):
         return []
     by_source = {node.source: node for node in nodes}
     return [NEVER_ALONE.refuse(node, "nothing beside it computes") for node in by_source.values()]
