@@ -110,6 +110,24 @@ def test_a_split_through_a_sequence_stays_static(path):
     assert not [kind for kind in kinds(path) if "Sequence" in kind]
 
 
+def test_a_loop_that_unbinds_and_appends_as_pytorch_writes_it(path):
+    model, body = OnnxBuilder(), OnnxBuilder(prefix="body/")
+    columns = model.add("SplitToSequence", model.input("x", (2, 5)), 1, axis=1, keepdims=0)
+    column = body.add("SequenceAt", columns, body.input("trip", (), "int64"))
+    goes_on = body.declare(body.add("Identity", body.input("go", (), bool)), (), bool)
+    body.inputs.append(helper.make_tensor_sequence_value_info("so_far", TensorProto.DOUBLE, None))
+    item = body.add("Cast", body.add("Exp", column), to=TensorProto.DOUBLE)
+    graph = body.graph(goes_on, body.add("SequenceInsert", "so_far", item))
+    start = model.add("SequenceEmpty", dtype=TensorProto.DOUBLE)
+    items = model.add("Loop", model.input("count", (), "int64"), True, start, body=graph)
+    y = model.add("ConcatFromSequence", items, axis=0, new_axis=1)
+    model.save(path, model.declare(y, (None, 2), "float64"))
+    feeds = [{"x": normal(2, 5), "count": np.array(count)} for count in (1, 4)]
+    assert_like_onnxruntime(path, *feeds, opsets=(13, 21))
+    with pytest.raises(xdl.ModelError, match=r"needs Loop on a sequence\. Choose opset 13"):
+        xdl_onnx.save(xdl.load(path), path.with_name("old.onnx"), opset=11)
+
+
 def function(name, nodes, inputs=("x",), outputs=("y",), **settings):
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
     return helper.make_function("local", name, inputs, outputs, nodes, opsets, **settings)

@@ -101,7 +101,8 @@ def test_listing_the_operators_imports_no_onnx_and_says_what_computes_each():
 
 @pytest.mark.parametrize("is_static", [True, False])
 @pytest.mark.parametrize(
-    ("split", "keepdims"), [(None, 0), (None, 1), (np.array(4), 1), (np.array([1, 0, 5]), 1)]
+    ("split", "keepdims"),
+    [(None, 0), (None, 1), (np.array(1), 0), (np.array(4), 1), (np.array([1, 0, 5]), 1)],
 )
 def test_sequences_unroll_where_their_items_are_known(tmp_path, split, keepdims, is_static):
     model = OnnxBuilder(opset=17)

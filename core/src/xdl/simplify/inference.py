@@ -65,7 +65,7 @@ def infer(
             if growth <= allowance:
                 allowance -= growth
                 known = _fold(node, operator, constants)
-        if known is None or not fold:
+        if known is None or not fold or any(map(_is_container, known)):
             remaining.append(node)
             continue
         for output, data in zip(node.outputs, known, strict=True):
@@ -104,6 +104,11 @@ def _checked(nodes: list[Node]) -> list[Node]:
 
 def _is_constant(node: Node, operators: Operators) -> bool:
     return all(value.data is not None for value in node.operands) and is_pure(node, operators)
+
+
+def _is_container(data: Array) -> bool:
+    """A sequence stays a node's result: no file has such constants, nor an empty one a type."""
+    return data.dtype.hasobject and data.ndim == 0 and not isinstance(data[()], str | bytes)
 
 
 def _bytes(values: Iterable[Value]) -> int:

@@ -67,13 +67,15 @@ def _sizes(length: int, split: Array | None) -> list[int]:
     return sizes
 
 
+def _drops_axis(split: Array | None, keepdims: int) -> bool:
+    """The standard ignores `keepdims` beside a split, but PyTorch's `unbind` gives a scalar 1."""
+    return not keepdims and (split is None or (split.ndim == 0 and integers(split) == [1]))
+
+
 def _known_items(node: Node) -> list[Value] | None:
     """Return the values in the sequence that a node reads, if the graph lists them."""
-    sequence = node.input(0)
-    if sequence.data is not None:
-        return None if _items(sequence.data) else []
-    producer = sequence.producer
-    is_listed = producer is not None and producer.kind == "SequenceConstruct"
+    producer = node.input(0).producer
+    is_listed = producer is not None and producer.kind in ("SequenceConstruct", "SequenceEmpty")
     return producer.operands if producer and is_listed else None
 
 
@@ -89,12 +91,13 @@ def _unroll_split(node: Node) -> Graph | None:
     if not x.is_static or (split is not None and split.data is None):
         return None
     axis = positive_axis(node.attributes.get("axis", 0), len(x.static_shape))
-    sizes = _sizes(x.static_shape[axis], None if split is None else split.data)
+    given = None if split is None else split.data
+    sizes = _sizes(x.static_shape[axis], given)
     if not 0 < len(sizes) <= _MOST_UNROLLED:
         return None
     builder, (whole,) = _reading(node, [x])
     parts = builder.add_node("Split", [whole, np.array(sizes)], len(sizes), {"axis": axis}).outputs
-    if split is None and not node.attributes.get("keepdims", 1):
+    if _drops_axis(given, node.attributes.get("keepdims", 1)):
         parts = tuple(builder.add("Squeeze", part, [axis]) for part in parts)
     return builder.graph(builder.add("SequenceConstruct", *parts))
 
@@ -152,7 +155,7 @@ def split_to_sequence(
 ) -> Array:
     axis = positive_axis(axis, x.ndim)
     parts = np.split(x, np.cumsum(_sizes(x.shape[axis], split), dtype=int), axis)[:-1]
-    if split is None and not keepdims:
+    if _drops_axis(split, keepdims):
         parts = [part.squeeze(axis) for part in parts]
     return _sequence(parts)
 

@@ -52,6 +52,8 @@ class Tensor:
     step: Step | None = None
     label: str = ""
     """The name of the value that it stands for."""
+    is_sequence: bool = False
+    """If so, `dtype` and `shape` are those of its items."""
 
     @classmethod
     def constant(cls, data: ArrayLike, dtype: DTypeLike | None = None, label: str = "") -> Tensor:
@@ -90,7 +92,12 @@ class Tensor:
     def declaration(self) -> TypeProto:
         if self.dtype not in CODES:
             raise InexpressibleError(f"has a tensor of the type {self.dtype}")
-        return helper.make_tensor_type_proto(CODES[self.dtype], self.shape)
+        declared = helper.make_tensor_type_proto(CODES[self.dtype], self.shape)
+        return helper.make_sequence_type_proto(declared) if self.is_sequence else declared
+
+    def stand_in(self, shape: Shape | None) -> Tensor:
+        """Return a tensor of the same type that nothing writes yet."""
+        return Tensor(self.dtype, shape, is_sequence=self.is_sequence)
 
 
 @dataclass(eq=False)
@@ -176,6 +183,8 @@ class Draft:
         attributes: Mapping[str, Any] | None = None,
     ) -> list[Tensor]:
         """Add an operator with subgraphs. The caller has worked out its outputs' types."""
+        if self.opset < 13 and any(tensor.is_sequence for tensor in outputs):
+            raise InexpressibleError(f"needs {op} on a sequence")
         step = Step(helper.make_node(op, [], []), self.owner, inputs, outputs, bodies)
         for name, value in sorted((attributes or {}).items()):
             if value is not None:
@@ -187,7 +196,7 @@ class Draft:
 
     def copy(self, tensor: Tensor) -> Tensor:
         """Add an Identity that is never folded."""
-        result = self.add("Identity", Tensor(tensor.dtype, tensor.shape))
+        result = self.add("Identity", tensor.stand_in(tensor.shape))
         self.steps[-1].inputs = [tensor]
         return result
 
@@ -262,11 +271,17 @@ def _infer(step: Step, schema: defs.OpSchema, opset: int) -> None:
         if name in inferred and inferred[name].HasField("tensor_type"):
             tensor.dtype = DTYPES.get(inferred[name].tensor_type.elem_type)
             tensor.shape = declared_shape(inferred[name])
+        elif name in inferred and inferred[name].HasField("sequence_type"):
+            item = inferred[name].sequence_type.elem_type
+            tensor.dtype, tensor.is_sequence = DTYPES.get(item.tensor_type.elem_type), True
+            tensor.shape = declared_shape(item)
 
 
 def _check_types(step: Step, schema: defs.OpSchema) -> None:
     for tensor, formal in zip(step.inputs, schema.inputs, strict=False):
         if tensor is not None and tensor.dtype is not None:
             name = TensorProto.DataType.Name(CODES[tensor.dtype]).lower()
-            if f"tensor({name})" not in formal.types:
-                raise InexpressibleError(f"needs {schema.name} on {tensor.dtype}")
+            spelt = f"seq(tensor({name}))" if tensor.is_sequence else f"tensor({name})"
+            if spelt not in formal.types:
+                what = "a sequence" if tensor.is_sequence else tensor.dtype
+                raise InexpressibleError(f"needs {schema.name} on {what}")

@@ -118,7 +118,9 @@ class _Export:
             taken.add(tensor)
         for value, tensor in tensors.items():
             is_known = tensor.dtype in CODES and tensor.shape is not None
-            if (is_container(value) or not is_known) and value not in self._lost:
+            if (
+                is_container(value) or tensor.is_sequence or not is_known
+            ) and value not in self._lost:
                 self._refusals["needs a known type and rank"][f"tensor '{value.name}'"] = None
                 self._least_opset = None
         return tensors

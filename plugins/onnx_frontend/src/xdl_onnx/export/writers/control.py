@@ -46,8 +46,10 @@ def _shared_shape(first: Shape | None, second: Shape | None) -> Shape | None:
 
 
 def _either(first: Tensor, second: Tensor) -> Tensor:
-    dtype = second.dtype if first.dtype is None else first.dtype
-    return Tensor(dtype, _shared_shape(first.shape, second.shape))
+    typed = second if first.dtype is None else first
+    if typed.is_sequence and first.shape is None and second.shape is not None:
+        return typed.stand_in((None,) * second.rank)  # The first is empty, as a rule.
+    return typed.stand_in(_shared_shape(first.shape, second.shape))
 
 
 def _stacked(item: Tensor, axis: int = 0) -> Tensor:
@@ -61,7 +63,7 @@ def _carried(start: Tensor, declared: Value) -> Tensor:
     """A loop may change a tensor's sizes, and even its rank unless the body states one."""
     has_rank = start.shape is not None and len(declared.shape or ()) == start.rank
     keeps_rank = has_rank and declared.shape is not None
-    return Tensor(start.dtype, (None,) * start.rank if keeps_rank else None)
+    return start.stand_in((None,) * start.rank if keeps_rank else None)
 
 
 def _header(declared: Sequence[Value] = ()) -> list[Tensor]:
@@ -118,4 +120,18 @@ def _scan(node: Operation) -> list[Tensor]:
     return node.add_control("Scan", own, {"body": body}, results, node.attributes)
 
 
-WRITERS: dict[str, Writer] = {"If": _branch, "Loop": _loop, "Scan": _scan, "xdl:While": _while}
+def _insert(node: Operation) -> Tensor:
+    """A loop fills an empty sequence, and only the item tells the rank of what joins them."""
+    sequence, item = node.finish(*node.inputs), node.input(1)
+    if sequence.shape is None and item.shape is not None:
+        sequence.shape = (None,) * item.rank
+    return sequence
+
+
+WRITERS: dict[str, Writer] = {
+    "If": _branch,
+    "Loop": _loop,
+    "Scan": _scan,
+    "SequenceInsert": _insert,
+    "xdl:While": _while,
+}
