@@ -33,6 +33,17 @@ def rewrites(changes):
     return {change.rewrite: change.nodes for change in changes}
 
 
+def test_a_model_that_draws_noise_is_fixed_and_goes_on_drawing_it(tmp_path):
+    m = Network(21)
+    hidden = m.add("Gelu", m.conv(m.input("x", (1, 4, 8, 8)), 4, 4, 3), name="Gelu")
+    mean = m.conv(hidden, 4, 4, 3)
+    y = m.add("Add", mean, m.add("RandomNormalLike", mean))
+    outcome = xdl_fixing.fix(m.save(tmp_path / "model.onnx"))
+    assert rewrites(outcome.applied) == {"gelu-in-parts": ("Gelu",)}
+    session, feed = xdl.Session(outcome.graph), {"x": np.ones((1, 4, 8, 8), np.float32)}
+    assert (session.run(feed)[y] != session.run(feed)[y]).any()
+
+
 def test_two_that_pay_off_only_together(tmp_path):
     outcome = xdl_fixing.fix(chain(tmp_path, ["Softmax"], ["Gelu"]))
     assert rewrites(outcome.applied) == {"softmax-axis": ("Softmax",), "gelu-in-parts": ("Gelu",)}

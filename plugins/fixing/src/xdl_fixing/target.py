@@ -14,6 +14,8 @@ from xdl.plugin import Array
 CPU = "cpu"
 TIDL = "tidl"
 Feed = Mapping[str, Array]
+_RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_RANDOM |= {"Bernoulli", "Multinomial", "Dropout"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,21 @@ class Target:
 
     def run(self, graph: Graph, feeds: Sequence[Feed]) -> list[list[Array]]:
         """Return the outputs for each feed, on the kernels that define the operators."""
-        session = xdl.Session(graph, options={"cpu:kernels": "reference"}, plugins=self.plugins)
+        options = {"cpu:kernels": "reference"}
+        session = xdl.Session(_seeded(graph), options=options, plugins=self.plugins)
         results = map(session.run, feeds)
         return [[named[value.name] for value in graph.visible_outputs] for named in results]
+
+
+def _seeded(graph: Graph) -> Graph:
+    """Two forms of a model that draws noise can be compared only if both draw the same."""
+    if not any(node.kind in _RANDOM for node in graph.all_nodes()):
+        return graph
+    seeded = graph.copy()
+    for node in seeded.nodes:
+        if node.kind in _RANDOM:
+            node.attributes.setdefault("seed", 0)
+        for name, item in node.attributes.items():
+            if isinstance(item, Graph):
+                node.attributes[name] = _seeded(item)
+    return seeded
