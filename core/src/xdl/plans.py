@@ -93,6 +93,18 @@ class Plan:
         return sum(partition.macs for partition in self.partitions)
 
     @property
+    def uncounted_names(self) -> list[str]:
+        """The nodes with products that `total_macs` lacks: the data decides how much they do."""
+        names: dict[str, None] = {}
+        for partition in self.partitions:
+            operators = partition._target.context.operators
+            for node in partition.nodes:
+                inner = [each for graph in node.subgraphs for each in graph.all_nodes()]
+                unknown = inner if node.is_static else [node, *inner]
+                names |= {each.name: None for each in unknown if operators[each.kind].macs}
+        return list(names)
+
+    @property
     def offloaded_macs(self) -> int:
         """The multiply-accumulates outside the CPU's partitions."""
         return sum(partition.macs for partition in self.partitions if partition.backend != CPU)

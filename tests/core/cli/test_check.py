@@ -56,6 +56,23 @@ def test_gates(cli, flags, missed):
     assert (json_status, len(json.loads(out)["missed"])) == (status, status)
 
 
+def test_products_behind_a_shape_that_depends_on_data_miss_the_gate(cli, tmp_path):
+    model = OnnxBuilder()
+    features = model.add("Conv", model.input("x", (4, 2, 8, 8)), model.weights(2, 2, 3, 3))
+    kept = model.add("Compress", features, model.input("keep", (4,), "bool"), axis=0)
+    for _ in range(30):
+        kept = model.add("Relu", kept)
+    model.add("Conv", kept, model.weights(64, 2, 3, 3), name="head")
+    model.save(tmp_path / "two_stages.onnx")
+    status, out, _ = cli.call("check two_stages.onnx --min-offload 90")
+    assert status == 1
+    assert out.count("leaves out 1 node(s) on the CPU whose MACs depend on data: head") == 2
+    # Each refused node has an observation of its own, and only the first are spelt out.
+    assert out.count("(Relu)") < 20
+    report = json.loads(cli.call("check two_stages.onnx --json")[1])
+    assert sum(refusal["op"] == "Relu" for refusal in report["refusals"]) == 30
+
+
 def test_a_model_without_products_passes_only_if_it_is_all_offloaded(cli, negations):
     assert cli.call(negations, "--backend guess --min-offload 1")[0] == 1
     assert cli.call(negations, "--backend tidl --min-offload 100 --no-fallback")[0] == 0

@@ -12,7 +12,14 @@ import click
 from xdl.bundle import is_bundle
 from xdl.cli import flags
 from xdl.cli.console import Document, reporting, show_table
-from xdl.cli.placement import describe_plan, milliseconds, omissions, share_offloaded, show_plan
+from xdl.cli.placement import (
+    describe_plan,
+    milliseconds,
+    omissions,
+    share_offloaded,
+    show_plan,
+    uncounted,
+)
 from xdl.cli.request import apply_flags, read_request
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
@@ -75,6 +82,8 @@ def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> I
     share = report["offloaded_macs"] / report["total_macs"] if report["total_macs"] else not on_cpu
     if min_offload is not None and 100 * share < min_offload:
         yield f"--min-offload {min_offload:g}: {where} takes {share_offloaded(report)}."
+    elif min_offload and report["uncounted_names"]:
+        yield f"--min-offload {min_offload:g}: {where}'s share leaves out {uncounted(report)}."
 
 
 def _plan(request: Request) -> Document:

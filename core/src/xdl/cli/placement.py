@@ -11,6 +11,7 @@ from xdl.partitioner import CPU
 from xdl.plans import Partition, Plan
 
 _NAMES_SHOWN = 3
+_OBSERVATIONS_SHOWN = 12
 
 
 def describe_plan(plan: Plan) -> Document:
@@ -21,6 +22,7 @@ def describe_plan(plan: Plan) -> Document:
         "refusals": [dataclasses.asdict(refusal) for refusal in plan.refusals],
         "offloaded_macs": plan.offloaded_macs,
         "total_macs": plan.total_macs,
+        "uncounted_names": plan.uncounted_names,
         "boundary_bytes": plan.boundary_bytes,
         "estimated_ms": plan.estimated_ms,
         "notes": list(plan.notes),
@@ -49,6 +51,12 @@ def share_offloaded(document: Document) -> str:
     return f"{share:.1f}% of {document['total_macs']:,} MACs"
 
 
+def uncounted(document: Document) -> str:
+    """Name the work that is in neither side of the offloaded share."""
+    names = document["uncounted_names"]
+    return f"{len(names)} node(s) on the CPU whose MACs depend on data: {_abridge(names)}"
+
+
 def milliseconds(document: Document) -> str:
     """Write a plan's estimated time."""
     return "" if document["estimated_ms"] is None else f"{document['estimated_ms']:,.2f} ms"
@@ -60,6 +68,8 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
     offloaded = share_offloaded(document)
     if document["boundary_bytes"]:
         offloaded += f", with {document['boundary_bytes']:,} bytes across its boundaries"
+    if document["device"] and document["uncounted_names"]:
+        offloaded += f"\nleaves out {uncounted(document)}"
     heading = [("Model", document["model"]), ("Device", device), ("Offloaded", offloaded)]
     if document["estimated_ms"] is not None:
         heading.append(("Estimate", "\n".join(_describe_time(document))))
@@ -105,8 +115,11 @@ def _show_refusals(refusals: Sequence[Document]) -> None:
     for (backend, rule, allowed, fix), observations in causes.items():
         print(f"\nNot taken by {backend}, by the rule '{rule}':")
         rows = []
-        for observed, nodes in observations.items():
+        listed = list(observations.items())
+        for observed, nodes in listed[:_OBSERVATIONS_SHOWN]:
             rows += [("  nodes", _abridge(nodes)), ("  observed", observed)]
+        if rest := [node for _, nodes in listed[_OBSERVATIONS_SHOWN:] for node in nodes]:
+            rows += [("  nodes", _abridge(rest)), ("  observed", "--json has it for each")]
         show_table([*rows, ("  allowed", allowed), ("  fix", fix)])
 
 
