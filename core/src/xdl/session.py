@@ -12,7 +12,7 @@ from typing import Any
 
 from xdl.bundle import Bundle, Golden, Origin, StoredPlan, write_bundle
 from xdl.calibration import RandomFeeds, Spool, store_feeds
-from xdl.errors import BackendError, InputError, XdlWarning
+from xdl.errors import BackendError, InputError, ModelError, XdlWarning
 from xdl.feeds import Shapes, accepted_inputs, check_feed, random_feed, unbox
 from xdl.ir import Graph, Value
 from xdl.loading import check_signature
@@ -67,9 +67,11 @@ class Session:
         self._accepted = accepted_inputs(graph)
         self._inputs = [value.copy() for value in graph.visible_inputs]
         self._outputs = [value.copy() for value in graph.visible_outputs]
-        self._programs = Specialisations(graph, self._target, bundle.plan if bundle else None)
-        self._memory = Memory()
         self._model = None if isinstance(model, Graph) else Path(model).absolute()
+        # The weights of a graph stay in memory in any case, since the caller has them too.
+        stored, stows = bundle.plan if bundle else None, self._model is not None
+        self._programs = Specialisations(graph, self._target, stored, stows)
+        self._memory = Memory()
         self._choices: dict[str, Any] = {
             "backend": backend,
             "device": device,
@@ -95,7 +97,14 @@ class Session:
         if calibration is not None and self._target.accelerators:
             feeds, known = store_feeds(self._accepted, calibration, self._target.context)
         if len(known) == len(self._inputs):
-            planned = self._program_for(tuple(known.values()), feeds).plan.graph
+            try:
+                planned = self._program_for(tuple(known.values()), feeds).plan.graph
+            except ModelError:
+                if feeds is not None or all(value.is_static for value in self._accepted):
+                    raise
+                # TFLite's default for an open size is 1, which a window or a reshape may not fit.
+                self._inputs = [value.copy() for value in self._accepted]
+                return
             if [value.shape for value in self._inputs] == list(known.values()):
                 self._outputs = _inferred(planned, self._outputs)
         if feeds is not None and feeds.frames_read:

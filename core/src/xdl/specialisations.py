@@ -11,6 +11,7 @@ from xdl.calibration import Spool
 from xdl.errors import InputError, XdlWarning, printable
 from xdl.feeds import accepted_inputs, bind_shapes
 from xdl.ir import Graph, format_shape
+from xdl.partitioner import CPU
 from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
 from xdl.plugin import SharedConstants
@@ -28,13 +29,16 @@ InputShapes = tuple[tuple[int, ...], ...]
 class Specialisations:
     """Compiles one shape at a time, while other threads run those that are ready."""
 
-    def __init__(self, graph: Graph, target: Target, stored: StoredPlan | None) -> None:
+    def __init__(
+        self, graph: Graph, target: Target, stored: StoredPlan | None, stows: bool
+    ) -> None:
         self.graph = graph
         """The model, which is simplified once there is an `only` program."""
         self.only: Program | None = None
         """The only program, once the shapes cannot change any more."""
         self.target = target
         self._stored = stored
+        self._stows = stows and not target.accelerators
         self._is_open = not all(value.is_static for value in accepted_inputs(graph))
         self._constants = SharedConstants(self._is_open)
         self._programs: dict[InputShapes, Program] = {}
@@ -84,6 +88,8 @@ class Specialisations:
                 f"This session is offloaded for inputs of shape {compiled}, not {given}",
                 "Resize the inputs, or make another session for their shape.",
             )
+        if self._stows and self._is_open:
+            self.target.backends[CPU].stow(self.graph, self.target.context)
         graph = self.graph.copy() if self._is_open else self.graph
         bind_shapes(graph, dict(zip((value.name for value in inputs), shapes, strict=True)))
         sizes_vary = shapes != declared
@@ -98,6 +104,8 @@ class Specialisations:
         is_only = plan.offloads or not self._is_open
         if is_only:
             self._constants.close()
+        if self._stows and is_only:
+            target.backends[CPU].stow(graph, target.context)
         program = Program(plan, target, feeds, self._stored.partitions if self._stored else ())
         if is_only:
             # No other program will follow, so the weights that were folded away can go.

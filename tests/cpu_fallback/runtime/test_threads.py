@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import xdl
 from tests.support.resources import ROOT
 from xdl.ir import Graph, Node, Value
+from xdl_cpu.runtime import executable
 
 
 def convolutions():
@@ -33,10 +35,20 @@ def expected():
 
 
 @pytest.mark.parametrize("threads", [2, 3, 16])
-def test_results_do_not_depend_on_the_threads(threads, expected):
+def test_results_do_not_depend_on_the_threads(threads, expected, monkeypatch):
+    # Threads that lack a core are stopped anywhere, and helpers leave a program and come back.
+    monkeypatch.setattr(executable, "usable_cores", lambda: threads)
     session = xdl.Session(convolutions(), threads=threads)
     for turn in range(40):
         np.testing.assert_array_equal(session.run(feed(turn % 4))["y5"], expected[turn % 4])
+
+
+def test_a_team_is_no_larger_than_the_machine(expected, monkeypatch):
+    monkeypatch.setattr(executable, "usable_cores", lambda: 2)
+    session, before = xdl.Session(convolutions(), threads=50), threading.active_count()
+    np.testing.assert_array_equal(session.run(feed(0))["y5"], expected[0])
+    assert threading.active_count() <= before + 1
+    assert "on 2 threads of the 50 asked for" in session.plan.partitions[0].details["kernels"]
 
 
 def test_sessions_run_side_by_side(expected):
@@ -52,7 +64,9 @@ def test_helpers_sleep_survive_a_fork_and_let_the_process_exit():
         import os, time, numpy as np, xdl
         from tests.cpu_fallback.runtime.test_threads import convolutions, feed
         from xdl_cpu.runtime.threads import Dispatcher
+        from xdl_cpu.runtime import executable
 
+        executable.usable_cores = lambda: 3
         session = xdl.Session(convolutions(), threads=3)
         first = session.run(feed(0))["y5"]
         (team,) = Dispatcher._instance._idle_teams[3]

@@ -250,6 +250,9 @@ class Backend(ABC):
         """
         return {}
 
+    def stow(self, model: Graph, context: Context) -> None:  # noqa: B027 (optional)
+        """Give a model's constants equal `data` that takes less memory. Only the CPU is asked."""
+
     @abstractmethod
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         """Compile one partition. The graph is the backend's own copy, to edit as it likes."""

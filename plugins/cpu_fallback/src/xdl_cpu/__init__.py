@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from xdl.plugin import Backend, Diagnostic, Operator, hookimpl
+from xdl_cpu.profiling import Span, record_spans
 
-__all__: list[str] = []
+__all__ = ["Span", "record_spans"]
 
 
 @hookimpl

@@ -2,7 +2,8 @@
 
 Each thread has its own part of every step's tasks, which keeps its data in its own cache, and
 takes from the others' parts when it is done. So the leader never waits for a thread that is
-asleep, late, or gone after a fork.
+asleep, late, or gone after a fork. A helper gives up its core only from outside the program, since
+the leader waits for those inside.
 """
 
 from __future__ import annotations
@@ -21,9 +22,11 @@ from xdl_cpu.kernels.base import Kernel
 LINE = 16
 """Words between counters that different threads write: two cache lines, which load together."""
 
+# A spin takes some tens of nanoseconds.
+_LEADERS_PATIENCE = 2000
+_HELPERS_PATIENCE = 500
 # About half a millisecond: enough to stay awake through Python between two runs.
 _IDLE_SPINS = 20_000
-_SPINS_BEFORE_YIELDING = 500
 
 
 class Header(enum.IntEnum):
@@ -35,7 +38,6 @@ class Header(enum.IntEnum):
     SCRATCH_STRIDE = 3
     COUNTERS = 4
     """For each step: a line with the tasks done, then one for each thread's tasks taken."""
-    YIELD = 5
 
 
 class Step(enum.IntEnum):
@@ -48,7 +50,17 @@ class Team(enum.IntEnum):
     ROUND = 0
     """Odd while a program is open to helpers."""
     PROGRAM = 1
+    YIELD = 2
+    """The address of the system's function that gives the core to another thread."""
     HELPING = LINE
+
+
+class Bookmark(enum.IntEnum):
+    """How far a helper has come, which only it reads."""
+
+    ROUND = 0
+    STEP = 1
+    FINISHED_ROUND = 2
 
 
 def _read(word: Pointer) -> Vector:
@@ -70,6 +82,24 @@ def _call(
     function.builder.call(callee, [argument.value for argument in arguments])
 
 
+def _yield(function: Function, team: Pointer) -> None:
+    _call(function, team.load(int(Team.YIELD)), ir.FunctionType(ir.IntType(32), []))
+
+
+def _wait(
+    function: Function, team: Pointer, word: Pointer, is_ready: Callable[[Vector], Vector]
+) -> None:
+    """Have the leader wait for its helpers."""
+    spins = [function.index(0)]
+    with function.repeat(spins) as loop:
+        loop.leave_when(is_ready(_read(word)))
+        relax(function)
+        # On a busy machine, the thread that this one waits for may need the core.
+        with function.when(spins[0] > _LEADERS_PATIENCE):
+            _yield(function, team)
+        spins[0] += 1
+
+
 class _Program:
     def __init__(self, function: Function, words: Pointer, thread: Index) -> None:
         self.function, self.words, self.thread = function, words, function.index(thread)
@@ -86,20 +116,19 @@ class _Program:
         address = step.load(int(Step.FUNCTION))
         _call(self.function, address, SIGNATURE, buffers, self.function.index(task), self.scratch)
 
-    def take_part(self) -> None:
-        function = self.function
-        for number in function.range(0, self.steps):
-            step = self.step(number)
-            tasks = step.load(int(Step.TASKS))
-            done = self.counters + number * (self.threads + 1) * LINE
-            # A lone task is the leader's: what it reads is most likely in the leader's cache.
-            with function.when((tasks > 1) | self.thread.equals(0)):
-                finished = [function.index(0)]
-                for turn in function.range(0, self.threads, carrying=finished):
-                    self._drain(step, tasks, done, (self.thread + turn) % self.threads, finished)
-                with function.when(finished[0] > 0):
-                    _add(done, finished[0])
-            self.wait_until(done, tasks.equals)
+    def take_part(self, number: Index) -> tuple[Pointer, Vector]:
+        """Run tasks of a step until none is left. Return the count of those done, and its goal."""
+        function, step = self.function, self.step(number)
+        tasks = step.load(int(Step.TASKS))
+        done = self.counters + number * (self.threads + 1) * LINE
+        # A lone task is the leader's: what it reads is most likely in the leader's cache.
+        with function.when((tasks > 1) | self.thread.equals(0)):
+            finished = [function.index(0)]
+            for turn in function.range(0, self.threads, carrying=finished):
+                self._drain(step, tasks, done, (self.thread + turn) % self.threads, finished)
+            with function.when(finished[0] > 0):
+                _add(done, finished[0])
+        return done, tasks
 
     def _drain(
         self, step: Pointer, tasks: Vector, done: Pointer, owner: Vector, finished: list[Vector]
@@ -115,20 +144,6 @@ class _Program:
             loop.leave_when(task >= stop)
             self.run_task(step, task)
             finished[0] += 1
-
-    def wait_until(self, word: Pointer, is_ready: Callable[[Vector], Vector]) -> None:
-        spins = [self.function.index(0)]
-        with self.function.repeat(spins) as loop:
-            loop.leave_when(is_ready(_read(word)))
-            relax(self.function)
-            # With more threads than cores, the thread that this one waits for needs the core.
-            with self.function.when(spins[0] > _SPINS_BEFORE_YIELDING):
-                _call(
-                    self.function,
-                    self.words.load(int(Header.YIELD)),
-                    ir.FunctionType(ir.IntType(32), []),
-                )
-            spins[0] += 1
 
 
 @dataclass(frozen=True)
@@ -154,31 +169,59 @@ class Lead(Kernel):
         address = function.builder.ptrtoint(function.table.value, ir.IntType(64))
         team.store(int(Team.PROGRAM), Vector(function.builder, address, INDEX))
         _add(team + int(Team.ROUND), function.index(1))
-        program.take_part()
+        for number in function.range(0, program.steps):
+            done, tasks = program.take_part(number)
+            _wait(function, team, done, tasks.equals)
         _add(team + int(Team.ROUND), function.index(1))
         # The program's memory may be freed or reused as soon as this returns.
-        program.wait_until(team + int(Team.HELPING), lambda helping: helping.equals(0))
+        _wait(function, team, team + int(Team.HELPING), lambda helping: helping.equals(0))
 
 
 @dataclass(frozen=True)
 class Help(Kernel):
-    """Takes a team as its table, and the thread's number. Returns when no program comes."""
+    """Takes a team as its table, the thread's number, and a bookmark as its scratch.
+
+    It returns when no program comes.
+    """
 
     def emit(self, function: Function) -> None:
-        team = function.table
-        state = [function.index(0), function.index(0)]
-        with function.repeat(state) as loop:
-            last_round, spins = state
-            loop.leave_when(spins > _IDLE_SPINS)
+        team, bookmark = function.table, function.scratch.view(INDEX)
+        spins = [function.index(0)]
+        with function.repeat(spins) as loop:
+            loop.leave_when(spins[0] > _IDLE_SPINS)
             current = _read(team + int(Team.ROUND))
-            is_new = (current & 1).equals(1) & current.equals(last_round).equals(0)
-            with function.when(is_new):
+            is_finished = current.equals(bookmark.load(int(Bookmark.FINISHED_ROUND)))
+            has_work = (current & 1).equals(1) & is_finished.equals(0)
+            with function.when(has_work):
                 _add(team + int(Team.HELPING), function.index(1))
                 # Only now that the leader would wait for this thread is the program safe to read.
                 with function.when(_read(team + int(Team.ROUND)).equals(current)):
-                    _Program(
-                        function, team.load_pointer(int(Team.PROGRAM), INDEX), function.number
-                    ).take_part()
+                    self._resume(function, team, bookmark, current)
                 _add(team + int(Team.HELPING), function.index(-1))
+            is_stalled = has_work & (bookmark.load(int(Bookmark.FINISHED_ROUND)) < current)
+            spins[0] = (spins[0] + 1).replaced(has_work, 1)
+            with function.when(is_stalled | (spins[0] % _HELPERS_PATIENCE).equals(0)):
+                _yield(function, team)
             relax(function)
-            state[:] = current, (spins + 1).replaced(is_new, 0)
+
+    def _resume(
+        self, function: Function, team: Pointer, bookmark: Pointer, current: Vector
+    ) -> None:
+        """Help from the bookmark on, until the program ends or a step keeps this thread waiting."""
+        program = _Program(function, team.load_pointer(int(Team.PROGRAM), INDEX), function.number)
+        is_new = bookmark.load(int(Bookmark.ROUND)) < current
+        number = [bookmark.load(int(Bookmark.STEP)).replaced(is_new, 0)]
+        with function.repeat(number) as steps:
+            steps.leave_when(number[0] >= program.steps)
+            done, tasks = program.take_part(number[0])
+            spins = [function.index(0)]
+            with function.repeat(spins) as waiting:
+                waiting.leave_when(_read(done).equals(tasks))
+                steps.leave_when(spins[0] > _HELPERS_PATIENCE)
+                relax(function)
+                spins[0] += 1
+            number[0] += 1
+        bookmark.store(int(Bookmark.ROUND), current)
+        bookmark.store(int(Bookmark.STEP), number[0])
+        with function.when(number[0] >= program.steps):
+            bookmark.store(int(Bookmark.FINISHED_ROUND), current)

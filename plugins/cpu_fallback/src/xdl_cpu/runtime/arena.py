@@ -3,35 +3,114 @@
 from __future__ import annotations
 
 import bisect
+import itertools
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from xdl_cpu.kernels.base import pieces
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import ALIGNMENT, Buffer
 
+# A plan that is this near to the peak of live buffers is not worth another try.
+_GOOD_ENOUGH = 1.02
+# Stacking compares the buffers that are alive together, so a very wide graph goes without.
+_MOST_PAIRS = 200_000
 
-def plan_arena(schedule: Schedule) -> tuple[dict[Buffer, int], int]:
+
+class Life(NamedTuple):
+    """A buffer's rounded size, and the first and last moment at which it is used."""
+
+    size: int
+    first: int
+    last: int
+
+
+_Lives = Mapping[Buffer, Life]
+_ORDERS: tuple[Callable[[Life], int], ...] = (
+    lambda life: -life.size,
+    lambda life: -life.size * (life.last - life.first + 1),
+)
+
+
+def plan_arena(schedule: Schedule, reuses: bool = True) -> tuple[dict[Buffer, int], int]:
     """Return the offset of each buffer that is not constant, and the arena's size."""
+    lives = lives_of(schedule)
+    if reuses:
+        offsets = pack(lives)
+    else:
+        starts = itertools.accumulate((life.size for life in lives.values()), initial=0)
+        offsets = dict(zip(lives, starts, strict=False))
+    return offsets, _extent(offsets, lives)
+
+
+def lives_of(schedule: Schedule) -> dict[Buffer, Life]:
+    """Return the buffers that are not constant, in the order of their first use."""
     inputs = [schedule.views[value] for value in schedule.graph.inputs if value in schedule.views]
     moments = [inputs, *(step.views for step in schedule.steps), list(schedule.results.values())]
-    uses = [
-        dict.fromkeys(view.buffer for view in views if view.buffer.data is None)
-        for views in moments
-    ]
-    last_use = {buffer: moment for moment, buffers in enumerate(uses) for buffer in buffers}
-    space = _Space()
+    lives: dict[Buffer, Life] = {}
+    for moment, views in enumerate(moments):
+        for buffer in (view.buffer for view in views if view.buffer.data is None):
+            size = max(pieces(buffer.size, ALIGNMENT), 1) * ALIGNMENT
+            lives[buffer] = Life(size, lives[buffer].first if buffer in lives else moment, moment)
+    return lives
+
+
+def pack(lives: _Lives) -> dict[Buffer, int]:
+    """Return the tightest of a few plans. No one rule suits every graph."""
+    best, peak, pairs = _in_order_of_use(lives)
+    for order in _ORDERS if pairs <= _MOST_PAIRS else ():
+        if _extent(best, lives) <= _GOOD_ENOUGH * peak:
+            break
+        best = min(best, _stacked(lives, order), key=lambda offsets: _extent(offsets, lives))
+    return best
+
+
+def _extent(offsets: Mapping[Buffer, int], lives: _Lives) -> int:
+    return max((offset + lives[buffer].size for buffer, offset in offsets.items()), default=0)
+
+
+def _in_order_of_use(lives: _Lives) -> tuple[dict[Buffer, int], int, int]:
+    """Allocate as a run would. Also return the peak of live bytes, and how many pairs meet."""
+    space, offsets = _Space(), {}
+    dying = deque(sorted(lives, key=lambda buffer: lives[buffer].last))
+    count = size = peak = pairs = 0
+    for buffer, life in lives.items():
+        while lives[dying[0]].last < life.first:
+            dead = dying.popleft()
+            space.give_back(offsets[dead], lives[dead].size)
+            count, size = count - 1, size - lives[dead].size
+        offsets[buffer] = space.take(life.size)
+        pairs += count
+        count, size = count + 1, size + life.size
+        peak = max(peak, size)
+    return offsets, peak, pairs
+
+
+def _stacked(lives: _Lives, order: Callable[[Life], int]) -> dict[Buffer, int]:
+    """Put each buffer in turn at the lowest offset that is free for all of its life."""
     offsets: dict[Buffer, int] = {}
-    for moment, buffers in enumerate(uses):
-        for buffer in buffers:
-            if buffer not in offsets:
-                offsets[buffer] = space.take(_rounded(buffer))
-        for buffer in buffers:
-            if last_use[buffer] == moment:
-                space.give_back(offsets[buffer], _rounded(buffer))
-    return offsets, space.size
+    contemporaries = _contemporaries(lives)
+    for buffer in sorted(lives, key=lambda buffer: order(lives[buffer])):
+        placed = (other for other in contemporaries[buffer] if other in offsets)
+        offset = 0
+        for start, size in sorted((offsets[other], lives[other].size) for other in placed):
+            if offset + lives[buffer].size <= start:
+                break
+            offset = max(offset, start + size)
+        offsets[buffer] = offset
+    return offsets
 
 
-def _rounded(buffer: Buffer) -> int:
-    return max(pieces(buffer.size, ALIGNMENT), 1) * ALIGNMENT
+def _contemporaries(lives: _Lives) -> dict[Buffer, list[Buffer]]:
+    found: dict[Buffer, list[Buffer]] = {}
+    alive: list[Buffer] = []
+    for buffer, life in lives.items():
+        found[buffer] = [other for other in alive if lives[other].last >= life.first]
+        for other in found[buffer]:
+            found[other].append(buffer)
+        alive = [*found[buffer], buffer]
+    return found
 
 
 class _Space:

@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from xdl.ir import Node, Value
 from xdl.plugin import Array, Context, Executable, evaluate
 from xdl_cpu.codegen.sizes import Sizes
-from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.base import Kernel, pieces
 from xdl_cpu.kernels.dispatch import LINE, Header
 from xdl_cpu.lowering.schedule import KernelStep, Schedule
 from xdl_cpu.lowering.views import View, aligned_zeros
 from xdl_cpu.memory import require_room, size_of
+from xdl_cpu.profiling import RECORDING, Span
 from xdl_cpu.runtime.arena import plan_arena
 from xdl_cpu.runtime.library import Code, load
 from xdl_cpu.runtime.segments import Segment, in_segments
-from xdl_cpu.runtime.threads import Dispatcher, yield_address
+from xdl_cpu.runtime.threads import Dispatcher, usable_cores
+from xdl_cpu.stowage import release_pages
 
 _PAGE = 4096
 _Loose = dict[Value, Array]
 """The values of one run that have no place in the arena, since their shape depends on data."""
+_Stage = Callable[[_Loose], None]
+_Call = tuple[KernelStep, Code, Sizes]
+
+
+class _Layer(NamedTuple):
+    """A stage that a profile times by itself. One without a node times its own parts."""
+
+    run: _Stage
+    node: Node | None = None
+    method: str = ""
 
 
 class NativeExecutable(Executable):
@@ -31,12 +46,15 @@ class NativeExecutable(Executable):
 
     def __init__(self, schedule: Schedule, context: Context) -> None:
         self._schedule = schedule
-        self._offsets, size = plan_arena(schedule)
+        release_pages(schedule.graph.values())
+        self._offsets, size = plan_arena(schedule, context.options["cpu:buffers"] == "packed")
+        # A thread without a core would only hold the others up.
+        self._threads = min(schedule.threads, usable_cores())
         native = [step for step in schedule.steps if isinstance(step, KernelStep)]
         kernels = [step.kernel for step in native]
         largest = max((kernel.scratch_bytes for kernel in kernels), default=0)
         self._scratch_stride = pieces(largest, _PAGE) * _PAGE
-        scratch = self._scratch_stride * schedule.threads
+        scratch = self._scratch_stride * self._threads
         ends = (*schedule.graph.inputs, *schedule.graph.outputs)
         require_room(size + scratch + sum(map(size_of, ends)))
         self._arena, self._scratch = aligned_zeros(size), aligned_zeros(scratch)
@@ -47,7 +65,7 @@ class NativeExecutable(Executable):
         calls = zip(native, self._code, sizes, strict=True)
         self._dispatcher = Dispatcher.shared(context)
         self._tables: list[Array] = []
-        self._stages: list[Callable[[_Loose], None]] = []
+        self._parts: list[list[_Call] | _Layer] = []
         self._last_readers: dict[Value, Node | None] = {
             value: node for node in schedule.graph.nodes for value in node.operands
         }
@@ -55,21 +73,26 @@ class NativeExecutable(Executable):
         on_numpy: list[Node] = []
         for kind, steps in itertools.groupby(schedule.steps, type):
             if kind is KernelStep:
-                self._stages.append(self._native_stage([next(calls) for _ in steps]))
+                self._parts.append([next(calls) for _ in steps])
                 continue
             for item in in_segments([step.node for step in steps if step.node], schedule.operators):
                 if isinstance(item, Node):
                     on_numpy.append(item)
-                    self._stages.append(self._numpy_stage(item))
+                    method = "control flow" if item.subgraphs else "NumPy"
+                    self._parts.append(_Layer(self._numpy_stage(item), item, method))
                 else:
-                    self._stages.append(self._segment_stage(item, context))
+                    self._parts.append(_Layer(self._segment_stage(item, context)))
+        self._stages = [
+            part.run if isinstance(part, _Layer) else self._native_stage(part)
+            for part in self._parts
+        ]
         self._inputs = [
             (value, self._array(schedule.views.get(value))) for value in schedule.graph.inputs
         ]
         self._outputs = [
             (value, self._array(schedule.results.get(value))) for value in schedule.graph.outputs
         ]
-        self.details = {"kernels": _summary(schedule, len(kernels), on_numpy)}
+        self.details = {"kernels": _summary(schedule, self._threads, len(kernels), on_numpy)}
         constants = (view.buffer.data for step in native for view in step.views)
         self.arrays = [
             self._arena,
@@ -84,12 +107,37 @@ class NativeExecutable(Executable):
                 loose[value] = array
             else:
                 place[...] = array
-        for stage in self._stages:
-            stage(loose)
+        if (spans := RECORDING.get()) is None:
+            for stage in self._stages:
+                stage(loose)
+        else:
+            self._record(loose, spans)
         return [
             np.array(loose.get(value, value.data), order="C") if place is None else place.copy()
             for value, place in self._outputs
         ]
+
+    def _record(self, loose: _Loose, spans: list[Span]) -> None:
+        for (run, node, method), macs in self._layers:
+            start = time.perf_counter_ns()
+            run(loose)
+            end = time.perf_counter_ns()
+            if node is not None:
+                spans.append(Span(node, method, macs, start, end))
+
+    @functools.cached_property
+    def _layers(self) -> list[tuple[_Layer, int]]:
+        """The same work as the stages, with a native call for each node. Each has its MACs."""
+        layers = []
+        for part in self._parts:
+            if isinstance(part, _Layer):
+                layers.append(part)
+                continue
+            for node, group in itertools.groupby(part, lambda call: call[0].node):
+                calls = list(group)
+                methods = dict.fromkeys(_method(step.kernel) for step, _, _ in calls)
+                layers.append(_Layer(self._native_stage(calls), node, " + ".join(methods)))
+        return [(layer, _macs(layer.node, self._schedule)) for layer in layers]
 
     def _memory(self, view: View) -> Array:
         if view.buffer.data is not None:
@@ -104,11 +152,9 @@ class NativeExecutable(Executable):
         self._tables.append(np.array(words, np.int64))
         return int(self._tables[-1].ctypes.data)
 
-    def _native_stage(
-        self, calls: Sequence[tuple[KernelStep, Code, Sizes]]
-    ) -> Callable[[_Loose], None]:
+    def _native_stage(self, calls: Sequence[_Call]) -> _Stage:
         steps = [step for step, _, _ in calls]
-        threads = self._schedule.threads if any(step.kernel.tasks > 1 for step in steps) else 1
+        threads = self._threads if any(step.kernel.tasks > 1 for step in steps) else 1
         counters = aligned_zeros(len(steps) * (threads + 1) * LINE * 8)
         self._tables.append(counters)
         header = {
@@ -117,7 +163,6 @@ class NativeExecutable(Executable):
             Header.SCRATCH: self._scratch.ctypes.data,
             Header.SCRATCH_STRIDE: self._scratch_stride,
             Header.COUNTERS: counters.ctypes.data,
-            Header.YIELD: yield_address(),
         }
         words = [header[field] for field in Header]
         for step, code, sizes in calls:
@@ -130,7 +175,7 @@ class NativeExecutable(Executable):
         program, run = self._table(words), self._dispatcher.run
         return lambda _: run(program, threads)
 
-    def _numpy_stage(self, node: Node) -> Callable[[_Loose], None]:
+    def _numpy_stage(self, node: Node) -> _Stage:
         views, operator = self._schedule.views, self._schedule.operators[node.kind]
         fixed = {
             value: self._array(views.get(value)) if value.data is None else value.data
@@ -152,7 +197,7 @@ class NativeExecutable(Executable):
 
         return run
 
-    def _segment_stage(self, nodes: Sequence[Node], context: Context) -> Callable[[_Loose], None]:
+    def _segment_stage(self, nodes: Sequence[Node], context: Context) -> _Stage:
         segment = Segment(nodes, set(self._schedule.graph.outputs), context)
         places = [self._array(self._schedule.views.get(value)) for value in segment.inputs]
 
@@ -164,9 +209,22 @@ class NativeExecutable(Executable):
         return run
 
 
-def _summary(schedule: Schedule, kernels: int, on_numpy: Sequence[Node]) -> str:
-    threads = f"{schedule.threads} thread{'s' * (schedule.threads > 1)}"
-    summary = f"{kernels} generated for {schedule.target.name}, on {threads}"
+def _method(kernel: Kernel) -> str:
+    return str(getattr(kernel, "method", type(kernel).__name__))
+
+
+def _macs(node: Node | None, schedule: Schedule) -> int:
+    if node is None or node.subgraphs or not node.is_static:
+        return 0
+    count = schedule.operators[node.kind].macs
+    return int(count(node)) if count else 0
+
+
+def _summary(schedule: Schedule, threads: int, kernels: int, on_numpy: Sequence[Node]) -> str:
+    team = f"{threads} thread{'s' * (threads > 1)}"
+    if threads < schedule.threads:
+        team += f" of the {schedule.threads} asked for, as there are no more cores"
+    summary = f"{kernels} generated for {schedule.target.name}, on {team}"
     if later := len(schedule.steps) - kernels - len(on_numpy):
         summary += f"; {later} compiled as they run"
     counts = Counter(node.source.op for node in on_numpy if not node.subgraphs)

@@ -15,14 +15,21 @@ from typing import Any
 
 from xdl.plugin import Context
 from xdl_cpu.codegen.targets import host_targets
-from xdl_cpu.kernels.dispatch import LINE, Help, Lead, RunAlone
+from xdl_cpu.kernels.dispatch import LINE, Help, Lead, RunAlone, Team
 from xdl_cpu.lowering.views import aligned_zeros
 from xdl_cpu.runtime.library import load
 
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 
 
-def yield_address() -> int:
+def usable_cores() -> int:
+    """Return how many threads of this process can run at once."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _yield_address() -> int:
     """Return the system's function that gives the core to another thread."""
     loader: Any = getattr(ctypes, "windll", None)
     function = loader.kernel32.SwitchToThread if loader else ctypes.CDLL(None).sched_yield
@@ -32,6 +39,7 @@ def yield_address() -> int:
 class _Team:
     def __init__(self, threads: int, help_out: Callable[..., None]) -> None:
         self._memory = aligned_zeros(2 * LINE * 8)
+        self._memory.view("int64")[Team.YIELD] = _yield_address()
         self.address = self._memory.ctypes.data
         self._sleepers: list[threading.Lock] = []
         for number in range(1, threads):
@@ -49,8 +57,9 @@ class _Team:
     def _serve(self, help_out: Callable[..., None], number: int) -> None:
         alarm = threading.Lock()
         alarm.acquire()
+        bookmark = aligned_zeros(LINE * 8)
         while True:
-            help_out(self.address, number, None)
+            help_out(self.address, number, bookmark.ctypes.data)
             self._sleepers.append(alarm)
             alarm.acquire()
 
