@@ -103,6 +103,29 @@ def test_a_dense_layer_takes_weights_of_16_bits(bias_type, tmp_path):
     check(model, tmp_path, generator.integers(-9999, 9999, (20, 8), np.int16))
 
 
+def test_an_input_whose_default_size_cannot_run_stays_open(tmp_path):
+    model = TfliteBuilder()
+    x = model.input((1, 1), name="x")
+    model.subgraph.tensors[x].shapeSignature = [1, -1]
+    y = model.add("RESHAPE", [x, model.constant([-1, 4])], [model.tensor((1, 4), name="y")])
+    model.subgraph.tensors[y].shapeSignature = [-1, 4]
+    session, _ = start(model, tmp_path)
+    assert (session.inputs[0].shape, session.outputs[0].shape) == ((1, None), (None, 4))
+    session.save(tmp_path / "model.xdl", golden={"x": ROW})
+    for each in (session, xdl.Session(tmp_path / "model.xdl")):
+        assert_agrees(each.run({"x": ROW}), {"y": ROW.reshape(2, 4)})
+    with pytest.raises(xdl.ModelError, match="RESHAPE"):
+        session.run({"x": ROW[:, :1]})
+
+
+def test_a_wrong_type_that_shows_only_in_a_run_is_the_models_fault(tmp_path):
+    model = TfliteBuilder()
+    operands = [model.constant([[1]]), model.constant([7.0]), model.input((1,), "int32", name="x")]
+    model.add("SCATTER_ND", operands, [model.tensor((), "int64")])
+    with pytest.raises(xdl.ModelError, match="declares a wrong type"):
+        start(model, tmp_path)[0].run({"x": [3]})
+
+
 def test_hybrid_weights_with_a_zero_point_are_refused(tmp_path):
     model = TfliteBuilder()
     add_dense(model, model.input(ROW.shape), packed(model, "UINT4", 4, 8), model.tensor())

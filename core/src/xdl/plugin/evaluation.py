@@ -240,6 +240,9 @@ def _check_results(node: Node, operator: Operator, results: Sequence[Array], obj
             # The model's word is all there is to go by, but a standard operator knows better.
             is_declared = operator.domain != "" and output.dtype is not None
             is_other = is_declared and result.dtype != output.dtype
+            if is_other and operator.shape is not None:
+                cause = f"The model declares a wrong type: {node} gives {mismatch(result, output)}"
+                raise ModelError(cause, "Export the model again.")
         is_allowed = result.dtype.kind not in NOT_NUMBERS or (objects and result.dtype.hasobject)
         if is_other or not is_allowed:
             raise wrong_result(node, operator, mismatch(result, output))

@@ -24,7 +24,12 @@ def _translate(file: ModelFile, name: str | None) -> Graph:
     signature = None if name is None else signatures[name]
     index = signature.subgraph if signature else 0
     scope = Scope(Shared(file), index)
-    graph = scope.translate(list(signature.outputs.values()) if signature else None)
+    outputs = list(signature.outputs.values()) if signature else scope.output_indices
+    graph = scope.translate(outputs)
+    for tensor in outputs:
+        # A session reports these sizes until it can infer them, and the stand-in 1 would mislead.
+        if (value := scope.tensors[tensor]).producer and value.shape:
+            value.shape = scope.tensors.open_shape(tensor)
     if signature:
         _rename(graph, scope, signature)
     graph.signatures = tuple(signatures)

@@ -205,7 +205,7 @@ class TfliteNode:
         """Give `into` the stored elements of a value, whichever of the two is quantized."""
         if value.quantization == into.quantization:
             return self.emit("Identity", value, into=into)
-        return self.emit("Reinterpret", value, into=into, domain="tflite")
+        return self.emit("Relabel", value, into=into, domain="tflite")
 
     def unsupported(self, problem: str) -> ModelError:
         cause = f"{self} {problem}, which xdl does not support"

@@ -34,9 +34,3 @@ def quantize_rows(x: Array, *, first_axis: int, asymmetric: bool) -> list[Array]
     zero_point = np.clip(_round(-128 - low / exact_step), -128, 127).astype(np.float32)
     step = exact_step.astype(np.float32)
     return [np.clip(_round(zero_point + x * (1 / step)), -128, 127) - zero_point, step]
-
-
-@operator("Reinterpret", domain="tflite", raw=True, shape=lambda x: x.shape)
-def reinterpret(x: Array) -> Array:
-    """The same stored integers, in a tensor that gains, loses or changes its quantization."""
-    return x

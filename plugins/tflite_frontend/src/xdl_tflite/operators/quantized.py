@@ -58,7 +58,7 @@ def _stored(node: Node, steps: Array) -> Array:
 
 @on_stored("Relabel", shape=like_input)
 def relabel(x: Array) -> Array:
-    """Pass integers between a quantized tensor and a plain one."""
+    """The same stored integers, in a tensor that gains, loses or changes its quantization."""
     return x
 
 
