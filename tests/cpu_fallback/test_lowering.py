@@ -80,12 +80,12 @@ def test_a_view_is_reshaped_exactly_when_numpy_needs_no_copy(shape, data):
 
 def test_numpy_steps_run_between_kernels_and_are_reported():
     case = Case(0, "float32")
-    x = case.add("Log", case.add("Exp", pointwise(case, case.input((1, 6, 6, 8)))))
+    x = case.add("Atan", case.add("Exp", pointwise(case, case.input((1, 6, 6, 8)))))
     pointwise(case, case.add("Transpose", x, perm=[0, 2, 1, 3]))
     session = xdl.Session(case.graph())
     reference = xdl.Session(case.graph(), options={"cpu:kernels": "reference"})
     assert_agrees(session.run(case.feed), reference.run(case.feed))
-    assert session.plan.partitions[0].details["kernels"].endswith("NumPy for 1 Log")
+    assert session.plan.partitions[0].details["kernels"].endswith("NumPy for 1 Atan")
 
 
 def test_an_overriding_operator_is_not_bypassed():
@@ -99,9 +99,30 @@ def test_an_overriding_operator_is_not_bypassed():
     assert session.run({"x": np.float32([1, 2])})["y"].tolist() == [2, 3]
 
 
-@pytest.mark.parametrize("op", ["Exp", "Sigmoid", "Tanh", "Relu", "Sqrt", "Softplus", "Mish"])
+@pytest.mark.parametrize(
+    "op",
+    [
+        *("Exp", "Sigmoid", "Tanh", "Relu", "Sqrt", "Softplus", "Mish", "Erf", "Log", "Log1p"),
+        *("Floor", "Ceil", "Round", "Sign"),
+    ],
+)
 def test_special_values_and_the_whole_range(op):
-    special = [np.nan, np.inf, -np.inf, 0, 1e-30, -1e-6, 88.7, 89, -87, -200, 3e38]
+    special = [
+        np.nan,
+        np.inf,
+        -np.inf,
+        0,
+        1e-30,
+        -1e-6,
+        88.7,
+        89,
+        -87,
+        -200,
+        3e38,
+        1e-42,
+        2.5,
+        -0.5,
+    ]
     x = np.float32([*special, *np.linspace(-80, 80, 1001), *np.linspace(-1, 1, 1001)])
     source, result = Value("x", x.dtype, x.shape), Value("y")
     graph = Graph([source], [result], [Node(op, [source], [result])])

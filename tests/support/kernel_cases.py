@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tests.support import attention_cases
 from xdl.ir import Arithmetic, Graph, Method, Node, Quantization, Rescale, Rounding, Value
 
 CHANNELS = (1, 2, 3, 4, 5, 8, 9, 16, 19, 24, 33, 40, 64)
@@ -341,7 +342,7 @@ def activation(case):
     x = case.input((case.number(1, 9), case.pick(*CHANNELS), 11))
     for op in ("Relu", "Sigmoid", "Tanh", "Exp", "HardSwish", "HardSigmoid", "Elu", "Abs", "Neg"):
         case.add(op, x)
-    for op in ("Selu", "Softplus", "Softsign", "Mish", "Swish"):
+    for op in ("Selu", "Softplus", "Softsign", "Mish", "Swish", "Erf", "Gelu", "Round"):
         case.add(op, x)
     case.add("Pow", x, np.float32(case.number(2, 4)))
     for op in () if case.is_float else ("Erf", "Gelu", "Sin", "Round"):
@@ -534,6 +535,12 @@ FAMILIES = {
     along_rows: _ALL,
     movement: _ALL,
     network: _ALL,
+    attention_cases.activation_product: ("float32", "int8", "float32", "int16", "uint8", "uint16"),
+    attention_cases.attention: ("float32",),
+    attention_cases.any_reduction: ("float32", "int8", "float32", "uint16"),
+    attention_cases.other_normalization: ("float32", "uint8", "float32", "int16"),
+    attention_cases.masks: ("float32",),
+    attention_cases.chains: ("float32", "int8", "float32", "int16"),
 }
 
 

@@ -1,10 +1,8 @@
-"""Operators along contiguous rows: Softmax and ArgMax. Buffers: input, output, then any table."""
+"""Fixed-point Softmax and ArgMax along contiguous rows. Buffers: input, output, then any table."""
 
 from __future__ import annotations
 
-import operator
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +11,6 @@ from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.instructions import across
 from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most
-from xdl_cpu.kernels import transcendental
 from xdl_cpu.kernels.base import Kernel, pieces
 
 
@@ -24,8 +21,6 @@ class Rows(Kernel):
     dtype: str
     lanes: int
     band: int
-    rest: int
-    """The elements of a row that are left over after its whole vectors."""
 
     @property
     def tasks(self) -> int:
@@ -46,38 +41,6 @@ class Rows(Kernel):
 
     @abstractmethod
     def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None: ...
-
-    def _each_once(self, function: Function, sums: list[Vector]) -> Iterator[tuple[Index, int]]:
-        """Loop over a row without overlap: whole vectors, then the rest as one narrower vector."""
-        whole = self.length - self.rest
-        for offset in function.range(0, whole, self.lanes, sums):
-            yield offset, self.lanes
-        if self.rest:
-            yield whole, self.rest
-
-    def _added(self, total: Vector, addend: Vector) -> Vector:
-        return total + addend.shuffle(
-            [min(lane, addend.lanes) for lane in range(self.lanes)], addend.like(0)
-        )
-
-
-@dataclass(frozen=True)
-class Softmax(Rows):
-    beta: float
-
-    def general(self, sizes: Sizes) -> Rows:
-        return replace(super().general(sizes), length=sizes.late(self.length))
-
-    def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None:
-        output = function.buffer(1, np.float32) + index * self.length
-        sums = [function.constant(0, np.float32, self.lanes)]
-        for offset, lanes in self._each_once(function, sums):
-            exponentials = transcendental.exp((row.load(offset, lanes) - largest) * self.beta)
-            output.store(offset, exponentials)
-            sums[0] = self._added(sums[0], exponentials)
-        total = across(sums[0], operator.add)
-        for offset, lanes in self._each_once(function, []):
-            output.store(offset, output.load(offset, lanes) / total)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,34 @@ class Term:
     def narrowed(self, narrowing: Narrowing) -> Term:
         numbers = (Term.parameter(number, "int32") for number in narrowing.numbers)
         return self.apply("narrow", narrowing.code, *numbers)
+
+    def reduced(self, kind: str, dtype: str = "float32") -> Term:
+        """Combine a row's elements in `dtype`. Only a `RowFormula` can compute this."""
+        return self.apply("reduce", kind, dtype)
+
+    @property
+    def parts(self) -> list[Term]:
+        return [item for item in self.arguments if isinstance(item, Term)]
+
+    def walk(self) -> Iterator[Term]:
+        """Yield each term after its parts, as often as it occurs."""
+        for part in self.parts:
+            yield from part.walk()
+        yield self
+
+    def substituted(self, operands: Sequence[Term]) -> Term:
+        """Put terms in place of the operands. What was shared stays shared."""
+        done: dict[int, Term] = {}
+
+        def visit(term: Term) -> Term:
+            if term.op == "operand":
+                return operands[int(term.arguments[0])]
+            if id(term) not in done:
+                items = [visit(item) if isinstance(item, Term) else item for item in term.arguments]
+                done[id(term)] = Term(term.op, tuple(items))
+            return done[id(term)]
+
+        return visit(self)
 
     def apply(self, op: str, *arguments: Any) -> Term:
         return Term(op, (self, *arguments))
@@ -115,9 +143,23 @@ class Scope:
         return narrower.emit(steps, numbers)
 
 
-def _maximum(a: Vector, b: Vector) -> Vector:
+def maximum(a: Vector, b: Vector) -> Vector:
     """Unlike `at_least`, this returns a NaN from either side."""
     return a.at_least(b).replaced(b.equals(b).equals(0), b)
+
+
+def minimum(a: Vector, b: Vector) -> Vector:
+    return -maximum(-a, -b)
+
+
+def _truncate(x: Vector, dtype: str) -> Vector:
+    """What does not fit becomes the lowest integer, as it does for NumPy on x86."""
+    whole, lowest = x.astype(dtype), int(np.iinfo(dtype).min)
+    return whole.like(lowest).replaced(x.intrinsic("fabs") < -float(lowest), whole)
+
+
+def _sign(x: Vector) -> Vector:
+    return x.replaced(x > 0, 1.0).replaced(x < 0, -1.0).replaced(x.equals(0), 0.0)
 
 
 _PURE: dict[str, Callable[..., Vector]] = {
@@ -126,14 +168,27 @@ _PURE: dict[str, Callable[..., Vector]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "negate": operator.neg,
-    "maximum": _maximum,
-    "minimum": lambda a, b: -_maximum(-a, -b),
+    "maximum": maximum,
+    "minimum": minimum,
+    "equal": lambda a, b: a.equals(b).astype(np.uint8),
+    "less": lambda a, b: (a < b).astype(np.uint8),
+    "less_or_equal": lambda a, b: (a <= b).astype(np.uint8),
+    "choose": lambda condition, a, b: a.replaced(condition.equals(0), b),
+    "truncate": _truncate,
+    "sign": _sign,
     "clip": Vector.clipped,
     "convert": Vector.astype,
     "round": round_to_integer,
     "by_sign": lambda x, negative, otherwise: otherwise.replaced(x < 0, negative),
     "absolute": lambda x: x.intrinsic("fabs"),
     "square_root": lambda x: x.intrinsic("sqrt"),
+    "floor": transcendental.floor,
+    "nearest_whole": transcendental.nearest_whole,
+    "log": transcendental.log,
+    "log1p": transcendental.log1p,
+    "power": transcendental.power,
+    "erf": transcendental.erf,
+    "normal_distribution": transcendental.normal_distribution,
     "exp": transcendental.exp,
     "sigmoid": transcendental.sigmoid,
     "softplus": transcendental.softplus,

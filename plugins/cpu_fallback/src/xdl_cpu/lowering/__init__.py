@@ -10,28 +10,38 @@ from xdl_cpu.codegen.targets import Target
 from xdl_cpu.lowering import (
     convolution,
     elementwise,
+    fusion,
+    logic,
     movement,
     normalization,
     pooling,
+    products,
+    reductions,
     resize,
     rows,
     transposed_convolution,
 )
+from xdl_cpu.lowering.methods import Methods
 from xdl_cpu.lowering.schedule import Lower, Schedule, is_planned
 from xdl_cpu.memory import require_room_for_values
 from xdl_cpu.operators import is_standard
+from xdl_cpu.stowage import release_pages
 from xdl_cpu.validation import refusing
 
 # Each returns whether it took the node, and adds no step for a node that it does not take.
 LOWERINGS: dict[str, Lower] = {
     **convolution.LOWERINGS,
     **elementwise.LOWERINGS,
+    **logic.LOWERINGS,
     **movement.LOWERINGS,
     **normalization.LOWERINGS,
     **pooling.LOWERINGS,
     **resize.LOWERINGS,
     **rows.LOWERINGS,
     **transposed_convolution.LOWERINGS,
+    # These leave some of their nodes to convolutions and pools, and so take over their entries.
+    **products.LOWERINGS,
+    **reductions.LOWERINGS,
 }
 
 
@@ -42,10 +52,11 @@ def lower(
     threads: int,
     constants: SharedConstants | None = None,
     sizes_vary: bool = False,
+    methods: Methods | None = None,
 ) -> Schedule:
     # Lowering itself makes tables that are as long as an axis.
     require_room_for_values(graph)
-    schedule = Schedule(graph, operators, target, threads, constants, sizes_vary)
+    schedule = Schedule(graph, operators, target, threads, constants, sizes_vary, methods)
     eligible = dict.fromkeys(node for node in graph.nodes if _is_eligible(node, operators))
     movement.reserve_places(schedule, list(eligible))
     residual_sums = convolution.find_residual_sums(schedule, eligible)
@@ -56,7 +67,9 @@ def lower(
             convolution.lower_with_residual(schedule, residual_sums[node], node)
         elif node not in deferred and not (node in eligible and _lower_node(schedule, node)):
             schedule.add_numpy_step(node)
+        release_pages(node.operands)
     elementwise.make_outputs_contiguous(schedule)
+    fusion.fuse_formulas(schedule)
     return schedule
 
 

@@ -43,6 +43,13 @@ def _clip(x: Term, low: Term | None = None, high: Term | None = None) -> Term:
     return x if high is None else x.apply("minimum", high)
 
 
+def _gelu(x: Term, approximate: str = "none") -> Term:
+    if approximate == "none":
+        return x * x.apply("normal_distribution")
+    # (1 + tanh u) / 2 is the sigmoid of 2u.
+    return x * (x * (x * x * 0.044715 + 1.0) * math.sqrt(8 / math.pi)).apply("sigmoid")
+
+
 # Each takes its operator's inputs and attributes, like the NumPy function that it mirrors.
 _FORMULAS: dict[str, Callable[..., Term]] = {
     "Add": operator.add,
@@ -55,6 +62,14 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "Abs": _unary("absolute"),
     "Neg": _unary("negate"),
     "Exp": _unary("exp"),
+    "Log": _unary("log"),
+    "Log1p": _unary("log1p"),
+    "Erf": _unary("erf"),
+    "Gelu": _gelu,
+    "Floor": _unary("floor"),
+    "Ceil": lambda x: x.apply("negate").apply("floor").apply("negate"),
+    "Round": _unary("nearest_whole"),
+    "Sign": _unary("sign"),
     "Sqrt": _unary("square_root"),
     "Tanh": _unary("tanh"),
     "Sigmoid": _unary("sigmoid"),
@@ -74,7 +89,7 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
 }
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 # These have no formula, but on integers they are a table like any other.
-_TABLE_ONLY = ("Log", "Floor", "Ceil", "Round", "Sign", "Sin", "Cos", "Erf", "Gelu")
+_TABLE_ONLY = ("Sin", "Cos")
 # These formulas round as NumPy does, so they need no table of 65,536 entries to be exact.
 _EXACT = (
     "Div",
@@ -103,11 +118,7 @@ _ACCUMULATORS: dict[str, Callable[..., Any]] = {
 def _add(
     schedule: Schedule, node: Node, formula: Term, operands: Sequence[View], *tables: View
 ) -> bool:
-    result = node.outputs[0]
-    # Following an operand's order keeps reads and writes sequential.
-    whole = [view for view in operands if view.shape == result.shape and view.buffer.data is None]
-    output = schedule.destination(result, whole[0].order if whole else None)
-    formulas.add_formula(schedule, output, formula, operands, tables)
+    formulas.add_result(schedule, node, formula, operands, *tables)
     return True
 
 
@@ -137,14 +148,19 @@ def _lower_power(schedule: Schedule, node: Node) -> bool:
     if _lower_table(schedule, node):
         return True
     base, exponent = node.operands
-    if exponent.data is None or exponent.size != 1 or exponent.quantization is not None:
+    if not all(map(formulas.is_real_or_quantized, (base, *node.outputs))):
         return False
-    count = exponent.data.item()
-    if count not in (2, 3, 4) or not all(map(formulas.is_real_or_quantized, (base, *node.outputs))):
+    is_number = exponent.data is not None and exponent.size == 1 and not exponent.quantization
+    count = np.asarray(exponent.data).item() if is_number else None
+    operands = [schedule.view(base)]
+    x = formulas.dequantized(base, Term.operand(0))
+    if count in (1, 2, 3, 4):
+        real = _folding("multiply")(*[x] * int(count or 1))
+    elif node.is_quantized or not (is_number or exponent.dtype == np.float32):
         return False
-    factors = [formulas.dequantized(base, Term.operand(0))] * int(count)
-    product = formulas.stored_result(node, _folding("multiply")(*factors))
-    return _add(schedule, node, product, [schedule.view(base)])
+    else:
+        real = x.apply("power", _real_operand(schedule, exponent, operands))
+    return _add(schedule, node, formulas.stored_result(node, real), operands)
 
 
 def _real_operand(schedule: Schedule, value: Value, operands: list[View]) -> Term:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from xdl.ir import Method, Node, Rescale, Value
 from xdl.plugin import Array, integer_bounds
-from xdl_cpu.kernels.base import fitting_lanes, pieces
-from xdl_cpu.kernels.elementwise import Elementwise
 from xdl_cpu.kernels.narrowing import Narrowing
 from xdl_cpu.kernels.rescaling import Rescaler
-from xdl_cpu.kernels.terms import Term, lift_parameters
+from xdl_cpu.kernels.terms import Term
 from xdl_cpu.kernels.wide_rescaling import WideRescaler
-from xdl_cpu.lowering.schedule import Schedule
+from xdl_cpu.lowering.loops import step_for
+from xdl_cpu.lowering.schedule import Formula, Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.integer import is_wide, quantization_of
 
@@ -31,25 +29,35 @@ def add_formula(
     if not output.size:
         return
     views = [output, *(operand.broadcast(output.shape) for operand in operands)]
-    shape, strides = _merge_axes([view.transposed(output.order) for view in views])
-    # Narrow results come two or four vectors at a time, to fill a register when they are packed.
-    factor = 4 if formula.op == "operand" else 2
-    widest = schedule.target.lanes * max(min(4 // output.dtype.itemsize, factor), 1)
-    if tables or any(steps[-1] not in (0, 1, 2) for steps in strides):
-        widest = 1 if tables else 4
-    lanes = fitting_lanes(shape[-1], widest)
-    wanted = schedule.tasks_for(output.size * (0.25 if formula.op == "operand" else 0.5))
-    split = next(
-        (axis for axis in range(len(shape)) if math.prod(shape[: axis + 1]) >= wanted),
-        len(shape) - 1,
-    )
-    piece = pieces(shape[split], pieces(wanted, math.prod(shape[:split])))
-    if split == len(shape) - 1:
-        piece = min(pieces(piece, lanes) * lanes, shape[split])
-    dtypes = tuple(view.dtype.name for view in (*views, *tables))
-    (formula,), parameters = lift_parameters([formula], len(dtypes))
-    kernel = Elementwise(shape, strides, dtypes, formula, lanes, split, piece)
-    schedule.add(kernel, *views, *tables, *([View.constant(parameters)] if parameters.size else []))
+    first, *others = (_as_numbers(view).transposed(output.order) for view in views)
+    whole = Formula(first, formula, tuple(others), tuple(tables))
+    schedule.steps.append(step_for(schedule, schedule.node, whole))
+
+
+def _as_numbers(view: View) -> View:
+    return view.as_dtype(np.uint8) if view.dtype.kind == "b" else view
+
+
+def add_row_formula(
+    schedule: Schedule, output: View, formula: Term, operands: Sequence[View]
+) -> None:
+    """Write a formula that reduces the first operand's last axis. The other views are broadcast."""
+    shape = operands[0].shape
+    order = [*(axis for axis in operands[0].order if axis != len(shape) - 1), len(shape) - 1]
+    first, *others = (view.broadcast(shape).transposed(order) for view in (output, *operands))
+    whole = Formula(first, formula, tuple(others), has_rows=True)
+    schedule.steps.append(step_for(schedule, schedule.node, whole))
+
+
+def add_result(
+    schedule: Schedule, node: Node, formula: Term, operands: Sequence[View], *tables: View
+) -> None:
+    """Write a formula to a node's result."""
+    result = node.outputs[0]
+    # Following an operand's order keeps reads and writes sequential.
+    whole = [view for view in operands if view.shape == result.shape and view.buffer.data is None]
+    output = schedule.destination(result, whole[0].order if whole else None)
+    add_formula(schedule, output, formula, operands, tables)
 
 
 def add_copy(schedule: Schedule, output: View, source: View) -> None:
@@ -62,21 +70,6 @@ def copied(schedule: Schedule, source: View, order: Sequence[int] | None = None)
     copy = View.allocate(source.shape, source.dtype, order)
     add_copy(schedule, copy, source)
     return copy
-
-
-def _merge_axes(views: Sequence[View]) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
-    """Join the neighbouring axes that have no gap between them in any view."""
-    sizes, steps = [1], [[0] * len(views)]
-    for axis, size in enumerate(views[0].shape):
-        inner = [view.strides[axis] for view in views]
-        if size == 1:
-            continue
-        if sizes[-1] == 1 or steps[-1] == [stride * size for stride in inner]:
-            sizes[-1], steps[-1] = sizes[-1] * size, inner
-        else:
-            sizes.append(size)
-            steps.append(inner)
-    return tuple(sizes), tuple(zip(*steps, strict=True))
 
 
 def is_real_or_quantized(value: Value) -> bool:

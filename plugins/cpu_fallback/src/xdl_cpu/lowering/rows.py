@@ -1,4 +1,4 @@
-"""Lowers Softmax and ArgMax, whose axis is first made the innermost."""
+"""Lowers Softmax, its logarithm and ArgMax, whose axis is first made the innermost."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from xdl.ir import Method, Node
 from xdl_cpu.kernels.base import fitting_lanes, pieces
-from xdl_cpu.kernels.rows import ArgMax, FixedPointSoftmax, Softmax
+from xdl_cpu.kernels.rows import ArgMax, FixedPointSoftmax
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.schedule import Lower, Schedule
@@ -34,7 +34,6 @@ def _fields(schedule: Schedule, rows: View, cycles_per_element: float) -> dict[s
         "length": length,
         "dtype": rows.dtype.name,
         "lanes": lanes,
-        "rest": length % lanes,
         "band": pieces(count, schedule.tasks_for(count * (length * cycles_per_element + 10))),
     }
 
@@ -47,26 +46,34 @@ def _new_result(schedule: Schedule, node: Node) -> View:
     return schedule.views[result].with_axis_last(axis)
 
 
+def _softmax(shifted: Term) -> Term:
+    exponentials = shifted.apply("exp")
+    return exponentials * (Term.number(1) / exponentials.reduced("add"))
+
+
+def _log_softmax(shifted: Term) -> Term:
+    # Leaving a maximum's own 1 out of the sum keeps a log-probability that is nearly zero.
+    is_highest = shifted.apply("equal", 0)
+    others = is_highest.apply("choose", Term.number(0), shifted.apply("exp")).reduced("add")
+    return shifted - (others + (is_highest.reduced("add") - 1.0)).apply("log1p")
+
+
 def _lower_softmax(schedule: Schedule, node: Node) -> bool:
     source, result = node.input(0), node.outputs[0]
     if node.arithmetic.method is Method.FIXED_POINT:
-        return _lower_fixed_point_softmax(schedule, node)
+        return node.kind == "Softmax" and _lower_fixed_point_softmax(schedule, node)
     # The kernel subtracts the largest input, which is the largest term only if beta is positive.
     beta = node.attributes.get("beta", 1.0)
     if beta < 0 or not all(map(formulas.is_real_or_quantized, (source, result))):
         return False
-    rows, output = _rows(schedule, node), _new_result(schedule, node)
-    if source.quantization is not None:
-        stored, rows = rows, View.allocate(rows.shape, np.float32)
-        formulas.add_formula(
-            schedule, rows, formulas.dequantized(source, Term.operand(0)), [stored]
-        )
-    reals = View.allocate(rows.shape, np.float32) if result.quantization or node.clamp else output
-    schedule.add(Softmax(**_fields(schedule, rows, 3), beta=beta), rows, reals)
-    if reals is not output:
-        formulas.add_formula(
-            schedule, output, formulas.stored_result(node, Term.operand(0)), [reals]
-        )
+    rows = schedule.view(source).with_axis_last(node.attributes["axis"])
+    rows = rows if rows.strides[-1] in (0, 1) else formulas.copied(schedule, rows)
+    x = formulas.dequantized(source, Term.operand(0))
+    shifted = x - x.reduced("at_least")
+    shifted = shifted if beta == 1 else shifted * beta
+    real = _softmax(shifted) if node.kind == "Softmax" else _log_softmax(shifted)
+    term = formulas.stored_result(node, real)
+    formulas.add_row_formula(schedule, _new_result(schedule, node), term, [rows])
     return True
 
 
@@ -100,4 +107,7 @@ def _lower_argmax(schedule: Schedule, node: Node) -> bool:
     return True
 
 
-LOWERINGS: dict[str, Lower] = {"Softmax": _lower_softmax, "ArgMax": _lower_argmax}
+LOWERINGS: dict[str, Lower] = {
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _lower_softmax),
+    "ArgMax": _lower_argmax,
+}

@@ -9,6 +9,8 @@ from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array, Operators, SharedConstants
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Kernel, pieces
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering.methods import Methods
 from xdl_cpu.lowering.views import View, aligned
 
 # Less work than this, in cycles, is done sooner than it is handed to another thread.
@@ -17,10 +19,24 @@ _TASKS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
+class Formula:
+    """The output and the operands have one shape, whose outermost axis in memory comes first."""
+
+    output: View
+    term: Term
+    operands: tuple[View, ...]
+    tables: tuple[View, ...] = ()
+    has_rows: bool = False
+    """Whether the term holds reductions. They run along the last axis."""
+
+
+@dataclass(frozen=True)
 class KernelStep:
     node: Node | None
     kernel: Kernel
     views: Sequence[View]
+    formula: Formula | None = None
+    """What the kernel computes, if it is a formula that others may join."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,7 @@ class Schedule:
         threads: int,
         constants: SharedConstants | None = None,
         sizes_vary: bool = False,
+        methods: Methods | None = None,
     ) -> None:
         self.graph = graph
         self.operators = operators
@@ -57,6 +74,7 @@ class Schedule:
         self.threads = threads
         self.constants = constants or SharedConstants(is_on=False)
         self.sizes_vary = sizes_vary
+        self.methods = methods or Methods()
         self.node: Node | None = None
         """The node that is being lowered."""
         self.steps: list[KernelStep | NumpyStep] = []

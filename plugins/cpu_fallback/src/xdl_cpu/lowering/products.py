@@ -1,0 +1,127 @@
+"""Lowers the matrix products that have no constant matrix to pack, such as those of attention."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xdl.ir import Node, Value
+from xdl_cpu.kernels.base import fitting_lanes, pieces
+from xdl_cpu.kernels.product import Product
+from xdl_cpu.kernels.terms import Term
+from xdl_cpu.lowering import convolution, formulas
+from xdl_cpu.lowering.filters import is_float
+from xdl_cpu.lowering.loops import merge_axes
+from xdl_cpu.lowering.schedule import Lower, Schedule
+from xdl_cpu.lowering.views import View
+from xdl_cpu.operators.integer import is_wide, magnitude
+
+_TOTAL, _BIAS = Term.operand(0), Term.operand(1)
+_TILE_ROWS = 6
+
+
+def _flipped(view: View) -> View:
+    return view.with_axis_last(len(view.shape) - 2)
+
+
+def _add_product(schedule: Schedule, output: View, left: View, right: View) -> None:
+    """Multiply stacks of matrices. A vector on the left is a row, and on the right a column."""
+    right = right if len(right.shape) > 1 else right.regrouped([right.size, 1])
+    left = left if len(left.shape) > 1 else left.regrouped([1, left.size])
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    output = output.regrouped([*stack, left.shape[-2], right.shape[-1]])
+    left, right = (view.broadcast([*stack, *view.shape[-2:]]) for view in (left, right))
+    widest = schedule.target.lanes * 4 // output.dtype.itemsize
+    if output.shape[-1] < min(widest, output.shape[-2]):
+        # Too few columns to fill a vector, so it runs down the rows.
+        output, left, right = _flipped(output), _flipped(right), _flipped(left)
+    views, (rows, columns), depth = (output, left, right), output.shape[-2:], left.shape[-1]
+    stack, steps = merge_axes([view.sliced(-1, 0, 1).sliced(-2, 0, 1) for view in views])
+    lanes, tile_rows = fitting_lanes(columns, widest), min(rows, _TILE_ROWS)
+    vectors = min(columns // lanes, 2 if rows > 2 else 4)
+    wanted = pieces(schedule.tasks_for(output.size * depth / lanes), math.prod(stack))
+    blocks = pieces(columns, vectors * lanes)
+    kernel = Product(
+        stack=stack,
+        rows=rows,
+        depth=depth,
+        columns=columns,
+        strides=tuple((*own, *view.strides[-2:]) for own, view in zip(steps, views, strict=True)),
+        dtype=output.dtype.name,
+        tile_rows=tile_rows,
+        vectors=vectors,
+        lanes=lanes,
+        copies_right=rows > tile_rows or right.strides[-1] != 1,
+        band=max(pieces(rows, pieces(wanted, blocks)), tile_rows),
+        share=pieces(blocks, wanted) * vectors * lanes,
+    )
+    schedule.add(kernel, *views)
+
+
+def _matrices(node: Node, left: View, right: View) -> tuple[View, View]:
+    return (
+        _flipped(left) if node.attributes.get("transA") else left,
+        _flipped(right) if node.attributes.get("transB") else right,
+    )
+
+
+def _wanted_order(result: Value) -> list[int]:
+    """Attention's heads are transposed and joined next, which is free if they already lie so."""
+    natural = list(range(len(result.static_shape)))
+    for reader in result.consumers:
+        if reader.kind == "Transpose" and list(reader.attributes["perm"])[-1:] == natural[-1:]:
+            return list(reader.attributes["perm"])
+    return natural
+
+
+def _lower_real(schedule: Schedule, node: Node) -> bool:
+    result, (left, right, *bias) = node.outputs[0], map(schedule.view, node.operands)
+    alpha, beta = (node.attributes.get(name, 1.0) for name in ("alpha", "beta"))
+    real = _TOTAL if alpha == 1 else _TOTAL * alpha
+    real = formulas.stored_result(node, real + _BIAS * beta if bias and beta else real)
+    output = schedule.destination(result, _wanted_order(result))
+    totals = output if real is _TOTAL else View.allocate(output.shape, np.float32)
+    _add_product(schedule, totals, *_matrices(node, left, right))
+    if totals is not output:
+        formulas.add_formula(schedule, output, real, [totals, *bias])
+    return True
+
+
+def _centred(schedule: Schedule, value: Value, dtype: str) -> View:
+    stored = schedule.view(value)
+    steps = View.allocate(stored.shape, dtype, stored.order)
+    term = formulas.centred(value, Term.operand(0)).apply("convert", dtype)
+    formulas.add_formula(schedule, steps, term, [stored])
+    return steps
+
+
+def _lower_integer(schedule: Schedule, node: Node) -> bool:
+    """Sum whole numbers in the narrowest float that holds every possible total exactly."""
+    rescale, result = node.arithmetic.output, node.outputs[0]
+    if node.kind != "MatMul" or rescale is None or rescale.multiplier.size > 1:
+        return False
+    values = (*node.operands, result)
+    if not all(value.quantization and formulas.is_real_or_quantized(value) for value in values):
+        return False
+    bound = node.input(0).static_shape[-1] * math.prod(map(magnitude, node.operands))
+    if bound >= (2**47 if is_wide(node) else 2**31):
+        return False
+    dtype = "float32" if bound <= 2**24 else "float64"
+    order = _wanted_order(result)
+    totals = View.allocate(result.static_shape, dtype, order)
+    _add_product(schedule, totals, *(_centred(schedule, value, dtype) for value in node.operands))
+    term = formulas.rescaled(node, _TOTAL, rescale, bound).narrowed(formulas.narrowing(node))
+    formulas.add_formula(schedule, schedule.destination(result, order), term, [totals])
+    return True
+
+
+def _lower_product(schedule: Schedule, node: Node) -> bool:
+    if convolution.LOWERINGS[node.kind](schedule, node):
+        return True
+    if not all(value.size for value in node.operands):
+        return False
+    return (_lower_real if is_float(node) else _lower_integer)(schedule, node)
+
+
+LOWERINGS: dict[str, Lower] = dict.fromkeys(("Gemm", "MatMul"), _lower_product)
