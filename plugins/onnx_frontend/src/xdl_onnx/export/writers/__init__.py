@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xdl_onnx.export.operation import Writer
 from xdl_onnx.export.writers import (
+    attention,
     constants,
     control,
     elementwise,
@@ -19,6 +20,7 @@ from xdl_onnx.export.writers import (
 _FAMILIES = (
     *(constants, control, elementwise, layers, quantized),
     *(reductions, resize, revised, shapes, windows),
+    attention,  # After `revised`, which writes every plain operator as it is.
 )
 
 WRITERS: dict[str, Writer] = {

@@ -14,7 +14,7 @@ _REDUCTIONS_SINCE = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 _EARLY_GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
 
 
-def _current(node: Operation) -> list[Tensor]:
+def current(node: Operation) -> list[Tensor]:
     """Write an operator that has only gained attributes, whose defaults mean what it did before."""
     node.omit(batch_dims=0, reduction="none", ceil_mode=0, dilations=1, largest=1, sorted=1)
     for name in node.attributes.keys() & TYPE_ATTRIBUTES:
@@ -30,7 +30,7 @@ def _needs(opset: int, node: Operation, what: str) -> None:
 
 def _with_int64_indices(node: Operation) -> list[Tensor]:
     node.inputs[1] = node.cast(node.input(1), "int64")
-    return _current(node)
+    return current(node)
 
 
 def _scatter(node: Operation) -> list[Tensor]:
@@ -54,7 +54,7 @@ def _top_k(node: Operation) -> list[Tensor]:
         del node.inputs[1]
     else:
         node.inputs[1] = node.indices(node.input(1))
-    return _current(node)
+    return current(node)
 
 
 def _grid_sample(node: Operation) -> list[Tensor]:
@@ -91,7 +91,7 @@ def _short_time_transform(node: Operation) -> list[Tensor]:
 
 
 def _window(node: Operation) -> list[Tensor]:
-    (window,) = _current(node)
+    (window,) = current(node)
     window.shape = window.shape or (None,)  # ONNX infers no rank from a computed size.
     return [window]
 
@@ -188,7 +188,7 @@ def _recurrent(node: Operation) -> list[Tensor]:
 
 
 WRITERS: dict[str, Writer] = {
-    **{op: _current for op in STANDARD if op != "Range"},
+    **{op: current for op in STANDARD if op != "Range"},
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     **dict.fromkeys(("BlackmanWindow", "HannWindow"), _window),
