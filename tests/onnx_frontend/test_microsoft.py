@@ -30,6 +30,7 @@ PROJECTION, HEADS = [WEIGHTS, normal(24)], {"num_heads": 2}
 MASK = np.int32([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
 STORED = (normal(8, 6) * 20).astype(np.int8)
 FILTERS = [normal(4, 5, 3), normal(4)]
+ANGLES, POSITIONS = [normal(12, 2), normal(12, 2, seed=1)], np.arange(10).reshape(2, 5)
 TABLES = [normal(9, 8), normal(7, 8, seed=1), normal(2, 8, seed=2), ROW, OTHER_ROW]
 
 
@@ -48,6 +49,11 @@ def one_node(path, op, operands, attributes, shape=X.shape):
     ("op", "operands", "attributes"),
     [
         ("Gelu", [], {}),
+        ("QuickGelu", [], {}),
+        ("QuickGelu", [], {"alpha": 1.0}),
+        ("RotaryEmbedding", [[3], *ANGLES], {}),
+        ("RotaryEmbedding", [POSITIONS, *ANGLES], {"interleaved": 1}),
+        ("RotaryEmbedding", [POSITIONS, *ANGLES], {"num_heads": 1, "rotary_embedding_dim": 4}),
         ("BiasGelu", [ROW], {}),
         ("FastGelu", [ROW], {}),
         ("FusedConv", FILTERS, {"activation": "HardSigmoid", "activation_params": [0.3, 0.4]}),
@@ -255,6 +261,37 @@ def test_bitsandbytes_weights(path, codebook):
     onnx.save(quantizer.model.model, path)
     assert "MatMulBnb4" in operators_of(path)
     assert_like_onnxruntime(path, feed)
+
+
+@pytest.mark.parametrize(
+    ("is_packed", "settings"),
+    [
+        (False, {}),
+        (True, {"do_rotary": 1, "scale": 0.2, "softcap": 1.5}),
+        (False, {"do_rotary": 1, "rotary_interleaved": 1, "local_window_size": 3}),
+    ],
+)
+@pytest.mark.parametrize(
+    ("new", "past", "lengths"),
+    [(5, 0, [5, 5]), (1, 6, [7, 7]), (1, 6, [7, 3]), (3, 4, [7]), (1, 9, [4, 6]), (4, 9, [4])],
+)
+def test_grouped_attention_with_a_cache_that_grows_or_has_room(
+    path, is_packed, settings, new, past, lengths
+):
+    model, batch = OnnxBuilder(17), len(lengths)
+    widths = {"packed": 256} if is_packed else {"query": 128, "key": 64, "value": 64}
+    shapes = {name: (batch, new, width) for name, width in widths.items()}
+    shapes |= dict.fromkeys(("past_key", "past_value"), (batch, 2, past, 32))
+    feed = {name: normal(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
+    feed |= {"last": np.int32(lengths) - 1, "total": np.array(max(lengths), np.int32)}
+    operands = [model.input(name, data.shape, data.dtype) for name, data in feed.items()]
+    operands[1:1] = [None, None] * is_packed
+    operands += [normal(12, 8), normal(12, 8, seed=1)] * ("do_rotary" in settings)
+    settings = {"num_heads": 4, "kv_num_heads": 2, **settings}
+    model.add("GroupQueryAttention", *operands, domain=MICROSOFT, outputs=3, **settings)
+    for output, rank in zip(model.nodes[-1].output, (3, 4, 4), strict=True):
+        model.declare(output, (None,) * rank)
+    assert_like_onnxruntime(model.save(path), feed)
 
 
 def test_the_manual_lists_these_operators():

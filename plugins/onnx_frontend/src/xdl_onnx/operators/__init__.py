@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from xdl_onnx.operators import attention, fused, quantized
+from xdl_onnx.operators import attention, decoders, fused, quantized
 from xdl_onnx.operators.expansion import expanding
 from xdl_onnx.operators.narrow import narrow_cast
 
 _FUSED = [
     expanding(name, recipe)
-    for family in (attention, fused, quantized)
+    for family in (attention, decoders, fused, quantized)
     for name, recipe in family.RECIPES.items()
 ]
 

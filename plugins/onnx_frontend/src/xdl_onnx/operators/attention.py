@@ -20,7 +20,7 @@ _MASKED = -10000.0
 _LOWEST = float(np.finfo(np.float32).min)
 
 
-def _heads(builder: Builder, x: Value, count: int) -> Value:
+def split_heads(builder: Builder, x: Value, count: int) -> Value:
     """From (batch, sequence, hidden) to (batch, head, sequence, size)."""
     return builder.add("Transpose", builder.add("Reshape", x, [0, 0, count, -1]), perm=(0, 2, 1, 3))
 
@@ -107,7 +107,7 @@ def attend_to_projection(
         split = builder.add_node("Split", [projection, list(qkv_hidden_sizes)], 3, {"axis": 2})
     else:
         split = builder.add_node("Split", [projection], 3, {"axis": 2, "num_outputs": 3})
-    query, key, value = (_heads(builder, part, num_heads) for part in split.outputs)
+    query, key, value = (split_heads(builder, part, num_heads) for part in split.outputs)
     if past is not None:
         key = builder.add("Concat", builder.add("Gather", past, 0), key, axis=2)
         value = builder.add("Concat", builder.add("Gather", past, 1), value, axis=2)
@@ -157,7 +157,7 @@ def _multi_head_attention(
         if rank_of(x) == 4:
             return x  # The keys and values of cross-attention, kept from an earlier step.
         part = bias and builder.add("Slice", bias, [start], [end])
-        return _heads(builder, plus(builder, x, part), num_heads)
+        return split_heads(builder, plus(builder, x, part), num_heads)
 
     query, key, value = (
         heads(x, *span) for x, span in zip((query, key, value), bounds, strict=True)

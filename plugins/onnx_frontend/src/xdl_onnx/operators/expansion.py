@@ -29,6 +29,12 @@ def rank_of(value: Value) -> int:
     return len(value.shape)
 
 
+def shape_of(value: Value) -> tuple[int, ...]:
+    if not value.is_static:
+        raise NotYetKnownError
+    return value.static_shape
+
+
 def contents_of(value: Value, role: str) -> Array:
     if value.data is None:
         raise ValueError(f"xdl needs its {role} to be a constant")
@@ -57,7 +63,7 @@ def expanding(name: str, recipe: Recipe) -> Operator:
         return builder.graph(*_outputs(node, [results] if isinstance(results, Value) else results))
 
     def function(*_operands: Array | None, **_attributes: Any) -> NoReturn:
-        raise ValueError("xdl needs the ranks of its inputs, which here depend on the data")
+        raise ValueError("xdl needs the shapes of its inputs, which here depend on the data")
 
     return Operator(
         name,

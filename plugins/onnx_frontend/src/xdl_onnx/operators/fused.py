@@ -96,6 +96,12 @@ def _gelu(approximate: str) -> Recipe:
     return recipe
 
 
+def _quick_gelu(builder: Builder, x: Value, *, alpha: float = 1.702) -> Value:
+    """With an alpha of 1, this is what the optimizer makes of every SiLU."""
+    scaled = x if alpha == 1 else builder.add("Mul", x, alpha)
+    return builder.add("Mul", x, builder.add("Sigmoid", scaled))
+
+
 def _layer_norm(
     builder: Builder, x: Value, gamma: Value, beta: Value | None, epsilon: float
 ) -> Value:
@@ -169,6 +175,7 @@ RECIPES: dict[str, Recipe] = {
     "FusedGemm": _gemm,
     "FusedMatMul": _matmul,
     "Gelu": _gelu("none"),
+    "QuickGelu": _quick_gelu,
     "SkipLayerNormalization": _skip_layer_norm,
     "SkipSimplifiedLayerNormalization": _skip_rms_norm,
 }
