@@ -45,6 +45,15 @@ class NumpyStep:
     views: Sequence[View]
 
 
+@dataclass(frozen=True)
+class CheckStep:
+    """Looks at the data of its one view before a kernel relies on them, and may raise an error."""
+
+    node: Node
+    views: Sequence[View]
+    check: Callable[[Array], None]
+
+
 def is_planned(value: Value) -> bool:
     """Whether a value has a place in the arena. Others are passed about as arrays."""
     return (
@@ -77,7 +86,7 @@ class Schedule:
         self.methods = methods or Methods()
         self.node: Node | None = None
         """The node that is being lowered."""
-        self.steps: list[KernelStep | NumpyStep] = []
+        self.steps: list[KernelStep | NumpyStep | CheckStep] = []
         self.views = {
             value: View.allocate(value.static_shape, value.static_dtype)
             for value in graph.inputs
