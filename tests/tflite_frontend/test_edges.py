@@ -118,6 +118,29 @@ def test_an_input_whose_default_size_cannot_run_stays_open(tmp_path):
         session.run({"x": ROW[:, :1]})
 
 
+def of_unknown_sizes(model, image):
+    """This is how the converter declares a tensor after a RESHAPE that it cannot follow."""
+    hidden = model.tensor((1, 1, 1, 1))
+    model.subgraph.tensors[hidden].shapeSignature = [-1] * 4
+    return model.add("RESHAPE", [model.input(ROW.shape), model.constant(image)], [hidden])
+
+
+def test_a_depthwise_convolution_does_not_trust_a_stand_in_for_its_channels(tmp_path):
+    model = TfliteBuilder()
+    x, weights = of_unknown_sizes(model, [1, 1, 2, 4]), model.constant(ROW.reshape(1, 1, 1, 8))
+    table = options("DepthwiseConv2D", strideH=1, strideW=1, depthMultiplier=2)
+    model.add("DEPTHWISE_CONV_2D", [x, weights, model.constant(ROW[0])], [model.tensor()], table)
+    check(model, tmp_path, ROW)
+
+
+def test_a_transposed_convolution_does_not_trust_a_stand_in_for_its_plane(tmp_path):
+    model = TfliteBuilder()
+    x, weights = of_unknown_sizes(model, [1, 2, 2, 2]), model.constant(ROW.reshape(1, 2, 2, 2))
+    table = options("TransposeConv", strideH=2, strideW=2)
+    model.add("TRANSPOSE_CONV", [model.constant([1, 4, 4, 1]), weights, x], [model.tensor()], table)
+    check(model, tmp_path, ROW)
+
+
 def test_a_wrong_type_that_shows_only_in_a_run_is_the_models_fault(tmp_path):
     model = TfliteBuilder()
     operands = [model.constant([[1]]), model.constant([7.0]), model.input((1,), "int32", name="x")]

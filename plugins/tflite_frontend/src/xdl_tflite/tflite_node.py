@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from xdl import ModelError
-from xdl.ir import Arithmetic, Method, Node, Quantization, Rescale, Rounding, Source, Value
+from xdl.ir import Arithmetic, Method, Node, Quantization, Rescale, Rounding, Shape, Source, Value
 from xdl_tflite.model_file import COPY_AGAIN, integers
 
 if TYPE_CHECKING:
@@ -80,6 +80,11 @@ class TfliteNode:
 
     def optional_input(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
+
+    def declared_shape(self, position: int) -> Shape:
+        """Return an input's shape, with None where the file has only a stand-in for a size."""
+        self.input(position)
+        return self.scope.tensors.open_shape(self.scope.operands[position])
 
     def option(self, name: str, default: Any = 0) -> Any:
         """An operator without an options table has zero in every field."""

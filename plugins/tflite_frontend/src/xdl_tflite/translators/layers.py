@@ -42,7 +42,7 @@ def _convolve(
 
 
 def _declared_channels(node: TfliteNode) -> int | None:
-    shape = node.input(0).shape
+    shape = node.declared_shape(0)
     return shape[-1] if shape and isinstance(shape[-1], int) else None
 
 
@@ -75,7 +75,7 @@ def _overhangs(
     The plane must convolve back to the input's. TFLite pads any other in its own way.
     """
     is_valid, overhangs = node.option("padding") == tflite.Padding.VALID, []
-    declared: Sequence[Any] = (node.input(2).shape or ())[1:]
+    declared: Sequence[Any] = node.declared_shape(2)[1:]
     for size, length, reach, stride in itertools.zip_longest(
         declared[: len(reaches)], plane, reaches, strides
     ):

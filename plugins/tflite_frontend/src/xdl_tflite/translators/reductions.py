@@ -59,7 +59,7 @@ def _running_sum(node: TfliteNode) -> None:
 
 
 def _may_reduce_nothing(node: TfliteNode) -> bool:
-    shape, axes = node.scope.tensors.open_shape(node.scope.operands[0]), node.input(1).data
+    shape, axes = node.declared_shape(0), node.input(1).data
     if not shape:
         return True
     reduced = range(len(shape)) if axes is None else node.known_integers(1, "axes")
