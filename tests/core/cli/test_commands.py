@@ -1,19 +1,16 @@
-"""`check`, `bench`, `plugins` and `devices`, and what plugins add to the command line."""
+"""`check`, `plugins` and `devices`, and what plugins add to the command line."""
 
 import contextlib
-import itertools
 import json
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import click
 import numpy as np
 import pytest
 
 from tests.support.onnx_models import OnnxBuilder
-from xdl.cli import bench
 from xdl.cli.console import show_table
 from xdl.plugin import Backend, Device, Diagnostic, Reader
 
@@ -49,16 +46,6 @@ def test_check_compares_the_socs(cli):
         name: name != "AM62" for name in SOCS
     }
     assert cli.text("check model.onnx --device all").count("CPU only") == 1
-
-
-def test_bench_leaves_the_warm_up_out(cli, monkeypatch):
-    # The setup takes 2 s, the warm-up 9 s, and the runs 1 to 101 ms.
-    durations = [2, 9, *(np.arange(1, 102) / 1000)]
-    clock = itertools.chain.from_iterable((0, duration) for duration in durations)
-    monkeypatch.setattr(bench, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
-    timing = cli.json("bench model.onnx --warmup 1 --runs 101 --threads 1")["timing"]
-    figures = [timing[key] for key in ("setup_ms", "min_ms", "p50_ms", "p99_ms", "threads")]
-    assert figures == pytest.approx([2000, 1, 51, 100, 1])
 
 
 def test_bench_never_claims_a_boards_time(cli):

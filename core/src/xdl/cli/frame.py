@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from xdl import BackendError, UsageError, XdlError, __version__
-from xdl.cli import bench, check, devices, doctor, ops, plugins, run
+from xdl.cli import check, devices, doctor, ops, plugins, run
 from xdl.cli.compile import compile_bundle
 from xdl.cli.flags import takes_input_files
 from xdl.cli.request import as_option
@@ -25,7 +25,6 @@ _BUILT_IN = [
     run.run,
     check.check,
     compile_bundle,
-    bench.bench,
     plugins.plugins,
     devices.devices,
     ops.ops,
