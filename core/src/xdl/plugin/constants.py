@@ -57,9 +57,8 @@ def _identify(item: Any, held: list[object]) -> Hashable:
         held.append(item)
         return item.dtype, item.shape, item.strides, item.ctypes.data
     if isinstance(item, int | float | np.generic):
-        return type(item).__name__, repr(
-            item
-        )  # 1, 1.0 and True are equal, and so are the two zeros.
+        # 1, 1.0 and True are equal, and so are the two zeros.
+        return type(item).__name__, repr(item)
     if isinstance(item, Hashable):
         return item
     held.append(item)

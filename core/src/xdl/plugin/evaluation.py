@@ -168,6 +168,8 @@ def _with_resolved_attributes(
 ) -> Node:
     types = [describe(*pair, operator.raw) for pair in zip(node.inputs, inputs, strict=True)]
     attributes, _ = apply_rules(operator, types, node.attributes)
+    if operator.resolve is None:
+        return node
     resolved = node.copy(
         [value and value.copy() for value in node.inputs], [value.copy() for value in node.outputs]
     )

@@ -12,14 +12,7 @@ import pluggy
 if TYPE_CHECKING:
     import click
 
-    from xdl.plugin.backend import Backend
-    from xdl.plugin.device import Device
-    from xdl.plugin.diagnostics import Diagnostic
-    from xdl.plugin.flags import Flag
-    from xdl.plugin.frontend import Frontend
-    from xdl.plugin.operators import Operator
-    from xdl.plugin.reader import Reader
-    from xdl.plugin.rewrites import Rewrite
+    from xdl.plugin import Backend, Device, Diagnostic, Flag, Frontend, Operator, Reader, Rewrite
 
 INTERFACE = 1
 """The version of the plugin interface. A plugin may state the one it needs as `XDL_INTERFACE`."""

@@ -9,17 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdl.errors import FAULTS, BackendError, UsageError, nearest, sentence, summarise
 from xdl.ir import CUSTOM_DOMAIN, Node
-from xdl.plugin.backend import Backend
+from xdl.plugin import Backend, Device, Diagnostic, Flag, Frontend, Operator, Reader, Rewrite
 from xdl.plugin.catalog import distribution_for
-from xdl.plugin.device import Device
-from xdl.plugin.diagnostics import Diagnostic
-from xdl.plugin.flags import Flag
-from xdl.plugin.frontend import Frontend
 from xdl.plugin.manager import ROLES, Manager
-from xdl.plugin.operators import Operator
 from xdl.plugin.options import Option
-from xdl.plugin.reader import Reader
-from xdl.plugin.rewrites import Rewrite
 
 if TYPE_CHECKING:
     import click
