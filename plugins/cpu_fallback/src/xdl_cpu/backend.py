@@ -50,6 +50,9 @@ class CpuBackend(Backend):
             "'separate' gives each tensor memory of its own, for debugging.",
             ("packed", "separate"),
         ),
+        Option.flag(
+            "cpu:stow_weights", True, "Move a large model's unpacked weights to a temporary file."
+        ),
         TRIP_LIMIT,
     )
 
@@ -57,6 +60,12 @@ class CpuBackend(Backend):
         from xdl_cpu.lowering import has_kernel
 
         return has_kernel(operator)
+
+    def stow(self, model: Graph, context: Context) -> None:
+        from xdl_cpu.stowage import stow
+
+        if context.options["cpu:stow_weights"] and context.options["cpu:kernels"] == "generated":
+            stow(model)
 
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         from xdl_cpu.validation import validate
@@ -70,6 +79,7 @@ class CpuBackend(Backend):
 
         from xdl_cpu.codegen.targets import host_targets
         from xdl_cpu.lowering import lower
+        from xdl_cpu.lowering.methods import Methods
         from xdl_cpu.runtime.executable import NativeExecutable
 
         available, wanted = host_targets(), context.options["cpu:instructions"]
@@ -77,8 +87,17 @@ class CpuBackend(Backend):
             remedy = f"Set cpu:instructions to one of: {', '.join(available)}."
             raise UsageError(f"This machine cannot run {wanted} code", remedy)
         target = available.get(wanted) or next(iter(available.values()))
+        methods = Methods(
+            *(context.options[f"cpu:{name}"] for name in ("convolution", "depthwise", "fast_math"))
+        )
         schedule = lower(
-            graph, context.operators, target, context.threads, context.constants, context.sizes_vary
+            graph,
+            context.operators,
+            target,
+            context.threads,
+            context.constants,
+            context.sizes_vary,
+            methods,
         )
         return NativeExecutable(schedule, context)
 

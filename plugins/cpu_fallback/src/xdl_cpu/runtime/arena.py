@@ -72,7 +72,8 @@ def _extent(offsets: Mapping[Buffer, int], lives: _Lives) -> int:
 
 def _in_order_of_use(lives: _Lives) -> tuple[dict[Buffer, int], int, int]:
     """Allocate as a run would. Also return the peak of live bytes, and how many pairs meet."""
-    space, offsets = _Space(), {}
+    space = _Space()
+    offsets: dict[Buffer, int] = {}
     dying = deque(sorted(lives, key=lambda buffer: lives[buffer].last))
     count = size = peak = pairs = 0
     for buffer, life in lives.items():

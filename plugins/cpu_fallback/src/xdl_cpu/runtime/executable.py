@@ -93,6 +93,8 @@ class NativeExecutable(Executable):
             (value, self._array(schedule.results.get(value))) for value in schedule.graph.outputs
         ]
         self.details = {"kernels": _summary(schedule, self._threads, len(kernels), on_numpy)}
+        if methods := _convolution_methods(native):
+            self.details = {**self.details, "convolutions": _listing(methods)}
         constants = (view.buffer.data for step in native for view in step.views)
         self.arrays = [
             self._arena,
@@ -211,6 +213,16 @@ class NativeExecutable(Executable):
 
 def _method(kernel: Kernel) -> str:
     return str(getattr(kernel, "method", type(kernel).__name__))
+
+
+def _convolution_methods(steps: Sequence[KernelStep]) -> Counter[str]:
+    """Count each convolution by the last of its kernels that names a method."""
+    methods = {
+        step.node: _method(step.kernel)
+        for step in steps
+        if step.node and step.node.kind == "Conv" and hasattr(step.kernel, "method")
+    }
+    return Counter(methods.values())
 
 
 def _macs(node: Node | None, schedule: Schedule) -> int:
