@@ -21,6 +21,8 @@ class Depthwise(Sliding):
     has_zero_point: bool
     epilogue: Epilogue
 
+    method = "depthwise"
+
     @property
     def output_dtype(self) -> str:
         return self.epilogue.dtype

@@ -19,9 +19,9 @@ from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide, is_m
 from xdl_cpu.kernels.base import Axis, Kernel, Strides, pieces
 
 # For each input column that a tile reads, counted from its first window: (pixel, tap) pairs.
-_Uses = tuple[tuple[int, tuple[tuple[int, int], ...]], ...]
+Uses = tuple[tuple[int, tuple[tuple[int, int], ...]], ...]
 # Part of a row in which every tile has the same code: start, stop, a tile's pixels, and its uses.
-_Stretch = tuple[int, int, int, _Uses]
+_Stretch = tuple[int, int, int, Uses]
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Sliding(Kernel):
         left = column * columns.stride - columns.before
         return range(max(-left, 0), min(columns.size - left, columns.span(pixels)))
 
-    def _uses(self, pixels: int, visible: range) -> _Uses:
+    def _uses(self, pixels: int, visible: range) -> Uses:
         columns = self.columns
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel, tap in itertools.product(range(pixels), range(columns.taps)):
@@ -210,14 +210,24 @@ class Sliding(Kernel):
         totals: list[Vector],
         corner: Pointer,
         taps: tuple[Index, Index],
-        uses: _Uses,
+        uses: Uses,
     ) -> None:
         for row_tap in tile.function.range(*taps, carrying=totals):
             line = corner + row_tap * (self.rows.dilation * self.source.row)
-            combine = self.combiner(tile, buffers, row_tap)
-            for offset, users in uses:
-                seen = self.widen(
-                    tile, line.load(offset * self.source.pixel, self.lanes, self.source.channel)
-                )
-                for pixel, tap in users:
-                    totals[pixel] = combine(totals[pixel], seen, tap)
+            self._add_line(tile, buffers, totals, line, row_tap, uses)
+
+    def _add_line(
+        self,
+        tile: Tile,
+        buffers: Sequence[Pointer],
+        totals: list[Vector],
+        line: Pointer,
+        row_tap: Index,
+        uses: Uses,
+    ) -> None:
+        combine = self.combiner(tile, buffers, row_tap)
+        for offset, users in uses:
+            loaded = line.load(offset * self.source.pixel, self.lanes, self.source.channel)
+            seen = self.widen(tile, loaded)
+            for pixel, tap in users:
+                totals[pixel] = combine(totals[pixel], seen, tap)

@@ -7,9 +7,9 @@ from collections.abc import Collection
 import numpy as np
 
 from xdl.ir import Node
-from xdl_cpu.kernels.base import Axis, fitting_lanes
-from xdl_cpu.kernels.depthwise import Depthwise
+from xdl_cpu.kernels.base import Axis
 from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering.depthwise import add_depthwise
 from xdl_cpu.lowering.filters import (
     add_dense,
     centred_weights,
@@ -18,12 +18,7 @@ from xdl_cpu.lowering.filters import (
     has_kernel,
     is_float,
 )
-from xdl_cpu.lowering.images import (
-    WIDEST_WINDOW,
-    images_of,
-    sliding_fields,
-    window_axes,
-)
+from xdl_cpu.lowering.images import WIDEST_WINDOW, images_of, window_axes
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.windows import channel_axis, split_shape
@@ -54,14 +49,7 @@ def _lower_convolution(schedule: Schedule, node: Node, residual_sum: Node | None
         residual = _as_pixels(schedule, schedule.view(other).with_axis_last(axis), strides=(1,))
     output = schedule.pixel_destination(last.outputs[0], axis)
     if _is_depthwise(node):
-        widest = schedule.target.lanes * 4 // np.dtype(constants.epilogue.accumulator).itemsize
-        lanes, zero_point = fitting_lanes(len(weights), widest), constants.zero_point
-        fields = sliding_fields(schedule, images, rows, columns, output, lanes)
-        kernel = Depthwise(**fields, has_zero_point=zero_point != 0, epilogue=constants.epilogue)
-        packed = kernel.pack_weights(weights), kernel.pack_constants(constants.constants)
-        schedule.add(
-            kernel, images, output, *map(View.constant, packed), *constants.parameters(zero_point)
-        )
+        add_depthwise(schedule, images, (rows, columns), constants, output)
     else:
         add_dense(schedule, images, (rows, columns), constants, output, residual)
     return True

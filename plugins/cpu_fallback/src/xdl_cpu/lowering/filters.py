@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from xdl.ir import Node, Value
 from xdl.plugin import Array
 from xdl_cpu.codegen.function import parameter_slots
 from xdl_cpu.kernels.base import Axis
-from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Prefetch, choose_tiling
+from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Patches, Prefetch, choose_tiling
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
 from xdl_cpu.kernels.narrowing import Narrowing
 from xdl_cpu.kernels.rescaling import Rescaler
@@ -21,6 +21,7 @@ from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.images import strides_of
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
+from xdl_cpu.lowering.winograd import winograd_kernel
 from xdl_cpu.operators.integer import is_wide, magnitude, quantization_of
 
 _LARGEST_SUM = 2**31 - 1
@@ -136,6 +137,9 @@ def add_dense(
     output: View,
     residual: View | None = None,
 ) -> None:
+    if schedule.methods.convolution == "gemm" and any(axis.taps > 1 for axis in window):
+        images, constants = _as_patches(schedule, images, window, constants)
+        window = Axis(images.shape[1], images.shape[1]), Axis(1, 1)
     rows, columns = window
     if all(axis.taps == 1 and not axis.is_padded for axis in window):
         # Strides only pick pixels here. If those lie evenly, tiles can ignore the ends of rows.
@@ -160,14 +164,36 @@ def add_dense(
         epilogue=constants.epilogue,
         partial_sums=constants.partial_sums,
     )
-    tiling = choose_tiling(problem, schedule.target, schedule.threads, schedule.sizes_vary)
-    kernel = Dense(problem, tiling, Prefetch.plan(problem, tiling))
+    kernel = winograd_kernel(schedule, problem) or _dense_kernel(schedule, problem)
     offset, table = _offset_inputs(images, constants)
     weights = schedule.packed(kernel.pack_weights, constants.weights, kernel.packing)
     last = [residual] if residual else constants.parameters(offset)
     schedule.add(
         kernel, images, weights, View.constant(kernel.pack_constants(table)), output, *last
     )
+
+
+def _dense_kernel(schedule: Schedule, problem: DenseProblem) -> Dense:
+    tiling = choose_tiling(problem, schedule.target, schedule.threads, schedule.sizes_vary)
+    return Dense(problem, tiling, Prefetch.plan(problem, tiling))
+
+
+def _as_patches(
+    schedule: Schedule, images: View, window: tuple[Axis, Axis], constants: Filter
+) -> tuple[View, Filter]:
+    """Copy out each window. Return those as a column of pixels, and the filter of one tap."""
+    (rows, columns), weights = window, constants.weights
+    count, depth = images.shape[0], weights.shape[1]
+    groups = images.shape[3] // depth
+    pixels = count * rows.outputs * columns.outputs
+    patches = View.allocate((1, pixels, 1, groups * weights[0].size), images.dtype)
+    kernel = Patches(count, rows, columns, groups, depth, strides_of(images), images.dtype.name)
+    padding = View.constant(np.array([constants.zero_point], images.dtype))
+    schedule.add(kernel, images, patches, padding)
+    by_tap = schedule.constants.derive(
+        lambda: weights.transpose(0, 2, 3, 1).reshape(len(weights), -1, 1, 1), "by tap", weights
+    )
+    return patches, replace(constants, weights=by_tap)
 
 
 def _offset_inputs(images: View, constants: Filter) -> tuple[int, Array]:

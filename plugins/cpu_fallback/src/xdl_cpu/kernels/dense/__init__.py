@@ -11,7 +11,16 @@ that meet 16-bit inputs are split into two planes of bytes, each with sums of it
 """
 
 from xdl_cpu.kernels.dense.kernel import Dense
+from xdl_cpu.kernels.dense.patches import Patches
 from xdl_cpu.kernels.dense.problem import DenseProblem, PartialSums, Prefetch
-from xdl_cpu.kernels.dense.tiling import choose_tiling
+from xdl_cpu.kernels.dense.tiling import choose_tiling, dense_cycles
 
-__all__ = ["Dense", "DenseProblem", "PartialSums", "Prefetch", "choose_tiling"]
+__all__ = [
+    "Dense",
+    "DenseProblem",
+    "PartialSums",
+    "Patches",
+    "Prefetch",
+    "choose_tiling",
+    "dense_cycles",
+]

@@ -26,6 +26,10 @@ class Dense(Kernel):
     prefetch: Prefetch | None
 
     @property
+    def method(self) -> str:
+        return "gemm" if self.problem.rows.taps == self.problem.columns.taps == 1 else "direct"
+
+    @property
     def tasks(self) -> int:
         return self.problem.images * self.tiling.bands(self.problem) * self.tiling.shares
 

@@ -13,9 +13,10 @@ from xdl_cpu.kernels.dense.problem import WIDEST_TILE, DenseProblem, Tiling
 # What a task may touch and still find in the second-level cache of any core that we expect.
 _BAND_BYTES = 192 * 1024
 _RESIDENT_WEIGHT_BYTES = 24 * 1024
-_CYCLES_PER_TASK = 150
-_CYCLES_TO_SHARE = 1500
-_STREAMED_BYTES_PER_CYCLE = 16
+CYCLES_PER_TASK = 150
+CYCLES_TO_SHARE = 1500
+STREAMED_BYTES_PER_CYCLE = 16
+MEMORY_BYTES_PER_CYCLE = 4
 
 
 @functools.lru_cache(maxsize=1024)
@@ -27,7 +28,7 @@ def choose_tiling(
     if sizes_vary:
         tiles = [usual] if (usual := _usual_tile(problem, target)) in tiles else tiles
     candidates = dict.fromkeys(_candidates(problem, target, threads, tiles))
-    return min(candidates, key=lambda tiling: _cycles(problem, tiling, threads))
+    return min(candidates, key=lambda tiling: dense_cycles(problem, tiling, threads))
 
 
 def _usual_tile(problem: DenseProblem, target: Target) -> tuple[int, int]:
@@ -89,11 +90,16 @@ def _register_tiles(problem: DenseProblem, target: Target) -> Iterator[tuple[int
             yield pixels, vectors
 
 
-def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
+def step_cycles(pixels: int, columns: int, is_float: bool) -> float:
+    """Return what one step of a register tile's inner loop takes."""
     # Two products and two loads a cycle, and a float sum is ready four cycles later.
+    loads = pixels + columns
+    return max(pixels * columns / 2, loads / 2, 4.5 if is_float else 1) + loads / 8
+
+
+def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
     columns = vectors * problem.planes
-    totals, loads = tiling.pixels * columns, tiling.pixels + columns
-    step = max(totals / 2, loads / 2, 4.5 if problem.is_float else 1) + loads / 8
+    totals, step = tiling.pixels * columns, step_cycles(tiling.pixels, columns, problem.is_float)
     steps = problem.rows.taps * problem.runs * tiling.steps(problem)
     return steps * step + totals * (1.5 if problem.is_float else 5) + 15
 
@@ -107,7 +113,7 @@ def _group_cycles(problem: DenseProblem, tiling: Tiling) -> float:
     return group
 
 
-def _cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
+def dense_cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
     group = _group_cycles(problem, tiling)
     blocks = problem.groups * tiling.blocks(problem)
     own_blocks = pieces(blocks, tiling.shares)
@@ -117,6 +123,6 @@ def _cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
         spilled = max(band_input - 2 * _BAND_BYTES, 0) / problem.groups
         streamed += own_blocks * (problem.weight_bytes / blocks + spilled)
     task = tiling.tiles(problem) * group * problem.groups * own_blocks / blocks
-    task += streamed / _STREAMED_BYTES_PER_CYCLE + _CYCLES_PER_TASK
+    task += streamed / STREAMED_BYTES_PER_CYCLE + CYCLES_PER_TASK
     tasks = problem.images * tiling.bands(problem) * tiling.shares
-    return pieces(tasks, threads) * task + (_CYCLES_TO_SHARE if tasks > 1 and threads > 1 else 0)
+    return pieces(tasks, threads) * task + (CYCLES_TO_SHARE if tasks > 1 and threads > 1 else 0)
