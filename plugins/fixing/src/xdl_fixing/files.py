@@ -157,5 +157,5 @@ def _save(graph: Graph, path: Path, opsets: Sequence[int], source: Path | None =
             cause = error.cause
         else:
             return opset
-    remedy = "The target reads no later opset. Choose a newer SDK, or --fix, which writes no file."
+    remedy = "No opset that the target reads can hold it. Use --fix, which writes no file."
     raise ModelError(cause, remedy)
