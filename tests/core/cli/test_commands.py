@@ -66,7 +66,9 @@ def test_plugins_shows_a_broken_one_beside_the_rest(cli, install):
     install(xdl_devices=lambda: 1 / 0)
     plugins = {plugin["name"]: plugin for plugin in cli.json("plugins")["plugins"]}
     assert "ZeroDivisionError" in plugins["mine"]["error"]
-    assert plugins["onnx"]["provides"] == {"frontends": ["onnx"], "diagnostics": ["onnx"]}
+    provided = plugins["onnx"]["provides"]
+    assert "com.microsoft:Attention" in provided.pop("operators")
+    assert provided == {"frontends": ["onnx"], "diagnostics": ["onnx"]}
     assert "BROKEN" in cli.text("plugins")
     assert {"deny_list:layer_name", "rewrites"} <= set(cli.text("plugins --options").split())
 
@@ -152,7 +154,7 @@ def test_a_terminal_gets_a_progress_bar():
 
 def test_ops_says_who_provides_each_operator_and_where_it_runs(cli):
     operators = {entry["name"]: entry for entry in cli.json("ops")["operators"]}
-    convolution, tail = operators["Conv"], operators["LogSoftmax"]
+    convolution, tail = operators["Conv"], operators["NonZero"]
     assert (convolution["provider"], convolution["generated_kernel"]) == ("cpu", True)
     assert convolution["offloads"] == {"tidl": SOCS[1:]}
     assert (tail["generated_kernel"], tail["offloads"]) == (False, {})
