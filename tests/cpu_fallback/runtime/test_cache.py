@@ -1,10 +1,12 @@
+import gc
 import os
+import threading
 
 import numpy as np
 import pytest
 
 import xdl
-from xdl.ir import Graph, Node, Value
+from xdl.ir import Builder, Graph, Node, Value
 from xdl_cpu.codegen import machine
 from xdl_cpu.runtime import cache, library
 
@@ -93,3 +95,37 @@ def test_the_cache_is_bounded(folder, monkeypatch):
     for constant in range(8):
         run_add(float(constant))
     assert 0 < len(list(folder.iterdir())) <= 3
+
+
+def run_several(threads):
+    builder = Builder()
+    outputs = [builder.add("Neg", builder.input(f"x{size}", (size,))) for size in (3, 5, 9, 17)]
+    library._loaded.clear()
+    session = xdl.Session(builder.graph(*outputs), threads=threads)
+    feed = {value.name: np.ones(value.shape, np.float32) for value in session.inputs}
+    assert [result.sum() for result in session.run(feed).values()] == [-3, -5, -9, -17]
+
+
+@pytest.mark.parametrize("has_threads", [True, False])
+def test_kernels_that_are_generated_side_by_side_are_the_same(folder, monkeypatch, has_threads):
+    run_several(1)
+    alone = {path: path.read_bytes() for path in folder.iterdir()}
+    for path in alone:
+        path.unlink()
+
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    if not has_threads:
+        monkeypatch.setattr(threading.Thread, "start", refuse)
+    run_several(2)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == alone
+    assert gc.isenabled()
+
+
+def test_a_failure_in_a_generating_thread_is_the_sessions_error(folder, monkeypatch):
+    monkeypatch.setattr(machine, "_module", lambda *_: 1 / 0)
+    with pytest.raises(xdl.BackendError, match="ZeroDivisionError"):
+        run_several(2)
+    assert gc.isenabled()
+    assert not any(thread.name.startswith("xdl-generator") for thread in threading.enumerate())

@@ -7,6 +7,7 @@ move to a nameless temporary file, and are mapped from there when they are read.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import mmap
 import tempfile
 from collections.abc import Iterable
@@ -47,6 +48,13 @@ def release_pages(values: Iterable[Value]) -> None:
             # Pages that are locked in memory stay.
             with contextlib.suppress(OSError):
                 mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def release_heap(values: Iterable[Value]) -> None:
+    """After stowed constants were packed, give back the gaps that packing left in glibc's heap."""
+    if any(_mapping_of(value.data) for value in values):
+        with contextlib.suppress(AttributeError, OSError, TypeError):
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _is_plain(data: Array | None) -> bool:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import binding
@@ -15,15 +19,23 @@ if TYPE_CHECKING:
     from xdl_cpu.kernels.base import Kernel
 
 
+_TURN = threading.Lock()
+
+
 @functools.cache
-def _initialise() -> None:
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
+def _initialise(triple: str) -> None:
+    if triple == binding.get_process_triple():
+        # The other architectures would take 10 MB.
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+    else:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
 
 
 def target_machine(target: Target) -> Any:
     """Return a new LLVM code generator. An execution engine takes its own over."""
-    _initialise()
+    _initialise(target.triple)
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
     )
@@ -41,8 +53,24 @@ def _module(kernel: Kernel, name: str, target: Target) -> Any:
     return module
 
 
+@contextmanager
+def _turn_in_python() -> Iterator[None]:
+    """Let one thread write its kernel while LLVM, which needs no GIL, compiles another's."""
+    with _TURN:
+        # A kernel is thousands of objects that die together, and the collector would find none.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 def object_code(kernel: Kernel, name: str, target: Target) -> bytes:
-    return bytes(_shared_machine(target).emit_object(_module(kernel, name, target)))
+    with _turn_in_python():
+        generator, module = _shared_machine(target), _module(kernel, name, target)
+    return bytes(generator.emit_object(module))
 
 
 def assembly(kernel: Kernel, target: Target) -> str:

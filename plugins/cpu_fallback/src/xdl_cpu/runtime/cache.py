@@ -47,6 +47,9 @@ class KernelCache:
             self._store(path, b"probe")
             path.unlink(missing_ok=True)
 
+    def has(self, key: str) -> bool:
+        return self._is_usable and os.access(self.folder / f"{key}{_SUFFIX}", os.R_OK)
+
     def fetch(self, key: str, generate: Callable[[], bytes]) -> bytes:
         """Return the code for a key, from disk if it is there and undamaged."""
         path = self.folder / f"{key}{_SUFFIX}"

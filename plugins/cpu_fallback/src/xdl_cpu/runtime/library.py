@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from xdl_cpu.kernels.base import Kernel
 from xdl_cpu.runtime.cache import KernelCache
 
 MAXIMUM_LOADED = 1024
+# One thread writes a kernel while LLVM compiles another. llvmlite allows no more at once.
+_GENERATING_THREADS = 2
 
 
 class Code(NamedTuple):
@@ -67,8 +69,15 @@ def _link(
     engine = binding.create_mcjit_compiler(
         binding.parse_assembly(""), machine.target_machine(target)
     )
-    for name, kernel in context.progress(kernels.items(), "Preparing kernels", len(kernels)):
-        code = cache.fetch(name, functools.partial(machine.object_code, kernel, name, target))
+
+    def fetch(name: str) -> bytes:
+        generate = functools.partial(machine.object_code, kernels[name], name, target)
+        return cache.fetch(name, generate)
+
+    overlaps = context.threads > 1 and sum(not cache.has(name) for name in kernels) > 2
+    objects = _overlapping(fetch, list(kernels)) if overlaps else map(fetch, kernels)
+    # All are fetched first, since the engine would wait for LLVM too.
+    for code in list(context.progress(objects, "Preparing kernels", len(kernels))):
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     cache.trim()
@@ -77,3 +86,17 @@ def _link(
         if not loaded.address:
             raise RuntimeError(f"the kernel {name} was not loaded")
     return linked
+
+
+def _overlapping(fetch: Callable[[str], bytes], names: Sequence[str]) -> Iterator[bytes]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(_GENERATING_THREADS, "xdl-generator")
+    try:
+        results = pool.map(fetch, names)
+    except RuntimeError:  # The system has no thread to spare, or the interpreter is exiting.
+        results = map(fetch, names)
+    try:
+        yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
