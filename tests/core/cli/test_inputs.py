@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.support.onnx_models import OnnxBuilder
+from tests.support.tflite_models import TfliteBuilder
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 B = -A
@@ -165,3 +166,14 @@ def test_a_quantized_model_is_not_calibrated_on_its_input(cli, device):
         report = cli.json("run quantized.onnx --device", device, flags)
         assert report["offloaded_macs"] == report["total_macs"] > 0
         assert (report["calibration"]["source"], report["calibration"]["frames"]) == (None, 0)
+
+
+@pytest.mark.parametrize(("flags", "shape"), [("", [1, 1]), ("--input row.npy", [1, 6])])
+def test_a_file_gives_its_size_to_what_tflite_leaves_open(cli, tmp_path, flags, shape):
+    model = TfliteBuilder()
+    x = model.input((1, 1), name="x")
+    model.subgraph.tensors[x].shapeSignature = [1, -1]
+    model.add("NEG", [x], [model.tensor((1, 1), name="y")])
+    model.save(tmp_path / "open.tflite")
+    np.save(tmp_path / "row.npy", A.reshape(1, 6))
+    assert cli.json("run open.tflite", flags)["outputs"][0]["shape"] == shape

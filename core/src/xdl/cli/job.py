@@ -51,6 +51,10 @@ class Job:
             installed, model, backend, device, shapes, options, signature
         )
         self._interface = _interface_of(self.request.graph, installed)
+        if input_files or calibration is not None:
+            # Files bring their own sizes. A default is for when nothing does.
+            for value in self._interface.inputs:
+                value.shape = self.request.graph.resizable.get(value.name, value.shape)
         self._files = Files(installed, reader_flags)
         self._calibration = calibration
         self._calibration_files: list[Path] = []
