@@ -123,3 +123,10 @@ def test_float32_models_gain_no_casts(path):
     model = OnnxBuilder()
     model.add("CastLike", model.add("Exp", model.input("x", (2,))), np.int32(0))
     assert kinds(model.save(path)) == ["Exp", "Cast"]
+
+
+def test_the_mean_of_no_integers_is_zero(tmp_path):
+    model = OnnxBuilder(18)
+    y = model.add("ReduceMean", model.input("x", (2, 0), "int32"), [1], keepdims=0)
+    feed = {"x": np.zeros((2, 0), np.int32)}
+    assert xdl.Session(model.save(tmp_path / "model.onnx")).run(feed)[y].tolist() == [0, 0]

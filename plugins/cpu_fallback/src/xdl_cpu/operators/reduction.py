@@ -96,7 +96,10 @@ def _limits(x: Array) -> tuple[Any, Any]:
 
 def _mean(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
     # Unlike NumPy's mean, this is silent about an empty axis.
-    return x.sum(axis, np.float64, keepdims=keepdims) / math.prod(x.shape[each] for each in axis)
+    count = math.prod(x.shape[each] for each in axis)
+    if x.dtype.kind in "iu":
+        count = max(count, 1)  # Integers have no NaN, and LiteRT gives 0.
+    return x.sum(axis, np.float64, keepdims=keepdims) / count
 
 
 reduce_mean = _reduction("ReduceMean", _mean, integer=_integer_total)
