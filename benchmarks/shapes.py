@@ -1,4 +1,6 @@
-"""What a new input shape costs a session, and how its memory grows: `python -m benchmarks.shapes`.
+"""What a new input shape costs a session, and how its memory grows.
+
+    python -m benchmarks.shapes [--shapes 24]
 
 Each model is measured in fresh processes that share one kernel cache, which starts empty.
 Times are the process's own, on one thread.
@@ -6,6 +8,7 @@ Times are the process's own, on one thread.
 
 from __future__ import annotations
 
+import argparse
 import gc
 import multiprocessing
 import os
@@ -60,12 +63,12 @@ def peak_mebibytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def serve(case: str) -> dict[str, float]:
-    """Run every size twice, in a shuffled order."""
+def serve(case: str, count: int) -> dict[str, float]:
+    """Run some sizes twice each, in a shuffled order."""
     load, feed_of, sizes = CASES[case]
     session = xdl.Session(load(), threads=1)
     first, waits, runs, peaks = 0.0, [], [], []
-    for size in np.random.default_rng(0).permutation(sizes).tolist():
+    for size in np.random.default_rng(0).permutation(sizes)[:count].tolist():
         feed = feed_of(size)
         new, again = milliseconds(session, feed), milliseconds(session, feed)
         first = first or new - again
@@ -88,30 +91,35 @@ def against_fixed(case: str) -> float:
     load, feed_of, sizes = CASES[case]
     graph, ratios = load(), []
     general = xdl.Session(graph, threads=1)
-    for size in sizes[5::40]:
+    for size in sizes[25::100]:
         feed = feed_of(size)
         shapes = {name: array.shape for name, array in feed.items()}
         fixed = xdl.Session(graph, shapes=shapes, threads=1)
-        turns = [milliseconds(general, feed) / milliseconds(fixed, feed) for _ in range(15)]
+        turns = [milliseconds(general, feed) / milliseconds(fixed, feed) for _ in range(9)]
         ratios.append(statistics.median(turns))
         gc.collect()
     return statistics.geometric_mean(ratios)
 
 
-def in_a_new_process(function: Callable[[str], Any], case: str) -> Any:
+def in_a_new_process(function: Callable[..., Any], *arguments: object) -> Any:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, [case])
+        return pool.apply(function, arguments)
 
 
 def main() -> None:
-    for case, (_, _, sizes) in CASES.items():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--shapes", type=int, default=24, help="of each model, up to 200")
+    count = parser.parse_args().shapes
+    if not 1 <= count <= 200:
+        parser.error("--shapes must be from 1 to 200")
+    for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["XDL_CACHE_DIR"] = folder
-            cold = in_a_new_process(serve, case)
+            cold = in_a_new_process(serve, case, count)
             kernels = len(list(Path(folder).rglob("*.kernel")))
-            warm = in_a_new_process(serve, case)
+            warm = in_a_new_process(serve, case, count)
             ratio = in_a_new_process(against_fixed, case)
-        print(f"{case}: {kernels} kernels for {len(sizes)} shapes")
+        print(f"{case}: {kernels} kernels for {count} shapes")
         for name, figures in (("empty", cold), ("full", warm)):
             waits = "the first shape waits {first:.0f} ms; median {median:.0f}, mean {mean:.0f}"
             print(f"  {name} cache: {waits.format(**figures)}")
