@@ -7,7 +7,7 @@ import onnx
 import onnx.parser
 
 MODEL = """
-<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
+<ir_version: 8, opset_import: ["": 17, "{domain}": 1]>
 example (float[1, 3, 16, 16] x) => (float[1, 2, 12, 12] y) {{
     features = Conv(x, first)
     {activation}
@@ -16,8 +16,8 @@ example (float[1, 3, 16, 16] x) => (float[1, 2, 12, 12] y) {{
 """
 
 
-def build(activation="activated = com.microsoft.QuickGelu(features)"):
-    model = onnx.parser.parse_model(MODEL.format(activation=activation))
+def build(activation="activated = acme.QuickGelu(features)", domain="acme"):
+    model = onnx.parser.parse_model(MODEL.format(activation=activation, domain=domain))
     generator = np.random.default_rng(0)
     for name, shape in (("first", (8, 3, 3, 3)), ("second", (2, 8, 3, 3))):
         weights = generator.standard_normal(shape, np.float32) / 4

@@ -1,4 +1,4 @@
-"""QuickGelu, which ONNX Runtime's optimizer writes in its own domain for `x * sigmoid(a * x)`."""
+"""QuickGelu, `x * sigmoid(a * x)`, as an exporter might write it in a domain of its own."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ import xdl
 XDL_INTERFACE = 1
 
 
-@xdl.operator("QuickGelu", domain="com.microsoft")
+@xdl.operator("QuickGelu", domain="acme")
 def quick_gelu(x, *, alpha=1.702):
     # The sigmoid by way of tanh, which cannot overflow as exp does.
     return x * (0.5 + 0.5 * np.tanh(0.5 * alpha * x))

@@ -42,9 +42,10 @@ def in_standard_operators(alpha):
 )
 def test_it_agrees_with_onnx_runtime(tmp_path, attributes, alpha):
     path = tmp_path / "model.onnx"
-    path.write_bytes(build(f"activated = com.microsoft.QuickGelu{attributes}(features)"))
+    path.write_bytes(build(f"activated = acme.QuickGelu{attributes}(features)"))
+    theirs = build(f"activated = com.microsoft.QuickGelu{attributes}(features)", "com.microsoft")
     actual = xdl.Session(path, plugins=[plugin]).run(FEED)["y"]
-    (native,) = onnxruntime.InferenceSession(path).run(None, FEED)
+    (native,) = onnxruntime.InferenceSession(theirs).run(None, FEED)
     np.testing.assert_allclose(actual, in_standard_operators(alpha), rtol=0, atol=1e-5)
     np.testing.assert_allclose(actual, native, rtol=0, atol=1e-5)
 
