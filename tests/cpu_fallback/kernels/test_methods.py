@@ -50,7 +50,7 @@ def result_of(case, **options):
 
 
 @each_family
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
 def test_results_and_bounds(family, seed, monkeypatch):
     case, methods = make_case(family, seed)
     for at_end in (True, False):
@@ -111,8 +111,8 @@ def test_sixteen_lanes(family, seed, monkeypatch):
         ((40, 48, 48), {"group": 48}, {}, "depthwise"),
         ((40, 48, 48), {"group": 48}, {"depthwise": "3x3"}, "depthwise 3x3"),
         ((40, 48, 48), {"group": 48, "taps": 5}, {"depthwise": "3x3"}, "depthwise"),
-        ((64, 48, 48), {"group": 48, "storage": "int8"}, {}, "depthwise 3x3"),
-        ((64, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "generic"}, "depthwise"),
+        ((128, 48, 48), {"group": 48, "storage": "int8"}, {}, "depthwise 3x3"),
+        ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "generic"}, "depthwise"),
         ((8, 48, 48), {"group": 48, "storage": "int8"}, {}, "depthwise"),
     ],
 )

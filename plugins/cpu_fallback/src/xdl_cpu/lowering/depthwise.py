@@ -12,7 +12,7 @@ from xdl_cpu.lowering.images import sliding_fields
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
 
-_LEAST_OUTPUTS = 100_000
+_LEAST_OUTPUTS = 500_000
 
 
 def add_depthwise(
