@@ -59,6 +59,11 @@ def test_attention_is_two_products_and_one_formula(seed):
     assert kernels_of(case.graph()) == ["Product", "Elementwise", "RowFormula", "Product"]
 
 
+def test_the_bias_of_a_product_costs_no_kernel(case):
+    case.add("Add", case.data(16), case.add("MatMul", case.input((2, 5, 8)), case.data((8, 16))))
+    assert kernels_of(case.graph()) == ["Dense"]
+
+
 def test_a_result_that_the_caller_wants_is_stored(case):
     first = case.add("Exp", case.input((40,)))
     graph = Graph(case.inputs, [first, case.add("Neg", first)], case.nodes)

@@ -130,6 +130,18 @@ def test_special_values_and_the_whole_range(op):
     np.testing.assert_allclose(xdl.Session(graph).run({"x": x})["y"], expected, 2e-6, 1e-37)
 
 
+@pytest.mark.parametrize("op", ["Gather", "GatherElements"])
+@pytest.mark.parametrize("index", [5, -6, 2**40, -(2**63)])
+def test_an_index_out_of_range_is_refused_and_the_session_lives_on(op, index):
+    table, result = Value.constant("table", np.arange(5, dtype=np.float32)), Value("y")
+    indices = Value("indices", np.dtype(np.int64), (2,))
+    session = xdl.Session(Graph([indices], [result], [Node(op, [table, indices], [result])]))
+    assert "NumPy" not in session.plan.partitions[0].details["kernels"]
+    with pytest.raises(xdl.ModelError, match=rf"\[{index}\] are out of range for 5"):
+        session.run({"indices": np.array([0, index])})
+    assert session.run({"indices": np.array([-5, 4])})["y"].tolist() == [0, 4]
+
+
 def test_empty_tensors():
     case = Case(0, "float32")
     empty, full = case.input((0, 3)), case.input((2, 3))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xdl.ir import Arithmetic
+from xdl.ir import Arithmetic, Value
 
 LENGTHS = (1, 2, 3, 5, 8, 13, 16, 19, 40)
 _PLAIN = ("float32", "float64", "int8", "uint8", "int32", "uint16", "int64", "bool")
@@ -31,6 +31,33 @@ def activation_product(case):
     if case.is_float:
         a, b, bias = (case.input(shape) for shape in ((depth, rows), (columns, depth), (rows, 1)))
         case.add("Gemm", a, b, bias, transA=1, transB=1, alpha=0.5, beta=case.pick(0.0, -2.0))
+
+
+def biased_product(case):
+    shape, columns = (
+        [*case.numbers(1, 9, case.number(0, 2)), case.pick(*LENGTHS)],
+        case.pick(*LENGTHS),
+    )
+    x, parts = _shuffled(case, shape), []
+    for bias in ((columns,), case.pick((), (1,), (*shape[:-1], columns))):
+        product = case.add("MatMul", x, case.data((shape[-1], columns)))
+        operands = case.pick((product, case.data(bias)), (case.data(bias), product))
+        parts.append(case.add("Add", *operands, clamp=case.clamp()))
+    case.add("Concat", *parts, axis=case.pick(0, -1))
+
+
+def gathering(case):
+    shape = [*case.numbers(1, 5, case.number(0, 2)), case.pick(*LENGTHS)]
+    x, axis = _shuffled(case, shape), case.number(0, len(shape) - 1)
+    table = case.pick(x, Value.constant("table", case.data(shape, x.dtype), x.quantization))
+    fewer = [case.number(1, size + 3 * (other == axis)) for other, size in enumerate(shape)]
+    for op, sizes in (("Gather", case.numbers(1, 6, case.number(0, 2))), ("GatherElements", fewer)):
+        dtype = np.dtype(case.pick("int32", "int64"))
+        numbers = np.asarray(case.random.integers(-shape[axis], shape[axis], sizes), dtype)
+        case.inputs.append(Value(op, dtype, numbers.shape))
+        case.feed[op] = numbers
+        case.add(op, table, case.inputs[-1], like=x, axis=axis)
+        case.add(op, x, numbers, like=x, axis=axis)
 
 
 def attention(case):
@@ -90,10 +117,21 @@ def masks(case):
     for op in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"):
         both = case.add(case.pick("And", "Or", "Xor"), case.add(op, a, b), mask)
         case.add("Where", case.pick(both, case.add("Not", both)), a, b)
+    for op in ("Add", "Sub", "Mul", "Max", "Min") if a.dtype.kind != "f" else ():
+        case.add("Neg", case.add(op, a, b))
     for to in case.random.choice(_PLAIN, 3):
         # A negative float has no defined value as an unsigned integer.
         is_defined = np.dtype(to).kind != "u" or a.dtype.kind != "f"
         case.add("Cast", case.pick(a, a, mask) if is_defined else mask, to=str(to))
+
+
+def quantized_masks(case):
+    shape = [case.number(1, 3), case.pick(*LENGTHS, 70)]
+    a, b = case.input(shape), case.input(shape[1:], dtype=case.mixed())
+    filler = Value.constant("filler", case.data(()), case.quantization())
+    for op in ("Equal", "Less", "GreaterOrEqual"):
+        mask = case.add(op, a, b, like=Value("truth"))
+        case.add("Where", mask, a, case.pick(b, filler), like=case.result())
 
 
 def written_out_normalization(case, x, length):

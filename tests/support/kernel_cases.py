@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 
 from tests.support import attention_cases
 from xdl.ir import Arithmetic, Graph, Method, Node, Quantization, Rescale, Rounding, Value
@@ -535,13 +536,27 @@ FAMILIES = {
     along_rows: _ALL,
     movement: _ALL,
     network: _ALL,
-    attention_cases.activation_product: ("float32", "int8", "float32", "int16", "uint8", "uint16"),
+    attention_cases.activation_product: ("float32", "int8", "int16", "float32", "uint8", "uint16"),
+    attention_cases.biased_product: ("float32",),
+    attention_cases.gathering: ("float32", "int8", "uint16"),
     attention_cases.attention: ("float32",),
     attention_cases.any_reduction: ("float32", "int8", "float32", "uint16"),
     attention_cases.other_normalization: ("float32", "uint8", "float32", "int16"),
     attention_cases.masks: ("float32",),
+    attention_cases.quantized_masks: ("int8", "uint16"),
     attention_cases.chains: ("float32", "int8", "float32", "int16"),
 }
+
+
+def cases(seeds):
+    """Parametrize a test. A case of attention holds many kernels, so it takes fewer seeds."""
+    fewer = seeds[: max(len(seeds) // 5, 1)]
+    pairs = [
+        pytest.param(family, seed, id=f"{seed}-{family.__name__}")
+        for family in FAMILIES
+        for seed in (fewer if family.__module__ == attention_cases.__name__ else seeds)
+    ]
+    return pytest.mark.parametrize(("family", "seed"), pairs)
 
 
 def make_case(family, seed):

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 import xdl
-from tests.support.kernel_cases import FAMILIES, assert_matches_reference, make_case
+from tests.support.kernel_cases import assert_matches_reference, cases, make_case
 from xdl_cpu.codegen.targets import host_targets
 from xdl_cpu.runtime import executable
 
 SEEDS = int(os.environ.get("XDL_KERNEL_SEEDS", 10))
 BEST, *OTHER_TARGETS = host_targets()
-each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 
 
 def fenced(size, at_end):
@@ -53,8 +52,7 @@ def check(case, instructions, threads, sizes_vary=False):
     assert "NumPy" not in session.plan.partitions[0].details["kernels"]
 
 
-@each_family
-@pytest.mark.parametrize("seed", range(SEEDS))
+@cases(range(SEEDS))
 def test_results_and_bounds(family, seed, monkeypatch):
     case, threads = make_case(family, seed), 1 + seed // 3 % 3
     check(case, BEST, threads)
@@ -63,8 +61,7 @@ def test_results_and_bounds(family, seed, monkeypatch):
         check(case, BEST, threads)
 
 
-@each_family
-@pytest.mark.parametrize("seed", range(2000, 2000 + SEEDS // 4))
+@cases(range(2000, 2000 + SEEDS // 4))
 def test_kernels_that_read_their_sizes(family, seed, monkeypatch):
     case, threads = make_case(family, seed), 1 + seed % 3
     for at_end in (True, False):
@@ -72,8 +69,7 @@ def test_kernels_that_read_their_sizes(family, seed, monkeypatch):
         check(case, BEST, threads, sizes_vary=True)
 
 
-@each_family
+@cases(range(1000, 1000 + SEEDS // 2, 2))
 @pytest.mark.parametrize("instructions", OTHER_TARGETS)
-@pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 2, 2))
 def test_other_instruction_sets(family, instructions, seed):
     check(make_case(family, seed), instructions, threads=2)

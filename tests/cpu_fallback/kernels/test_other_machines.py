@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import xdl
-from tests.support.kernel_cases import FAMILIES, assert_matches_reference, make_case
+from tests.support.kernel_cases import FAMILIES, assert_matches_reference, cases, make_case
 from tests.support.resources import program
 from xdl.plugin.registry import Registry
 from xdl_cpu.codegen import machine, targets
 from xdl_cpu.kernels.dense import Dense
-from xdl_cpu.kernels.dispatch import LINE, Help, Lead
+from xdl_cpu.kernels.dispatch import LINE, Help, Lead, Team
 from xdl_cpu.lowering import lower
+from xdl_cpu.lowering.schedule import CheckStep
 from xdl_cpu.runtime.arena import plan_arena
 
-each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 THREADS = 2
 
 DRIVER = """
@@ -26,13 +26,14 @@ DRIVER = """
 typedef void kernel(void *, long, void *);
 kernel lead, help{declarations};
 static char memory[{size}], scratch[{threads}][{scratch}];
-static long counters[{steps} * ({threads} + 1) * {line}], team[2 * {line}];
+static long counters[{steps} * ({threads} + 1) * {line}], team[2 * {line}], bookmark[{line}];
 static void *words[] = {{
-    (void *){steps}, (void *){threads}, scratch, (void *){scratch}, counters, sched_yield, {table}
+    (void *){steps}, (void *){threads}, scratch, (void *){scratch}, counters, {table}
 }};
-static void *serve(void *unused) {{ for (;;) help(team, 1, 0); }}
+static void *serve(void *unused) {{ for (;;) help(team, 1, bookmark); }}
 int main(void) {{
     pthread_t helper;
+    team[{yield_word}] = (long)sched_yield;
     pthread_create(&helper, 0, serve, 0);
     if (fread(memory, 1, sizeof memory, stdin) != sizeof memory) return 1;
     lead(words, 0, team);
@@ -42,7 +43,9 @@ int main(void) {{
 
 
 def schedule_for(case, target):
-    return lower(xdl.plan(case.graph()).graph, Registry.discover().operators, target, THREADS)
+    schedule = lower(xdl.plan(case.graph()).graph, Registry.discover().operators, target, THREADS)
+    schedule.steps = [step for step in schedule.steps if not isinstance(step, CheckStep)]
+    return schedule
 
 
 def run_under_qemu(schedule, feed, folder):
@@ -72,6 +75,7 @@ def run_under_qemu(schedule, feed, folder):
         scratch=max(kernel.scratch_bytes for kernel in kernels.values()) + 1,
         steps=len(kernels),
         line=LINE,
+        yield_word=int(Team.YIELD),
         table=", ".join(rows),
     )
     files = [folder / "driver.c"]
@@ -90,8 +94,7 @@ def run_under_qemu(schedule, feed, folder):
 
 
 @pytest.mark.slow
-@each_family
-@pytest.mark.parametrize("seed", range(5))
+@cases(range(5))
 def test_neon_under_qemu(family, seed, tmp_path):
     case = make_case(family, seed)
     schedule = schedule_for(case, targets.cross_targets()["neon"])
@@ -120,8 +123,7 @@ def test_convolutions_use_the_vector_unit(target, seed, instruction):
 
 
 @pytest.mark.slow
-@each_family
-@pytest.mark.parametrize("seed", [0, 1, 3])
+@cases([0, 1, 3])
 def test_sixteen_lanes(family, seed, monkeypatch):
     """AVX-512's code compiles, and its tiles are right when run without its instructions."""
     case, avx512 = make_case(family, seed), targets.cross_targets()["avx512"]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.sizes import Sizes
-from xdl_cpu.codegen.values import Index, Pointer, at_most, divide
+from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide
 from xdl_cpu.kernels.base import Kernel, general_stride, pieces
 from xdl_cpu.kernels.terms import Scope, Term
 
@@ -34,7 +34,7 @@ class Elementwise(Kernel):
     def tasks(self) -> int:
         return math.prod(self.shape[: self.split]) * pieces(self.shape[self.split], self.piece)
 
-    def general(self, sizes: Sizes) -> Kernel:
+    def general(self, sizes: Sizes) -> Elementwise:
         """What stays in the code is the number of axes, and which of them are broadcast."""
         is_one_vector = self.shape[-1] == self.lanes
         *outer, length = self.shape
@@ -57,15 +57,12 @@ class Elementwise(Kernel):
             rest, index = divide(rest, self.shape[axis])
             pointers = self._moved(pointers, axis, index)
         for output, *operands in self._each_vector(function, pointers, self.split):
-            loaded = [
-                pointer.load(0, self.lanes, strides[-1])
-                for pointer, strides in zip(operands, self.strides[1:], strict=True)
-            ]
-            output.store(
-                0,
-                Scope(function, self.lanes, loaded, tables).emit(self.formula),
-                self.strides[0][-1],
-            )
+            scope = Scope(function, self.lanes, self.load(function, operands), tables)
+            output.store(0, scope.emit(self.formula), self.strides[0][-1])
+
+    def load(self, function: Function, operands: list[Pointer]) -> list[Vector]:
+        pairs = zip(operands, self.strides[1:], strict=True)
+        return [pointer.load(0, self.lanes, strides[-1]) for pointer, strides in pairs]
 
     def _moved(self, pointers: list[Pointer], axis: int, index: Index) -> list[Pointer]:
         pairs = zip(pointers, self.strides, strict=True)

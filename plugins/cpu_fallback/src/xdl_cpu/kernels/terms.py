@@ -149,7 +149,7 @@ def maximum(a: Vector, b: Vector) -> Vector:
 
 
 def minimum(a: Vector, b: Vector) -> Vector:
-    return -maximum(-a, -b)
+    return a.at_most(b).replaced(b.equals(b).equals(0), b)
 
 
 def _truncate(x: Vector, dtype: str) -> Vector:

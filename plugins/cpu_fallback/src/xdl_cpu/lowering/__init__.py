@@ -11,6 +11,7 @@ from xdl_cpu.lowering import (
     convolution,
     elementwise,
     fusion,
+    gathering,
     logic,
     movement,
     normalization,
@@ -32,6 +33,7 @@ from xdl_cpu.validation import refusing
 LOWERINGS: dict[str, Lower] = {
     **convolution.LOWERINGS,
     **elementwise.LOWERINGS,
+    **gathering.LOWERINGS,
     **logic.LOWERINGS,
     **movement.LOWERINGS,
     **normalization.LOWERINGS,
@@ -60,11 +62,14 @@ def lower(
     eligible = dict.fromkeys(node for node in graph.nodes if _is_eligible(node, operators))
     movement.reserve_places(schedule, list(eligible))
     residual_sums = convolution.find_residual_sums(schedule, eligible)
-    deferred = set(residual_sums.values())
+    biases = products.find_biases(schedule, eligible)
+    deferred = {*residual_sums.values(), *biases.values()}
     for node in graph.nodes:
         schedule.node = node
         if node in residual_sums:
             convolution.lower_with_residual(schedule, residual_sums[node], node)
+        elif node in biases:
+            products.lower_with_bias(schedule, biases[node], node)
         elif node not in deferred and not (node in eligible and _lower_node(schedule, node)):
             schedule.add_numpy_step(node)
         release_pages(node.operands)

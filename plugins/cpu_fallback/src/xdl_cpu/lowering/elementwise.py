@@ -104,6 +104,7 @@ _EXACT = (
     "HardSigmoid",
     "HardSwish",
 )
+_ON_INTEGERS = ("Add", "Sub", "Mul", "Sum", "Max", "Min", "Neg")
 # Each operand of a formula is a level of recursion while its code is generated.
 _MOST_OPERANDS = 64
 _ACCUMULATORS: dict[str, Callable[..., Any]] = {
@@ -125,7 +126,7 @@ def _add(
 def _lower_formula(schedule: Schedule, node: Node) -> bool:
     if len(node.operands) > _MOST_OPERANDS:
         return False
-    if _lower_table(schedule, node):
+    if _lower_table(schedule, node) or _lower_plain_integers(schedule, node):
         return True
     if node.arithmetic.output is not None:
         return _lower_integer(schedule, node)
@@ -142,6 +143,15 @@ def _lower_formula(schedule: Schedule, node: Node) -> bool:
     real = terms[0] if is_conversion else _FORMULAS[node.kind](*terms, **node.attributes)
     assert real is not None
     return _add(schedule, node, formulas.stored_result(node, real), operands)
+
+
+def _lower_plain_integers(schedule: Schedule, node: Node) -> bool:
+    """Positions and masks are integers that are not quantized. They wrap, as NumPy's do."""
+    is_plain = not node.is_quantized and node.clamp is None
+    if not (is_plain and node.kind in _ON_INTEGERS and node.input(0).static_dtype.kind in "iu"):
+        return False
+    formula = _FORMULAS[node.kind](*map(Term.operand, range(len(node.operands))))
+    return _add(schedule, node, formula, [schedule.view(value) for value in node.operands])
 
 
 def _lower_power(schedule: Schedule, node: Node) -> bool:

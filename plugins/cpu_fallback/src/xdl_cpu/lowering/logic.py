@@ -41,9 +41,14 @@ def _is_plain(node: Node) -> bool:
 
 
 def _lower_logic(schedule: Schedule, node: Node) -> bool:
-    if not _is_plain(node):
+    numbers = [value for value in (*node.operands, *node.outputs) if value.dtype != np.bool_]
+    is_real = node.is_quantized and all(map(formulas.is_real_or_quantized, numbers))
+    if not (_is_plain(node) or (is_real and node.clamp is None)):
         return False
-    term = _FORMULAS[node.kind](*map(Term.operand, range(len(node.operands))))
+    terms = (
+        formulas.dequantized(value, Term.operand(at)) for at, value in enumerate(node.operands)
+    )
+    term = formulas.stored_result(node, _FORMULAS[node.kind](*terms))
     formulas.add_result(schedule, node, term, [schedule.view(value) for value in node.operands])
     return True
 

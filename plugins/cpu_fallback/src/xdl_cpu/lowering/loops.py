@@ -32,8 +32,16 @@ def _elementwise_kernel(
     widest = schedule.target.lanes * max(min(4 // output.dtype.itemsize, 4 if is_copy else 2), 1)
     if formula.tables or any(steps[-1] not in (0, 1, 2) for steps in strides):
         widest = 1 if formula.tables else 4
+    cycles = 0.25 if is_copy else 0.5
+    return Elementwise(shape, strides, dtypes, term, *vector_loops(schedule, shape, widest, cycles))
+
+
+def vector_loops(
+    schedule: Schedule, shape: Sequence[int], widest: int, cycles: float
+) -> tuple[int, int, int]:
+    """Return an `Elementwise` kernel's lanes, split and piece, given an element's cycles."""
     lanes = fitting_lanes(shape[-1], widest)
-    wanted = schedule.tasks_for(output.size * (0.25 if is_copy else 0.5))
+    wanted = schedule.tasks_for(math.prod(shape) * cycles)
     split = next(
         (axis for axis in range(len(shape)) if math.prod(shape[: axis + 1]) >= wanted),
         len(shape) - 1,
@@ -41,7 +49,7 @@ def _elementwise_kernel(
     piece = pieces(shape[split], pieces(wanted, math.prod(shape[:split])))
     if split == len(shape) - 1:
         piece = min(pieces(piece, lanes) * lanes, shape[split])
-    return Elementwise(shape, strides, dtypes, term, lanes, split, piece)
+    return lanes, split, piece
 
 
 def _row_kernel(

@@ -65,7 +65,8 @@ def _lower_view(schedule: Schedule, node: Node) -> bool:
     return True
 
 
-def _lower_gather(schedule: Schedule, node: Node) -> bool:
+def lower_even_gather(schedule: Schedule, node: Node) -> bool:
+    """Constant indices that are evenly spaced are a slice."""
     if not _only_moves(schedule, node) or len(node.input(1).static_shape) > 1:
         return False
     source, axis = schedule.view(node.input(0)), node.attributes["axis"]
@@ -247,7 +248,6 @@ LOWERINGS: dict[str, Lower] = {
     **dict.fromkeys(_RESHAPES, _lower_reshape),
     **dict.fromkeys(("Transpose", "Slice", "Split", "Expand"), _lower_view),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _lower_blocks),
-    "Gather": _lower_gather,
     "Concat": _lower_concat,
     "Pad": _lower_pad,
 }

@@ -1,8 +1,9 @@
-"""Lowers the matrix products that have no constant matrix to pack, such as those of attention."""
+"""Lowers matrix products. One with a constant matrix to pack is a convolution."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from xdl_cpu.kernels.base import fitting_lanes, pieces
 from xdl_cpu.kernels.product import Product
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import convolution, formulas
-from xdl_cpu.lowering.filters import is_float
+from xdl_cpu.lowering.filters import has_kernel, is_float
 from xdl_cpu.lowering.loops import merge_axes
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
@@ -122,6 +123,38 @@ def _lower_product(schedule: Schedule, node: Node) -> bool:
     if not all(value.size for value in node.operands):
         return False
     return (_lower_real if is_float(node) else _lower_integer)(schedule, node)
+
+
+def find_biases(schedule: Schedule, eligible: Collection[Node]) -> dict[Node, Node]:
+    """Map each Add of a constant row to the MatMul before it, whose sums can start from that."""
+    outputs, found = set(schedule.graph.outputs), {}
+    for node in eligible:
+        if node.kind != "MatMul" or node.clamp or not (is_float(node) and has_kernel(node)):
+            continue
+        result = node.outputs[0]
+        if len(node.input(1).static_shape) != 2 or len(result.consumers) != 1 or result in outputs:
+            continue
+        (reader,) = result.consumers
+        if reader not in eligible or reader.kind != "Add" or not is_float(reader):
+            continue
+        rows = [value for value in reader.operands if value.data is not None]
+        is_row = rows and math.prod(rows[0].static_shape[:-1]) == 1
+        if is_row and reader.outputs[0].shape == result.shape:
+            found[reader] = node
+    return found
+
+
+def lower_with_bias(schedule: Schedule, product: Node, addition: Node) -> None:
+    """Lower the two as one product of three operands, on values that are no part of the graph."""
+    (bias,) = (value.data for value in addition.operands if value.data is not None)
+    source, weights, result = (value.copy() for value in (*product.operands, *addition.outputs))
+    both = product.copy([source, weights, Value.constant("bias", bias.ravel())], [result])
+    both.clamp = addition.clamp
+    schedule.node, schedule.views[source] = product, schedule.view(product.input(0))
+    if place := schedule.places.get(addition.outputs[0]):
+        schedule.places[result] = place
+    convolution.LOWERINGS[both.kind](schedule, both)
+    schedule.views[addition.outputs[0]] = schedule.views[result]
 
 
 LOWERINGS: dict[str, Lower] = dict.fromkeys(("Gemm", "MatMul"), _lower_product)

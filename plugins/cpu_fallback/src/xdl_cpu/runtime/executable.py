@@ -16,7 +16,7 @@ from xdl.plugin import Array, Context, Executable, evaluate
 from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.kernels.base import Kernel, pieces
 from xdl_cpu.kernels.dispatch import LINE, Header
-from xdl_cpu.lowering.schedule import KernelStep, Schedule
+from xdl_cpu.lowering.schedule import CheckStep, KernelStep, NumpyStep, Schedule
 from xdl_cpu.lowering.views import View, aligned_zeros
 from xdl_cpu.memory import require_room, size_of
 from xdl_cpu.profiling import RECORDING, Span
@@ -24,7 +24,7 @@ from xdl_cpu.runtime.arena import plan_arena
 from xdl_cpu.runtime.library import Code, load
 from xdl_cpu.runtime.segments import Segment, in_segments
 from xdl_cpu.runtime.threads import Dispatcher, usable_cores
-from xdl_cpu.stowage import release_pages
+from xdl_cpu.stowage import release_heap, release_pages
 
 _PAGE = 4096
 _Loose = dict[Value, Array]
@@ -47,6 +47,7 @@ class NativeExecutable(Executable):
     def __init__(self, schedule: Schedule, context: Context) -> None:
         self._schedule = schedule
         release_pages(schedule.graph.values())
+        release_heap(schedule.graph.values())
         self._offsets, size = plan_arena(schedule, context.options["cpu:buffers"] == "packed")
         # A thread without a core would only hold the others up.
         self._threads = min(schedule.threads, usable_cores())
@@ -74,6 +75,9 @@ class NativeExecutable(Executable):
         for kind, steps in itertools.groupby(schedule.steps, type):
             if kind is KernelStep:
                 self._parts.append([next(calls) for _ in steps])
+                continue
+            if kind is CheckStep:
+                self._parts += [self._check(step) for step in steps if isinstance(step, CheckStep)]
                 continue
             for item in in_segments([step.node for step in steps if step.node], schedule.operators):
                 if isinstance(item, Node):
@@ -177,6 +181,11 @@ class NativeExecutable(Executable):
         program, run = self._table(words), self._dispatcher.run
         return lambda _: run(program, threads)
 
+    def _check(self, step: CheckStep) -> _Layer:
+        (view,) = step.views
+        data = view.array(self._memory(view))
+        return _Layer(lambda _: step.check(data), step.node, "check")
+
     def _numpy_stage(self, node: Node) -> _Stage:
         views, operator = self._schedule.views, self._schedule.operators[node.kind]
         fixed = {
@@ -237,7 +246,7 @@ def _summary(schedule: Schedule, threads: int, kernels: int, on_numpy: Sequence[
     if threads < schedule.threads:
         team += f" of the {schedule.threads} asked for, as there are no more cores"
     summary = f"{kernels} generated for {schedule.target.name}, on {team}"
-    if later := len(schedule.steps) - kernels - len(on_numpy):
+    if later := sum(isinstance(step, NumpyStep) for step in schedule.steps) - len(on_numpy):
         summary += f"; {later} compiled as they run"
     counts = Counter(node.source.op for node in on_numpy if not node.subgraphs)
     if control := Counter(node.source.op for node in on_numpy if node.subgraphs):
