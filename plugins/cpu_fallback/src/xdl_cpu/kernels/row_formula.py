@@ -178,8 +178,9 @@ class _Row:
             if term in self.stored:
                 return self._kept(term).load(offset, lanes)
             if term.op == "operand":
-                stride = self.kernel.strides[1 + term.arguments[0]][-1]
-                return self.operands[term.arguments[0]].load(offset * stride, lanes, stride)
+                position: int = term.arguments[0]
+                stride = self.kernel.strides[1 + position][-1]
+                return self.operands[position].load(offset * stride, lanes, stride)
             return None
 
         scope = _Lookup(self.function, lanes, (), find=find)
