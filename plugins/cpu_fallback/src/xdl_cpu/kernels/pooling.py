@@ -15,7 +15,7 @@ from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, Pointer, Vector
 from xdl_cpu.kernels.base import general_stride
 from xdl_cpu.kernels.sliding import Sliding, Tile
-from xdl_cpu.kernels.terms import Scope, Term
+from xdl_cpu.kernels.terms import Scope, Term, maximum
 
 PARAMETERS = 3
 
@@ -67,7 +67,7 @@ class Pool(Sliding):
         self, tile: Tile, buffers: Sequence[Pointer], row_tap: Index
     ) -> Callable[[Vector, Vector, int], Vector]:
         if self.takes_maximum:
-            return lambda total, seen, _: total.at_least(seen)
+            return lambda total, seen, _: maximum(total, seen)
         return lambda total, seen, _: total + seen
 
     def finish(

@@ -12,6 +12,7 @@ from xdl_cpu.codegen.instructions import across
 from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most
 from xdl_cpu.kernels.base import Kernel, pieces
+from xdl_cpu.kernels.terms import maximum
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Rows(Kernel):
             row = source + index * self.length
             largest = [row.load(0, self.lanes)]
             for offset in function.covering(self.length, self.lanes, largest):
-                largest[0] = largest[0].at_least(row.load(offset, self.lanes))
-            self.emit_row(function, index, row, across(largest[0], Vector.at_least))
+                largest[0] = maximum(largest[0], row.load(offset, self.lanes))
+            self.emit_row(function, index, row, across(largest[0], maximum))
 
     @abstractmethod
     def emit_row(self, function: Function, index: Index, row: Pointer, largest: Vector) -> None: ...
@@ -94,7 +95,9 @@ class ArgMax(Rows):
         first = [lane_numbers.like(self.length - 1)]
         for offset in function.covering(self.length, self.lanes, first):
             positions = lane_numbers + function.index(offset).astype(dtype)
-            is_below = row.load(offset, self.lanes) < largest
-            first[0] = first[0].at_most(positions.replaced(is_below, first[0]))
+            seen = row.load(offset, self.lanes)
+            # A NaN counts as the largest, though it equals nothing.
+            only_nans = positions.replaced(seen.equals(seen), first[0])
+            first[0] = first[0].at_most(only_nans.replaced(seen.equals(largest), positions))
         found = across(first[0], Vector.at_most)
         function.buffer(1, self.output_dtype).store(index, found.astype(self.output_dtype))
