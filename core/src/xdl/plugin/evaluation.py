@@ -13,14 +13,16 @@ from xdl.plugin.operators import Array, Operator, Operators, TensorType
 
 REAL = np.dtype(np.float32)
 NOT_NUMBERS = "OSU"
+_Ruled = Sequence[TensorType | None] | None
 
 
 def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
     """Compute a node's outputs with NumPy. They may share memory with the inputs."""
+    ruled = None
     try:
         # The rule of control flow would plan its subgraphs, for types that the run tells anyway.
         if not node.is_static and not (node.subgraphs and operator.resolve is None):
-            node = _with_resolved_attributes(node, operator, inputs)
+            node, ruled = _with_resolved_attributes(node, operator, inputs)
         compute = _evaluate_quantized if node.is_quantized and not operator.raw else _evaluate_real
         with np.errstate(all="ignore"):
             results = compute(node, operator, inputs)
@@ -29,7 +31,7 @@ def evaluate(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> 
     except FAULTS as error:
         raise failure(node, operator, error) from error
     has_objects = any(array is not None and array.dtype.hasobject for array in inputs)
-    _check_results(node, operator, results, operator.objects or has_objects)
+    _check_results(node, operator, results, operator.objects or has_objects, ruled)
     return results
 
 
@@ -165,16 +167,16 @@ def _check_signature(
 
 def _with_resolved_attributes(
     node: Node, operator: Operator, inputs: Sequence[Array | None]
-) -> Node:
+) -> tuple[Node, _Ruled]:
     types = [describe(*pair, operator.raw) for pair in zip(node.inputs, inputs, strict=True)]
-    attributes, _ = apply_rules(operator, types, node.attributes)
+    attributes, ruled = apply_rules(operator, types, node.attributes)
     if operator.resolve is None:
-        return node
+        return node, ruled
     resolved = node.copy(
         [value and value.copy() for value in node.inputs], [value.copy() for value in node.outputs]
     )
     resolved.attributes = attributes
-    return resolved
+    return resolved, ruled
 
 
 def _call(node: Node, operator: Operator, inputs: Sequence[Array | None]) -> list[Array]:
@@ -231,7 +233,9 @@ def _evaluate_through_reals(
     return results
 
 
-def _check_results(node: Node, operator: Operator, results: Sequence[Array], objects: bool) -> None:
+def _check_results(
+    node: Node, operator: Operator, results: Sequence[Array], objects: bool, ruled: _Ruled
+) -> None:
     if len(results) != len(node.outputs):
         problem = f"{len(results)} results where {len(node.outputs)} are due"
         raise wrong_result(node, operator, problem)
@@ -242,7 +246,7 @@ def _check_results(node: Node, operator: Operator, results: Sequence[Array], obj
             # The model's word is all there is to go by, but a standard operator knows better.
             is_declared = operator.domain != "" and output.dtype is not None
             is_other = is_declared and result.dtype != output.dtype
-            if is_other and operator.shape is not None:
+            if is_other and [at and at.dtype for at in ruled or ()] == [at.dtype for at in results]:
                 cause = f"The model declares a wrong type: {node} gives {mismatch(result, output)}"
                 raise ModelError(cause, "Export the model again.")
         is_allowed = result.dtype.kind not in NOT_NUMBERS or (objects and result.dtype.hasobject)
