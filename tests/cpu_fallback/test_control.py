@@ -1,6 +1,7 @@
 """Branches and loops, against plain Python."""
 
 import _thread
+import signal
 
 import numpy as np
 import pytest
@@ -180,7 +181,11 @@ def test_while_tests_before_each_trip():
         results(graph, {"cpu:trip_limit": 3}, x=0.0)
 
 
-def test_an_endless_loop_can_be_interrupted_and_the_session_lives_on():
+def test_an_endless_loop_can_be_interrupted_and_the_session_lives_on(request):
+    # A job in the background starts with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     @operator("PressControlC", shape=lambda x: x)
     def press(x):
         _thread.interrupt_main()

@@ -152,7 +152,11 @@ def test_a_plugins_rewrite_is_written_into_the_file(tmp_path):
     assert "as_sigmoid" in rewrites(outcome.applied)
     assert not any(node.domain for node in onnx.load(outcome.written).graph.node)
     feed = random_feed(outcome.graph.inputs)
-    expected = onnxruntime_runner(example / "model.onnx")(feed)
+    # ONNX Runtime has the same operator in a domain of its own.
+    theirs = onnx.load(example / "model.onnx")
+    theirs.graph.node[1].domain = theirs.opset_import[1].domain = "com.microsoft"
+    onnx.save(theirs, tmp_path / "theirs.onnx")
+    expected = onnxruntime_runner(tmp_path / "theirs.onnx")(feed)
     assert_agrees(onnxruntime_runner(outcome.written)(feed), expected)
 
 

@@ -63,7 +63,8 @@ def test_fewer_rules():
     (rule,) = refused_rules(graph, AM62A.variant("Strict"))
     mine = AM62A.variant("Mine", waived_rules=[rule])
     feed = {"x": np.ones((1, 2, 9, 9), np.float32)}
-    session = xdl.Session(graph, device="Mine", plugins=[mine], calibration=[feed])
+    with pytest.warns(xdl.XdlWarning, match="one number throughout"):
+        session = xdl.Session(graph, device="Mine", plugins=[mine], calibration=[feed])
     assert [partition.backend for partition in session.plan.partitions] == ["tidl"]
     np.testing.assert_allclose(*session.run(feed).values(), 18, rtol=0.02)
 

@@ -13,6 +13,7 @@ from xdl_cpu.codegen.targets import host_targets
 from xdl_cpu.runtime import executable
 
 SEEDS = int(os.environ.get("XDL_KERNEL_SEEDS", 10))
+QUICK_SEEDS = 5
 BEST, *OTHER_TARGETS = host_targets()
 
 
@@ -52,13 +53,19 @@ def check(case, instructions, threads, sizes_vary=False):
     assert "NumPy" not in session.plan.partitions[0].details["kernels"]
 
 
-@cases(range(SEEDS))
+@cases(range(QUICK_SEEDS))
 def test_results_and_bounds(family, seed, monkeypatch):
     case, threads = make_case(family, seed), 1 + seed // 3 % 3
     check(case, BEST, threads)
     for at_end in (True, False):
         fence_buffers(monkeypatch, at_end)
         check(case, BEST, threads)
+
+
+@pytest.mark.slow
+@cases(range(QUICK_SEEDS, SEEDS))
+def test_more_results_and_bounds(family, seed, monkeypatch):
+    test_results_and_bounds(family, seed, monkeypatch)
 
 
 @cases(range(2000, 2000 + SEEDS // 4))

@@ -9,6 +9,7 @@ from xdl.ir import Arithmetic, Graph, Node, Quantization, Rescale, Rounding, Val
 from xdl.plugin.registry import Registry
 from xdl_cpu.codegen.targets import cross_targets
 from xdl_cpu.lowering import lower
+from xdl_cpu.lowering.schedule import KernelStep
 
 CHANNELS = 600
 
@@ -65,7 +66,8 @@ def test_any_rescale_of_accumulators_beside_a_tie(rounding, shifts, kernels):
 
 def kernels_of(graph):
     graph, operators = xdl.plan(graph).graph, Registry.discover().operators
-    return [step.kernel for step in lower(graph, operators, cross_targets()["avx2"], 1).steps]
+    steps = lower(graph, operators, cross_targets()["avx2"], 1).steps
+    return [step.kernel for step in steps if isinstance(step, KernelStep)]
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
@@ -73,8 +75,10 @@ def kernels_of(graph):
 def test_other_scales_and_zero_points_need_no_new_code(family, seed):
     graph = make_case(family, seed).graph()
     before = kernels_of(graph)
+    # A table that is gathered from changes with its result, or the node would be another.
+    of_variables = {value.quantization for value in graph.values() if value.data is None}
     for value in graph.values():
-        if value.quantization is not None and value.data is None:
+        if value.quantization is not None and value.quantization in of_variables:
             limits, old = np.iinfo(value.dtype), value.quantization
             # At the ends of a type, and at zero, some instructions are left out.
             is_special = abs(old.zero_point[0]) <= 1 or not (

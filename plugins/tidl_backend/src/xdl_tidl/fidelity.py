@@ -94,7 +94,7 @@ def check_variety(frames: Sequence[Sequence[Array]], context: Context) -> None:
     # Zeros have a warning of their own.
     if is_blank and any(arrays[0].any() for arrays in inputs):
         context.warn(
-            "The first calibration frames hold one number throughout, so the check of the "
+            "The calibration frames hold one number throughout, so the check of the "
             "quantized model says nothing of real inputs. Calibrate on typical inputs."
         )
 
