@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdl.ir import Graph, Node, Value
@@ -10,7 +10,7 @@ from xdl.plugin import Array, Operators, SharedConstants
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Kernel, pieces
 from xdl_cpu.kernels.terms import Term
-from xdl_cpu.lowering.methods import Methods
+from xdl_cpu.lowering.methods import Choice, Methods
 from xdl_cpu.lowering.views import View, aligned
 
 # Less work than this, in cycles, is done sooner than it is handed to another thread.
@@ -132,6 +132,24 @@ class Schedule:
                 self.views[value] = view
                 return pixels
         raise AssertionError("a new buffer always suits")
+
+    def choose(
+        self,
+        setting: str,
+        default: Choice,
+        alternatives: Callable[[], Mapping[str, Choice]],
+        nodes: Sequence[Node] = (),
+    ) -> Choice:
+        """Return the default, unless the tuner has found one of the alternatives faster.
+
+        All must be valid here and as exact, and the most promising come first. Their names go into
+        users' files, so a name keeps its meaning. `nodes` are those whose time depends on the
+        choice, if they are more than the one that is being lowered.
+        """
+        nodes = nodes or ([self.node] if self.node else [])
+        if self.methods.chooser is None or not nodes:
+            return default
+        return self.methods.chooser(nodes, setting, default, alternatives)
 
     def tasks_for(self, cycles: float) -> int:
         """Return into how many tasks to cut work of about so many cycles."""
