@@ -12,16 +12,16 @@ from xdl.ir import Node, Value
 from xdl.plugin import Array
 from xdl_cpu.codegen.function import parameter_slots
 from xdl_cpu.kernels.base import Axis
-from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Patches, Prefetch, choose_tiling
+from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Patches, Prefetch
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
 from xdl_cpu.kernels.narrowing import Narrowing
 from xdl_cpu.kernels.rescaling import Rescaler
 from xdl_cpu.kernels.wide_rescaling import WideRescaler
 from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering.alternatives import WINOGRAD_SIZES, method_for, tiling_for, winograd_for
 from xdl_cpu.lowering.images import strides_of
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
-from xdl_cpu.lowering.winograd import winograd_kernel
 from xdl_cpu.operators.integer import is_wide, magnitude, quantization_of
 
 _LARGEST_SUM = 2**31 - 1
@@ -137,9 +137,6 @@ def add_dense(
     output: View,
     residual: View | None = None,
 ) -> None:
-    if schedule.methods.convolution == "gemm" and any(axis.taps > 1 for axis in window):
-        images, constants = _as_patches(schedule, images, window, constants)
-        window = Axis(images.shape[1], images.shape[1]), Axis(1, 1)
     rows, columns = window
     if all(axis.taps == 1 and not axis.is_padded for axis in window):
         # Strides only pick pixels here. If those lie evenly, tiles can ignore the ends of rows.
@@ -164,7 +161,13 @@ def add_dense(
         epilogue=constants.epilogue,
         partial_sums=constants.partial_sums,
     )
-    kernel = winograd_kernel(schedule, problem) or _dense_kernel(schedule, problem)
+    if (method := method_for(schedule, problem)) == "gemm":
+        images, constants = _as_patches(schedule, images, window, constants)
+        window = Axis(images.shape[1], images.shape[1]), Axis(1, 1)
+        add_dense(schedule, images, window, constants, output, residual)
+        return
+    size = WINOGRAD_SIZES.get(method)
+    kernel = winograd_for(schedule, problem, size) if size else _dense_kernel(schedule, problem)
     offset, table = _offset_inputs(images, constants)
     weights = schedule.packed(kernel.pack_weights, constants.weights, kernel.packing)
     last = [residual] if residual else constants.parameters(offset)
@@ -174,7 +177,7 @@ def add_dense(
 
 
 def _dense_kernel(schedule: Schedule, problem: DenseProblem) -> Dense:
-    tiling = choose_tiling(problem, schedule.target, schedule.threads, schedule.sizes_vary)
+    tiling = tiling_for(schedule, problem)
     return Dense(problem, tiling, Prefetch.plan(problem, tiling))
 
 

@@ -9,7 +9,7 @@ from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Axis, Strides
 from xdl_cpu.kernels.dense import DenseProblem, choose_tiling, dense_cycles
 from xdl_cpu.kernels.epilogue import FloatEpilogue
-from xdl_cpu.kernels.winograd import Winograd, choose_winograd, winograd_cycles
+from xdl_cpu.kernels.winograd import choose_winograd, winograd_cycles
 from xdl_cpu.lowering.methods import Methods
 from xdl_cpu.lowering.schedule import Schedule
 
@@ -22,21 +22,28 @@ _WORTH_TWO_KERNELS = 0.55
 _USUAL_EXTENT = 3584
 
 
-def winograd_kernel(schedule: Schedule, problem: DenseProblem) -> Winograd | None:
+def allowed_sizes(problem: DenseProblem, methods: Methods) -> list[int]:
+    """Return the sizes of tile that can compute a layer within the tolerance."""
+    if not _applies(problem):
+        return []
+    return [4, 2] if _may_use_4x4(problem, methods) else [2]
+
+
+def winograd_size(schedule: Schedule, problem: DenseProblem) -> int | None:
     """The methods round differently, so they are compared on one thread, however many will run."""
     target, methods = schedule.target, schedule.methods
-    if methods.convolution not in ("auto", "winograd") or not _applies(problem):
+    if not (sizes := allowed_sizes(problem, methods)):
         return None
     # All the shapes of a session share one size of tile, and so one set of transformed weights.
     judged = _on_usual_plane(problem) if schedule.sizes_vary else problem
     times = {size: _relative_time(judged, size, target) for size in (2, 4)}
-    size = 4 if _may_use_4x4(problem, methods) and times[4] < _WORTH_4X4 * times[2] else 2
+    size = 4 if 4 in sizes and times[4] < _WORTH_4X4 * times[2] else 2
     if methods.convolution == "auto":
         if _relative_time(problem, size, target) >= _WORTHWHILE:
             return None
         if schedule.sizes_vary and times[size] >= _WORTH_TWO_KERNELS:
             return None
-    return choose_winograd(problem, size, target, schedule.threads, schedule.sizes_vary)
+    return size
 
 
 def _relative_time(problem: DenseProblem, size: int, target: Target) -> float:

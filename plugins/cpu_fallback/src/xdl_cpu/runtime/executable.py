@@ -6,7 +6,7 @@ import functools
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -122,6 +122,10 @@ class NativeExecutable(Executable):
             np.array(loose.get(value, value.data), order="C") if place is None else place.copy()
             for value, place in self._outputs
         ]
+
+    def stages_of(self, nodes: Collection[object]) -> list[tuple[Node, _Stage]]:
+        """Return the work of some nodes, for the tuner to time."""
+        return [(node, run) for (run, node, _), _ in self._layers if node and node in nodes]
 
     def _record(self, loose: _Loose, spans: list[Span]) -> None:
         for (run, node, method), macs in self._layers:

@@ -13,7 +13,7 @@ that meet 16-bit inputs are split into two planes of bytes, each with sums of it
 from xdl_cpu.kernels.dense.kernel import Dense
 from xdl_cpu.kernels.dense.patches import Patches
 from xdl_cpu.kernels.dense.problem import DenseProblem, PartialSums, Prefetch
-from xdl_cpu.kernels.dense.tiling import choose_tiling, dense_cycles
+from xdl_cpu.kernels.dense.tiling import choose_tiling, dense_cycles, ranked_tilings
 
 __all__ = [
     "Dense",
@@ -23,4 +23,5 @@ __all__ = [
     "Prefetch",
     "choose_tiling",
     "dense_cycles",
+    "ranked_tilings",
 ]

@@ -31,6 +31,14 @@ def choose_tiling(
     return min(candidates, key=lambda tiling: dense_cycles(problem, tiling, threads))
 
 
+@functools.lru_cache(maxsize=256)
+def ranked_tilings(problem: DenseProblem, target: Target, threads: int) -> tuple[Tiling, ...]:
+    """Return every candidate, the best by estimate first."""
+    tiles = list(_register_tiles(problem, target))
+    candidates = dict.fromkeys(_candidates(problem, target, threads, tiles))
+    return tuple(sorted(candidates, key=lambda tiling: dense_cycles(problem, tiling, threads)))
+
+
 def _usual_tile(problem: DenseProblem, target: Target) -> tuple[int, int]:
     """Return the tile that suits a large plane."""
     plane = replace(problem, rows=replace(problem.rows, outputs=WIDEST_TILE))

@@ -9,6 +9,6 @@ whatever the tasks are, so results do not depend on the number of threads.
 """
 
 from xdl_cpu.kernels.winograd.kernel import Winograd
-from xdl_cpu.kernels.winograd.tiling import choose_winograd, winograd_cycles
+from xdl_cpu.kernels.winograd.tiling import choose_winograd, ranked_winograds, winograd_cycles
 
-__all__ = ["Winograd", "choose_winograd", "winograd_cycles"]
+__all__ = ["Winograd", "choose_winograd", "ranked_winograds", "winograd_cycles"]

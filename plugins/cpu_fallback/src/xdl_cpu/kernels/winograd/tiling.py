@@ -39,6 +39,16 @@ def choose_winograd(
     return min(_divisions(layout, threads), key=lambda kernel: winograd_cycles(kernel, threads))
 
 
+@functools.lru_cache(maxsize=64)
+def ranked_winograds(
+    problem: DenseProblem, size: int, target: Target, threads: int
+) -> tuple[Winograd, ...]:
+    """Return every candidate, the best by estimate first."""
+    layouts = _layouts(problem, size, target)
+    kernels = (kernel for layout in layouts for kernel in _divisions(layout, threads))
+    return tuple(sorted(kernels, key=lambda kernel: winograd_cycles(kernel, threads)))
+
+
 def _layouts(problem: DenseProblem, size: int, target: Target) -> Iterator[Layout]:
     for vectors in range(1, min(pieces(problem.width, target.lanes), 4) + 1):
         most = min((target.registers - 1 - vectors) // vectors, WIDEST_TILE)
