@@ -47,6 +47,7 @@ class Target:
             given=set(self.context.given),
             notes=list(self.context.notes),
             warnings=list(self.context.warnings),
+            _said=set(self.context._said),
         )
         return replace(self, context=context)
 

@@ -141,15 +141,17 @@ class Context:
     progress: Progress = no_progress
     sizes_vary: bool = False
     """The same graph is likely to come again with other sizes."""
+    is_auxiliary: bool = False
+    """The graph is no partition of the plan: it came through `compile_on_cpu`."""
     constants: SharedConstants = UNSHARED
     """Shares what is derived from the weights, such as their packed form, between those sizes."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    _said: set[tuple[str, str]] = field(default_factory=set, init=False, repr=False)
+    _said: set[tuple[str, str]] = field(default_factory=set, repr=False)
 
     def compile_on_cpu(self, graph: Graph) -> Executable:
         """Validate a graph of the backend's own making, and compile it for the CPU."""
-        return self._compile(graph, self)
+        return self._compile(graph, replace(self, is_auxiliary=True))
 
     def for_varying_sizes(self) -> Context:
         """Return a context for a graph that will be compiled for one shape after another."""

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
+from pathlib import Path
+from typing import Any
 
 from xdl import UsageError
 from xdl.ir import Graph
@@ -11,6 +14,14 @@ from xdl.plugin import Backend, Context, Executable, Frames, Operator, Option, S
 TRIP_LIMIT = Option.integer(
     "cpu:trip_limit", 1_000_000, "A loop that has not ended after so many trips is an error.", 1
 )
+
+
+def _parse_path(given: Any) -> Path | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike) or not str(given).strip():
+        raise ValueError("the name of a file")
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (no error for an unknown user)
 
 
 class CpuBackend(Backend):
@@ -53,6 +64,18 @@ class CpuBackend(Backend):
         Option.flag(
             "cpu:stow_weights", True, "Move a large model's unpacked weights to a temporary file."
         ),
+        Option.choice(
+            "cpu:tuner",
+            "off",
+            "Time other kernels for each layer that the tuning file lacks, and keep the fastest.",
+            ("off", "rapid", "normal", "exhaustive"),
+        ),
+        Option(
+            "cpu:tuner_file",
+            None,
+            "The tuning file to use, and for cpu:tuner to add to. Its own is in the cache folder.",
+            _parse_path,
+        ),
         TRIP_LIMIT,
     )
 
@@ -73,6 +96,8 @@ class CpuBackend(Backend):
         validate(graph, context.operators)
         self._adopt_control_flow(graph, context)
         if context.options["cpu:kernels"] == "reference":
+            if _asks_for_tuning(context):
+                context.note("The reference kernels have nothing to tune.")
             from xdl_cpu.interpreter import Interpreter
 
             return Interpreter(graph, context.operators)
@@ -90,6 +115,10 @@ class CpuBackend(Backend):
         methods = Methods(
             *(context.options[f"cpu:{name}"] for name in ("convolution", "depthwise", "fast_math"))
         )
+        if _is_tuned(context):
+            from xdl_cpu.tuning.tuner import Tuner
+
+            return Tuner(graph, target, methods, context).compile()
         schedule = lower(
             graph,
             context.operators,
@@ -110,3 +139,16 @@ class CpuBackend(Backend):
                     node.attributes[name] = item.compiled_by(compile_subgraph)
             if node.subgraphs and "trip_limit" in context.operators[node.kind].signature.parameters:
                 node.attributes["trip_limit"] = context.options[TRIP_LIMIT.name]
+
+
+def _asks_for_tuning(context: Context) -> bool:
+    return context.options["cpu:tuner"] != "off" or context.options["cpu:tuner_file"] is not None
+
+
+def _is_tuned(context: Context) -> bool:
+    # Calibration compiles many graphs for a few runs, and its results must not depend on a clock.
+    if context.is_auxiliary or not _asks_for_tuning(context):
+        return False
+    if context.sizes_vary:
+        context.note("This model is not tuned, since its sizes are open. Give its shapes.")
+    return not context.sizes_vary

@@ -1,0 +1,121 @@
+"""The tuning file, which several models, machines and processes may share (docs/tuning.md).
+
+It holds names only. A name is used only if the lowering offers it for the layer at hand, so no
+number from a file reaches the code generator.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from xdl import BackendError, UsageError
+from xdl.plugin import check_destination, write_atomically
+from xdl_cpu.tuning.modes import MODES
+from xdl_cpu.tuning.search import Finding, Setting
+
+FORMAT = "xdl tuning"
+VERSION = 1
+_SECONDS_TO_WAIT = 30
+_MEND_IT = "It is left as it is: mend it, delete it, or name another in cpu:tuner_file."
+
+Machine = Mapping[str, str | int]
+"""All that the times depend on, beside the layer."""
+
+
+class TuningFile:
+    """One machine's part of a file. What it does not understand of the rest, it keeps."""
+
+    def __init__(self, path: Path, machine: Machine) -> None:
+        self.path = path
+        self._machine = dict(machine)
+
+    def read(self, missing_ok: bool) -> dict[Setting, Finding]:
+        return {
+            Setting(layer, name): self._finding(entry, layer, name)
+            for layer, settings in self._own_layers(self._load(missing_ok)).items()
+            for name, entry in settings.items()
+        }
+
+    def merge(self, findings: Mapping[Setting, Finding]) -> None:
+        """Add findings to what the file holds by now."""
+        import filelock
+
+        check_destination(self.path)
+        real = self.path.resolve()
+        try:
+            with filelock.FileLock(real.with_name(f".{real.name}.lock"), _SECONDS_TO_WAIT):
+                document = self._load(missing_ok=True)
+                layers = self._own_layers(document)
+                for (layer, name), finding in findings.items():
+                    layers.setdefault(layer, {}).setdefault(name, {}).update(finding._asdict())
+                with write_atomically(self.path) as partial:
+                    partial.write_text(json.dumps(document, indent=1) + "\n", "utf-8")
+        except filelock.Timeout as error:
+            cause = f"Another process keeps the tuning file '{self.path}' locked"
+            raise BackendError(cause, "Let it finish, or name another file.") from error
+        except OSError as error:
+            cause = f"Cannot write the tuning file '{self.path}': {error.strerror or error}"
+            raise UsageError(cause, "Name one in a folder that you may write to.") from error
+
+    def _load(self, missing_ok: bool) -> dict[str, Any]:
+        try:
+            if missing_ok and not self.path.exists():
+                return {"format": FORMAT, "version": VERSION, "machines": []}
+            if self.path.exists() and not self.path.is_file():
+                raise UsageError(f"The tuning file '{self.path}' is not a file", "Name a file.")
+            contents = self.path.read_bytes()
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            remedy = "Check the path. With cpu:tuner=rapid, a new file is made."
+            raise UsageError(
+                f"Cannot read the tuning file '{self.path}': {reason}", remedy
+            ) from error
+        if not contents:  # As `mktemp` makes it.
+            return {"format": FORMAT, "version": VERSION, "machines": []}
+        try:
+            document = json.loads(contents)
+        except (ValueError, RecursionError) as error:
+            raise self._damage(f"is not JSON ({error})") from error
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise self._damage(f'is another kind of file, without "format": "{FORMAT}"')
+        version = document.get("version")
+        if type(version) is not int or version < 1:
+            raise self._damage("has no version number")
+        if version > VERSION:
+            cause = f"The tuning file '{self.path}' has version {version}; this xdl reads {VERSION}"
+            raise UsageError(cause, "Upgrade xdl, or name another file in cpu:tuner_file.")
+        return document
+
+    def _own_layers(self, document: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
+        """Return this machine's part of a document, which is added if need be."""
+        parts = document.get("machines")
+        if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+            raise self._damage('has no list of "machines"')
+        own = [part for part in parts if part.get("machine") == self._machine]
+        if len(own) > 1:
+            raise self._damage("lists this machine twice")
+        if not own:
+            own = [{"machine": self._machine, "layers": {}}]
+            parts += own
+        layers: dict[str, Any] = own[0].get("layers")
+        if not _holds_objects(layers) or not all(map(_holds_objects, layers.values())):
+            raise self._damage('has "layers" that are not objects of settings')
+        return layers
+
+    def _finding(self, entry: Mapping[str, Any], layer: str, name: str) -> Finding:
+        choice, mode = entry.get("choice", ()), entry.get("mode")
+        if not isinstance(choice, str | None):
+            raise self._damage(f"has no \"choice\" in quotes, or null, for '{name}' of '{layer}'")
+        if mode not in list(MODES):
+            raise self._damage(f"has no \"mode\" of {', '.join(MODES)} for '{name}' of '{layer}'")
+        return Finding(choice, str(mode))
+
+    def _damage(self, fault: str) -> UsageError:
+        return UsageError(f"The tuning file '{self.path}' {fault}", _MEND_IT)
+
+
+def _holds_objects(item: object) -> bool:
+    return isinstance(item, dict) and all(isinstance(each, dict) for each in item.values())
