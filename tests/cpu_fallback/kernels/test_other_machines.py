@@ -84,7 +84,12 @@ def run_under_qemu(schedule, feed, folder):
         files.append(folder / f"{name}.o")
         files[-1].write_bytes(machine.object_code(kernel, name, schedule.target))
     subprocess.run([compiler, "-static", "-pthread", "-o", folder / "driver", *files], check=True)
-    command = [emulator, "-cpu", "cortex-a53", folder / "driver"]
+    command = [
+        emulator,
+        "-cpu",
+        "cortex-a76" if schedule.target.dot else "cortex-a53",
+        folder / "driver",
+    ]
     result = subprocess.run(command, input=memory.tobytes(), stdout=subprocess.PIPE, check=True)
     memory = np.frombuffer(result.stdout, np.uint8)
     return {

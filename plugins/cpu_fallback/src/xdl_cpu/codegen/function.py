@@ -24,6 +24,7 @@ from xdl_cpu.codegen.values import (
 )
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, llvm_type(INDEX), POINTER])
+_VECTOR_REGISTER = {"x86": "v", "aarch64": "w"}
 
 
 class Function:
@@ -112,6 +113,32 @@ class Function:
     def when(self, condition: Vector) -> Iterator[None]:
         with self.builder.if_then(condition.value):
             yield
+
+    def usually(self, condition: Vector, carrying: list[Vector]) -> Iterator[bool]:
+        """Generate both ways of a branch that is mostly taken. Python runs the body for each."""
+        initial, likely, rare, after = list(carrying), self._block(), self._block(), self._block()
+        self.builder.cbranch(condition.value, likely, rare).set_weights([15, 1])
+        endings = []
+        for block in (likely, rare):
+            self.builder.position_at_end(block)
+            carrying[:] = initial
+            yield block is likely
+            endings.append([(vector, self.builder.block) for vector in carrying])
+            self.builder.branch(after)
+        self.builder.position_at_end(after)
+        carrying[:] = [self._merge(*pair) for pair in zip(*endings, strict=True)]
+
+    def pinned(self, vector: Vector) -> Vector:
+        """Have a vector in its register here, so that LLVM neither regroups nor delays its sum.
+
+        It costs no instruction. A tile that fills the registers would spill in any other order.
+        """
+        register = _VECTOR_REGISTER.get(self.target.family)
+        if register is None:
+            return vector
+        signature = ir.FunctionType(vector.value.type, [vector.value.type])
+        value = self.builder.asm(signature, "", f"={register},0", [vector.value], side_effect=True)
+        return Vector(self.builder, value, vector.dtype, vector.lanes)
 
     @contextmanager
     def repeat(self, carrying: list[Vector] | None = None) -> Iterator[Loop]:

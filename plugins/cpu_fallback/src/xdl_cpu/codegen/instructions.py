@@ -16,6 +16,11 @@ _PAIR_PRODUCTS = {
     8: "llvm.x86.avx2.pmadd.wd",
     16: "llvm.x86.avx512.pmaddw.d.512",
 }
+_BYTE_PAIR_PRODUCTS = {
+    8: "llvm.x86.ssse3.pmadd.ub.sw.128",
+    16: "llvm.x86.avx2.pmadd.ub.sw",
+    32: "llvm.x86.avx512.pmaddubs.w.512",
+}
 
 
 def dot(target: Target, a: Vector, b: Vector) -> Vector:
@@ -27,6 +32,32 @@ def dot(target: Target, a: Vector, b: Vector) -> Vector:
         a.builder, _PAIR_PRODUCTS[lanes], llvm_type(np.dtype(np.int32), lanes), [a.value, b.value]
     )
     return Vector(a.builder, result, np.int32, lanes)
+
+
+def add_dot(target: Target, total: Vector, a: Vector, b: Vector) -> Vector:
+    """Add to each int32 lane the products that lie in it, wrapping and never saturating.
+
+    They are of int16 as for `dot`, or of bytes: uint8 by int8 for VNNI, and int8 for `sdot`.
+    """
+    has_bytes = a.dtype.itemsize == 1
+    if target.dot == "vnni":
+        # AVX-VNNI shares these names, and LLVM picks its encoding by the target's features.
+        name = f"llvm.x86.avx512.{'vpdpbusd' if has_bytes else 'vpdpwssd'}.{32 * total.lanes}"
+    elif has_bytes:
+        name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+    else:
+        return total + dot(target, a, b)
+    result = call(a.builder, name, total.value.type, [total.value, a.value, b.value])
+    return Vector(a.builder, result, np.int32, total.lanes)
+
+
+def pair_bytes(a: Vector, b: Vector) -> Vector:
+    """Multiply uint8 by int8, in either order, and add neighbours into a saturating int16."""
+    unsigned, signed = (a, b) if a.dtype == np.uint8 else (b, a)
+    lanes = a.lanes // 2
+    returns = llvm_type(np.dtype(np.int16), lanes)
+    result = call(a.builder, _BYTE_PAIR_PRODUCTS[lanes], returns, [unsigned.value, signed.value])
+    return Vector(a.builder, result, np.int16, lanes)
 
 
 def short_product(target: Target, a: Vector, b: Vector) -> Vector:

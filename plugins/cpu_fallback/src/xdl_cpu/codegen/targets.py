@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from llvmlite import binding
 
 Family = Literal["x86", "aarch64", "portable"]
+Dot = Literal["vnni", "sdot"]
 
 
 @dataclass(frozen=True)
@@ -23,29 +24,49 @@ class Target:
     lanes: int
     """The 32-bit lanes of a vector register."""
     registers: int
+    dot: Dot | None = None
+    """The instruction that adds four products of bytes to each 32-bit lane."""
 
     @property
     def products_per_lane(self) -> int:
         """How many 16-bit products one instruction adds into each 32-bit lane."""
         return 2 if self.family == "x86" else 1
 
+    @property
+    def pairs_bytes(self) -> bool:
+        """Whether it has `pmaddubsw`, which adds two products of bytes into 16 bits."""
+        return self.family == "x86" and self.lanes >= 8
 
-# Best first: the name, the features that it needs, the least CPU that has them, lanes, registers.
-_X86_LEVELS = (
-    ("avx512", {"avx512f", "avx512bw", "avx512vl", "avx512dq"}, "x86-64-v4", 16, 32),
-    ("avx2", {"avx2", "fma"}, "x86-64-v3", 8, 16),
-    ("sse2", {"sse2"}, "x86-64", 4, 16),
+
+class _Level(NamedTuple):
+    target: Target
+    """With the least CPU that has the instruction set."""
+    needs: set[str]
+
+
+_X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+_AVX2, _AVX512 = {"avx2", "fma"}, {"avx512f", "avx512bw", "avx512vl", "avx512dq"}
+# Within each family, the best first.
+_LEVELS = (
+    _Level(
+        Target("avx512vnni", "x86", _X86, "x86-64-v4", "+avx512vnni", 16, 32, "vnni"),
+        {*_AVX512, "avx512vnni"},
+    ),
+    _Level(Target("avx512", "x86", _X86, "x86-64-v4", "", 16, 32), _AVX512),
+    _Level(
+        Target("avxvnni", "x86", _X86, "x86-64-v3", "+avxvnni", 8, 16, "vnni"), {*_AVX2, "avxvnni"}
+    ),
+    _Level(Target("avx2", "x86", _X86, "x86-64-v3", "", 8, 16), _AVX2),
+    _Level(Target("sse2", "x86", _X86, "x86-64", "", 4, 16), {"sse2"}),
+    _Level(Target("sdot", "aarch64", _ARM, "cortex-a55", "", 4, 32, "sdot"), {"dotprod"}),
+    _Level(Target("neon", "aarch64", _ARM, "cortex-a53", "", 4, 32), set()),
 )
+_FAMILIES = {"x86_64": "x86", "aarch64": "aarch64", "arm64": "aarch64"}
 
 
 def cross_targets() -> dict[str, Target]:
     """Return a target for each instruction set, on Linux, whatever this machine is."""
-    targets = [
-        Target(name, "x86", "x86_64-unknown-linux-gnu", cpu, "", lanes, registers)
-        for name, _, cpu, lanes, registers in _X86_LEVELS
-    ]
-    targets.append(Target("neon", "aarch64", "aarch64-unknown-linux-gnu", "cortex-a53", "", 4, 32))
-    return {target.name: target for target in targets}
+    return {target.name: target for target, _ in _LEVELS}
 
 
 @functools.cache
@@ -58,13 +79,13 @@ def host_targets() -> dict[str, Target]:
         flags = binding.FeatureMap()
     features = flags.flatten()
     present = {feature for feature, is_present in flags.items() if is_present}
-    targets: list[Target] = []
-    if triple.startswith("x86_64"):
-        for name, needed, least_cpu, lanes, registers in _X86_LEVELS:
-            if needed <= present:
-                cpu, extras = (least_cpu, "") if targets else (host_cpu, features)
-                targets.append(Target(name, "x86", triple, cpu, extras, lanes, registers))
-    elif triple.startswith(("aarch64", "arm64")):
-        targets.append(Target("neon", "aarch64", triple, host_cpu, features, 4, 32))
+    family = _FAMILIES.get(triple.partition("-")[0])
+    targets = [
+        replace(target, triple=triple)
+        for target, needs in _LEVELS
+        if target.family == family and needs <= present
+    ]
+    if targets:
+        targets[0] = replace(targets[0], cpu=host_cpu, features=features)
     targets.append(Target("portable", "portable", triple, host_cpu, features, 4, 16))
     return {target.name: target for target in targets}

@@ -19,6 +19,7 @@ from xdl_cpu.kernels.rescaling import Rescaler
 from xdl_cpu.kernels.wide_rescaling import WideRescaler
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.alternatives import WINOGRAD_SIZES, method_for, tiling_for, winograd_for
+from xdl_cpu.lowering.byte_operands import bytes_for
 from xdl_cpu.lowering.images import strides_of
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
@@ -166,9 +167,12 @@ def add_dense(
         window = Axis(images.shape[1], images.shape[1]), Axis(1, 1)
         add_dense(schedule, images, window, constants, output, residual)
         return
+    problem = replace(
+        problem, bytes=bytes_for(schedule, problem, constants.weights, constants.zero_point)
+    )
     size = WINOGRAD_SIZES.get(method)
     kernel = winograd_for(schedule, problem, size) if size else _dense_kernel(schedule, problem)
-    offset, table = _offset_inputs(images, constants)
+    offset, table = _offset_inputs(problem, constants)
     weights = schedule.packed(kernel.pack_weights, constants.weights, kernel.packing)
     last = [residual] if residual else constants.parameters(offset)
     schedule.add(
@@ -199,15 +203,17 @@ def _as_patches(
     return patches, replace(constants, weights=by_tap)
 
 
-def _offset_inputs(images: View, constants: Filter) -> tuple[int, Array]:
-    """Return what to take off the inputs so that they fit int16, and the constants to go with it.
+def _offset_inputs(problem: DenseProblem, constants: Filter) -> tuple[int, Array]:
+    """Return what to take off the inputs to fit the working type, and the constants to go with it.
 
-    Less their zero point, 16-bit inputs would need 17 bits. The bias makes up for the difference.
+    Less their zero point, inputs need one more bit than they had. Where the working type has none
+    to spare, the bias makes up for the difference.
     """
-    if images.dtype.itemsize != 2:
+    source, working = np.dtype(problem.source_dtype), problem.working_dtype
+    if problem.is_float or working.itemsize > source.itemsize:
         return constants.zero_point, constants.constants
-    offset, table = _middle(images.dtype), constants.constants.copy()
+    offset, table = _middle(source) - _middle(working), constants.constants.copy()
     if offset != constants.zero_point:
         sums = constants.weights.sum(axis=(1, 2, 3), dtype=np.int64)
-        table[0] += sums * (offset - constants.zero_point)
+        table[0] += (sums * (offset - constants.zero_point)).astype(table.dtype)
     return offset, table

@@ -42,8 +42,8 @@ def _copy_row(function: Function, problem: DenseProblem, source: Pointer, line: 
 def _copy_pixels(
     function: Function, problem: DenseProblem, source: Pointer, line: Pointer, count: int
 ) -> None:
-    length, step = problem.strides.pixel, problem.source.channel
-    if problem.source.pixel == length * step:
+    length, step = problem.channels, problem.source.channel
+    if problem.source.pixel == length * step and not problem.has_notes:
         count, length = 1, count * length
     lanes = _lanes_for(function, line, length)
     for pixel in function.range(0, count):
@@ -52,7 +52,7 @@ def _copy_pixels(
             if not problem.is_float:
                 offset = Parameter.INPUT_OFFSET.read(function).astype(line.dtype)
                 values = values.astype(line.dtype) - offset
-            line.store(pixel * length + start, values)
+            line.store(pixel * problem.strides.pixel + start, values)
 
 
 def _pad(function: Function, start: Pointer, length: int) -> None:

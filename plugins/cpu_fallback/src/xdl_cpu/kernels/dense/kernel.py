@@ -12,8 +12,9 @@ from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, at_most, divide
 from xdl_cpu.kernels.base import Kernel
+from xdl_cpu.kernels.dense import byte_products
 from xdl_cpu.kernels.dense.band import copy_band
-from xdl_cpu.kernels.dense.problem import DenseProblem, Prefetch, Tiling
+from xdl_cpu.kernels.dense.problem import CACHE_LINE, DenseProblem, Prefetch, Tiling
 from xdl_cpu.kernels.dense.tile import Band
 
 
@@ -38,8 +39,9 @@ class Dense(Kernel):
         problem = self.problem
         if not problem.copies_input:
             return 0
-        # A run of odd length reads one element further, and multiplies it by zero.
-        elements = problem.rows.span(self.tiling.band) * problem.strides.row + 1
+        # A run that ends within a step reads on, and multiplies what it finds by zero.
+        elements = problem.rows.span(self.tiling.band) * problem.strides.row
+        elements += self.tiling.products - 1
         return elements * problem.working_dtype.itemsize
 
     @property
@@ -51,6 +53,7 @@ class Dense(Kernel):
             *runs,
             problem.planes,
             problem.is_float,
+            problem.bytes,
             tiling.lanes,
             tiling.vectors,
             tiling.products,
@@ -73,15 +76,26 @@ class Dense(Kernel):
         if missing_channels or missing_products:
             by_run = np.pad(by_run, [(0, 0), (0, missing_channels), (0, 0), (0, missing_products)])
         planes = [by_run] if problem.planes == 1 else _bytes_of(by_run)
+        shift = problem.bytes.shift(weights) if problem.bytes else 0
+        if shift:
+            planes = [by_run.astype(np.uint8) - np.uint8(shift % 256)]
         # NumPy moves a lane's products several times faster as one element.
         lane = np.dtype(f"u{tiling.products * problem.working_dtype.itemsize}")
         blocks, steps = groups * tiling.blocks(problem), runs * tiling.steps(problem)
         packed = np.empty((blocks, steps, tiling.vectors, len(planes), tiling.lanes), lane)
         for number, plane in enumerate(planes):
-            lanes = np.ascontiguousarray(plane, problem.working_dtype).reshape(-1).view(lane)
+            lanes = np.ascontiguousarray(plane, problem.weight_dtype).reshape(-1).view(lane)
             by_lane = lanes.reshape(blocks, tiling.vectors, tiling.lanes, steps)
             packed[:, :, :, number] = by_lane.transpose(0, 3, 1, 2)
-        return packed.view(problem.working_dtype)
+        if problem.bytes is None:
+            return packed.view(problem.weight_dtype)
+        header = np.zeros(problem.header_length // 2, np.uint16)
+        header[0] = shift % 2**16
+        if problem.has_notes:
+            by_input = by_run.reshape(groups, -1, problem.depth)
+            found = byte_products.limits(problem.bytes, by_input, shift).ravel()
+            header[CACHE_LINE // 2 :][: found.size] = found
+        return np.concatenate([header.view(np.uint8), packed.reshape(-1).view(np.uint8)])
 
     def pack_constants(self, table: Array) -> Array:
         """Pad each group's channels to whole blocks."""
@@ -98,6 +112,21 @@ class Dense(Kernel):
             source = copy_band(function, problem, source, first_row, tiling.band)
         else:
             source += first_row * (problem.rows.stride * problem.source.row)
+        header = function.buffer(1, problem.weight_dtype)
+        shift = None
+        if problem.bytes and problem.bytes.is_shifted:
+            shift = header.view(np.int16).load()
+        if problem.bytes and problem.has_notes:
+            pixels = problem.rows.span(tiling.band) * problem.columns.span(problem.columns.outputs)
+            byte_products.write_notes(
+                function,
+                problem.bytes,
+                source,
+                pixels,
+                problem.channels,
+                shift,
+                header + CACHE_LINE,
+            )
         band = Band(
             function,
             problem,
@@ -105,7 +134,8 @@ class Dense(Kernel):
             self.prefetch,
             source,
             first_pixel=(image * problem.rows.outputs + first_row) * problem.columns.outputs,
-            weights=function.buffer(1, problem.working_dtype),
+            weights=header + problem.header_length,
+            shift=shift,
             constants=function.buffer(2, problem.epilogue.accumulator),
             output=function.buffer(3, problem.epilogue.dtype),
             residual=None if problem.residual_stride is None else function.buffer(4, "float32"),

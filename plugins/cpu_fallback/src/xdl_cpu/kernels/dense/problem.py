@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from xdl.plugin import Array
 from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.kernels.base import Axis, Strides, general_stride, pieces
 from xdl_cpu.kernels.epilogue import Epilogue
@@ -14,6 +15,8 @@ from xdl_cpu.kernels.epilogue import Epilogue
 WIDEST_TILE = 8
 WIDEST_VECTOR = 32
 CACHE_LINE = 64
+WORD = 4
+"""The bytes of a lane."""
 # Weights larger than this come from memory or the last cache, too slowly for the first tile.
 _PREFETCHED_WEIGHT_BYTES = 256 * 1024
 
@@ -26,6 +29,29 @@ class PartialSums:
     """One for whole weights, or two for their low and their high bytes."""
     longest: int
     """The most products that a sum can take."""
+
+
+@dataclass(frozen=True)
+class Bytes:
+    """How 8-bit operands are multiplied as they are, four to a lane."""
+
+    inputs: str
+    weights: str
+    is_shifted: bool
+    """Whether one number was taken off all weights, so that they fit their type."""
+    steps: int = 0
+    """How many are summed in 16 bits, under a proof. None are if the target has a dot product."""
+
+    @property
+    def chunk(self) -> int:
+        return self.steps * WORD
+
+    def shift(self, weights: Array) -> int:
+        """Return the least number to take off the weights, and off the zeros that pad them."""
+        if not self.is_shifted:
+            return 0
+        limits = np.iinfo(self.weights)
+        return min(int(weights.min()) - limits.min, 0) + max(int(weights.max()) - limits.max, 0)
 
 
 @dataclass(frozen=True)
@@ -45,6 +71,28 @@ class DenseProblem:
     residual_stride: int | None
     epilogue: Epilogue
     partial_sums: PartialSums | None = None
+    bytes: Bytes | None = None
+    """Without it, integers are widened to int16."""
+
+    @property
+    def channels(self) -> int:
+        return self.groups * self.depth
+
+    @property
+    def has_notes(self) -> bool:
+        return self.bytes is not None and self.bytes.steps > 0
+
+    @property
+    def sums_inputs(self) -> bool:
+        """Whether each pixel of a tile has one more total, that undoes the weights' shift."""
+        return self.bytes is not None and self.bytes.is_shifted and not self.has_notes
+
+    @property
+    def header_length(self) -> int:
+        """The bytes before the packed weights: their shift, and a line further on any limits."""
+        if self.bytes is None:
+            return 0
+        return CACHE_LINE * (1 + pieces(self.channels, CACHE_LINE) * self.has_notes)
 
     @property
     def planes(self) -> int:
@@ -56,7 +104,14 @@ class DenseProblem:
 
     @property
     def working_dtype(self) -> np.dtype[np.generic]:
+        """The type of the inputs that the inner loop reads."""
+        if self.bytes:
+            return np.dtype(self.bytes.inputs)
         return np.dtype("float32" if self.is_float else "int16")
+
+    @property
+    def weight_dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(self.bytes.weights) if self.bytes else self.working_dtype
 
     @property
     def weight_bytes(self) -> int:
@@ -73,8 +128,8 @@ class DenseProblem:
         """The strides of what the inner loop reads."""
         if not self.copies_input:
             return self.source
-        channels = self.groups * self.depth
-        return Strides(0, self.columns.span(self.columns.outputs) * channels, channels, 1)
+        pixel = self.channels * (2 if self.has_notes else 1)
+        return Strides(0, self.columns.span(self.columns.outputs) * pixel, pixel, 1)
 
     @property
     def runs(self) -> int:
@@ -137,6 +192,8 @@ class Tiling:
 
     def unrolled(self, problem: DenseProblem) -> int:
         """Return the steps in one turn of the inner loop."""
+        if problem.bytes:
+            return problem.bytes.steps or 1
         # LLVM regroups an unrolled integer sum into a tree, for which no registers are left.
         counts = (4, 3, 2, 1) if problem.is_float else (1,)
         return next(count for count in counts if self.steps(problem) % count == 0)

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdl_cpu.codegen.function import Function
-from xdl_cpu.codegen.instructions import dot
+from xdl_cpu.codegen.instructions import add_dot
 from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide, is_multiple
 from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.dense import byte_products
 from xdl_cpu.kernels.dense.problem import CACHE_LINE, DenseProblem, Prefetch, Tiling
 from xdl_cpu.kernels.epilogue import Channels
 
@@ -28,6 +29,7 @@ class Band:
     source: Pointer
     first_pixel: Index
     weights: Pointer
+    shift: Vector | None
     constants: Pointer
     output: Pointer
     residual: Pointer | None
@@ -41,11 +43,26 @@ class Band:
             Channels(self.constants + block * tiling.block + start, row_length, tiling.lanes)
             for start in range(0, channels, tiling.lanes)
         ]
-        totals = [place.bias() for place in places] * tiling.pixels
+        starts = [place.bias() for place in places]
+        if problem.sums_inputs:
+            starts.append(starts[0].like(0))
+        totals = starts * tiling.pixels
         origin = self.source + group * (problem.depth * problem.strides.channel)
         self._accumulate(totals, self._corners(origin, pixel), pixel, block)
+        if problem.sums_inputs:
+            totals = self._unshifted(totals, len(starts))
         channel = group * problem.width + within * tiling.block
         self._store(totals, places, self.first_pixel + pixel, channel, channels)
+
+    def _unshifted(self, totals: list[Vector], count: int) -> list[Vector]:
+        """Each pixel has `count` totals, of which the last is the sum of its inputs."""
+        assert self.shift is not None
+        results = []
+        for start in range(0, len(totals), count):
+            *products, inputs = totals[start : start + count]
+            missing = inputs * self.shift.astype(inputs.dtype)
+            results += [total + missing for total in products]
+        return results
 
     def _corners(self, origin: Pointer, pixel: Index) -> list[Pointer]:
         """Return where each pixel's window starts. A tile may run over the end of a row."""
@@ -95,6 +112,18 @@ class Band:
             offset = row * down + run * across + step * advance
             inputs = [corner + offset for corner in corners]
             packed = weights + number * step_size
+            if problem.bytes and problem.has_notes:
+                byte_products.add_chunk(
+                    self.function,
+                    problem.bytes,
+                    sums,
+                    inputs,
+                    problem.channels,
+                    packed,
+                    step_size,
+                    self.shift,
+                )
+                continue
             for extra in range(unrolled):
                 self._step(sums, inputs, extra * advance, packed + extra * step_size)
 
@@ -141,7 +170,10 @@ class Band:
     ) -> None:
         tiling, vectors = self.tiling, len(totals) // len(inputs)
         size = tiling.lanes * tiling.products
-        columns = [weights.load(vector * size, size) for vector in range(vectors)]
+        loaded = vectors - self.problem.sums_inputs
+        columns = [weights.load(vector * size, size) for vector in range(loaded)]
+        if self.problem.sums_inputs:
+            columns.append(columns[0].like(1))
         for pixel, pointer in enumerate(inputs):
             seen = pointer.load(offset, tiling.products)
             word = seen.view(f"i{seen.lanes * seen.dtype.itemsize}")
@@ -150,7 +182,9 @@ class Band:
                 if self.problem.is_float:
                     totals[position] = spread.multiply_add(column, totals[position])
                 else:
-                    totals[position] += dot(self.function.target, spread, column)
+                    totals[position] = add_dot(
+                        self.function.target, totals[position], spread, column
+                    )
 
     def _store(
         self,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import pieces
-from xdl_cpu.kernels.dense.problem import WIDEST_TILE, DenseProblem, Tiling
+from xdl_cpu.kernels.dense.problem import WIDEST_TILE, WORD, DenseProblem, Tiling
 
 # What a task may touch and still find in the second-level cache of any core that we expect.
 _BAND_BYTES = 192 * 1024
@@ -51,12 +51,14 @@ def _usual_tile(problem: DenseProblem, target: Target) -> tuple[int, int]:
 
 
 def _products(problem: DenseProblem, target: Target) -> int:
+    if problem.bytes:
+        return WORD
     return 1 if problem.is_float else target.products_per_lane
 
 
 def _band_input_bytes(problem: DenseProblem, band: int) -> int:
     pixels = problem.rows.span(band) * problem.columns.size
-    return pixels * problem.groups * problem.depth * problem.working_dtype.itemsize
+    return pixels * problem.channels * (1 + problem.has_notes) * problem.working_dtype.itemsize
 
 
 def _candidates(
@@ -85,17 +87,30 @@ def _candidates(
 
 def _register_tiles(problem: DenseProblem, target: Target) -> Iterator[tuple[int, int]]:
     count = problem.rows.outputs * problem.columns.outputs
-    # Beside the totals and the weights: the input, and for integers the product.
-    spare = 1 if problem.is_float else 2
     widest = min(pieces(problem.width, target.lanes), 8 if count == 1 else 4)
     for vectors in range(1, widest + 1):
         # Each pixel of a tile that runs over the ends of rows needs an address register.
-        columns = vectors * problem.planes
-        most = min((target.registers - spare - columns) // columns, WIDEST_TILE, count)
-        if problem.planes > 1 and most < 1:
+        most = min(_most_pixels(problem, target, vectors), WIDEST_TILE, count)
+        if most < 1:
             return
         for pixels in (1, *range(max(most - 2, 2), most + 1)):
             yield pixels, vectors
+
+
+def _columns(problem: DenseProblem, vectors: int) -> int:
+    """Return the totals of each pixel."""
+    return vectors * problem.planes + problem.sums_inputs
+
+
+def _most_pixels(problem: DenseProblem, target: Target, vectors: int) -> int:
+    """Return how many pixels' totals fit the registers."""
+    columns = _columns(problem, vectors)
+    if problem.has_notes:
+        # Each total has a 16-bit sum beside it.
+        return (target.registers - 2 - min(columns, 2)) // (2 * columns)
+    # Beside the totals and the weights: the input, and the product if it is added separately.
+    spare = 1 if problem.is_float or problem.bytes else 2
+    return max((target.registers - spare - columns) // columns, int(problem.planes == 1))
 
 
 def step_cycles(pixels: int, columns: int, is_float: bool) -> float:
@@ -106,8 +121,9 @@ def step_cycles(pixels: int, columns: int, is_float: bool) -> float:
 
 
 def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
-    columns = vectors * problem.planes
-    totals, step = tiling.pixels * columns, step_cycles(tiling.pixels, columns, problem.is_float)
+    columns = _columns(problem, vectors)
+    is_fused = problem.is_float or (problem.bytes is not None and not problem.has_notes)
+    totals, step = tiling.pixels * columns, step_cycles(tiling.pixels, columns, is_fused)
     steps = problem.rows.taps * problem.runs * tiling.steps(problem)
     return steps * step + totals * (1.5 if problem.is_float else 5) + 15
 

@@ -1,0 +1,81 @@
+"""Decides whether an 8-bit layer multiplies bytes as they are, or widens them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xdl.ir import Node
+from xdl.plugin import Array
+from xdl_cpu.kernels.dense import Bytes, DenseProblem
+from xdl_cpu.kernels.epilogue import IntegerEpilogue
+from xdl_cpu.lowering.schedule import Schedule
+
+# Inputs gather about their zero point. Further than this from a byte's zero, few would be proved.
+_FURTHEST_ZERO_POINT = 32
+# An input that fewer weights read does not repay its proof.
+_LEAST_USES = 24
+# Short chunks with a shift gain so little that a shallow layer loses more by its smaller tile.
+_LEAST_SHIFTED_DEPTH = 64
+_SHORT, _LONG = 2, 4
+
+
+def bytes_for(
+    schedule: Schedule, problem: DenseProblem, weights: Array, zero_point: int
+) -> Bytes | None:
+    """The weights are less their zero point. `zero_point` is the input's."""
+    target = schedule.target
+    if problem.is_float or problem.partial_sums or not (target.dot or target.pairs_bytes):
+        return None
+    is_shifted = False
+    if weights.dtype != np.int8:
+        low, high = min(int(weights.min()), 0), max(int(weights.max()), 0)
+        if high - low > 255:
+            return None
+        is_shifted = low < -128 or high > 127
+    if target.dot:
+        return Bytes("uint8" if target.dot == "vnni" else "int8", "int8", is_shifted)
+    forms = [
+        form
+        for steps in (_LONG, _SHORT)
+        for form in (Bytes("uint8", "int8", is_shifted, steps), Bytes("int8", "uint8", True, steps))
+        if problem.depth % form.chunk == 0
+    ]
+    return schedule.choose(
+        "operands",
+        _likely_fastest(forms, problem, zero_point, _ends_at_six(schedule.node)),
+        lambda: {"widened": None, **{f"{form.chunk} {form.inputs}": form for form in forms}},
+    )
+
+
+def _likely_fastest(
+    forms: list[Bytes], problem: DenseProblem, zero_point: int, inputs_are_large: bool
+) -> Bytes | None:
+    """Every form is exact for any input, so a poor guess about the inputs costs only time."""
+    uses = problem.width * problem.rows.taps * problem.columns.taps
+    if uses < _LEAST_USES or not isinstance(problem.epilogue, IntegerEpilogue):
+        return None
+    above_least = zero_point - np.iinfo(problem.source_dtype).min
+    # One pixel waits for its weights, however they are multiplied.
+    is_one_pixel = problem.rows.outputs == problem.columns.outputs == 1
+    if above_least <= _FURTHEST_ZERO_POINT:
+        inputs = "uint8"
+    elif abs(above_least - 128) <= _FURTHEST_ZERO_POINT or is_one_pixel:
+        inputs = "int8"
+    else:
+        return None
+
+    def suits(form: Bytes) -> bool:
+        if form.steps == _LONG:
+            # Weights that need a shift share one scale, so most of them are small.
+            return form.is_shifted or not inputs_are_large
+        return not form.is_shifted or problem.depth >= _LEAST_SHIFTED_DEPTH
+
+    return next((form for form in forms if form.inputs == inputs and suits(form)), None)
+
+
+def _ends_at_six(node: Node | None) -> bool:
+    """Whether ReLU6 set the input's range. Any other is set by outliers, far above most inputs."""
+    quantization = node and node.input(0).quantization
+    return bool(quantization and math.isclose(quantization.scale.max() * 255, 6, rel_tol=0.01))

@@ -1,0 +1,112 @@
+"""8-bit layers that multiply bytes are exact, with each target's instructions."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.cpu_fallback.kernels.test_against_reference import SEEDS, fence_buffers
+from tests.cpu_fallback.kernels.test_methods import schedule_for, session_for
+from tests.cpu_fallback.kernels.test_other_machines import run_under_qemu
+from tests.support import kernel_cases
+from tests.support.byte_cases import sums_at_the_limit, typical_layer
+from tests.support.kernel_cases import Case, assert_matches_reference, make_case
+from tests.support.stand_ins import stand_in_for
+from xdl.ir import Arithmetic, Quantization, Value
+from xdl_cpu.codegen import machine, targets
+from xdl_cpu.kernels.dense import Dense
+from xdl_cpu.lowering import byte_operands
+
+AVX512 = "avx512f avx512bw avx512vl avx512dq"
+needs_avx2 = pytest.mark.skipif("avx2" not in targets.host_targets(), reason="needs AVX2")
+
+
+def dense_kernel(case, target):
+    steps = schedule_for(case, target).steps
+    return next(step.kernel for step in steps if isinstance(step.kernel, Dense))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS + 6))
+def test_results_and_bounds(seed, monkeypatch):
+    case = typical_layer(seed)
+    for at_end in (True, False):
+        fence_buffers(monkeypatch, at_end)
+        session = session_for(case, 1 + seed % 3, sizes_vary=seed % 5 == 2)
+        assert_matches_reference(case, session.run(case.feed))
+
+
+@needs_avx2
+@pytest.mark.parametrize("chunk", [8, 16])
+@pytest.mark.parametrize(("inputs", "shift"), [("uint8", 0), ("uint8", 20), ("int8", 0)])
+def test_no_sum_that_overflows_is_proved(inputs, shift, chunk, monkeypatch):
+    def this_form(forms, *_):
+        (form,) = (form for form in forms if (form.inputs, form.chunk) == (inputs, chunk))
+        assert form.is_shifted == (shift > 0 or inputs == "int8")
+        return form
+
+    monkeypatch.setattr(byte_operands, "_likely_fastest", this_form)
+    for seed in range(SEEDS // 3):
+        case = sums_at_the_limit(seed, inputs == "int8", shift, chunk)
+        assert_matches_reference(case, session_for(case, instructions="avx2").run(case.feed))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["avxvnni", "avx512vnni", "avx512"])
+@pytest.mark.parametrize("seed", range(SEEDS * 3 // 5))
+def test_x86_extensions_with_stand_ins(target, seed, monkeypatch):
+    families = kernel_cases.dense_convolution, kernel_cases.matrix_product, kernel_cases.long_sums
+    chosen = [typical_layer(seed), make_case(families[seed % 3], seed + 1)]
+    for step in (step for case in chosen for step in schedule_for(case, target).steps):
+        assert machine.object_code(step.kernel, "kernel", targets.cross_targets()[target])
+    stand_in_for(target, monkeypatch)
+    for case in chosen:
+        fence_buffers(monkeypatch, at_end=True)
+        session = session_for(case, sizes_vary=seed % 5 == 2)
+        assert_matches_reference(case, session.run(case.feed))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(SEEDS * 3 // 5))
+def test_sdot_under_qemu(seed, tmp_path):
+    extreme = make_case(kernel_cases.dense_convolution, 4 * seed + 1)
+    case = extreme if seed % 3 == 2 else typical_layer(seed)
+    schedule = schedule_for(case, "sdot", threads=2)
+    assert_matches_reference(case, run_under_qemu(schedule, case.feed, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("target", "storage", "instruction"),
+    [
+        ("avx2", "uint8", r"vpmaddubsw\s.*ymm"),
+        ("avx512", "uint8", r"vpmaddubsw\s.*zmm"),
+        ("avxvnni", "uint8", r"\{vex\}\s+vpdpbusd\s.*ymm"),
+        ("avx512vnni", "uint8", r"vpdpbusd\s.*zmm"),
+        ("avxvnni", "int16", r"\{vex\}\s+vpdpwssd\s.*ymm"),
+        ("avx512vnni", "int16", r"vpdpwssd\s.*zmm"),
+        ("sdot", "uint8", r"sdot\s"),
+    ],
+)
+def test_each_target_uses_its_instruction(target, storage, instruction):
+    case = Case(0, storage)
+    x, quantization = case.input((8, 64), Quantization(1.0, 0)), Quantization(1.0)
+    weights = Value.constant("w", case.data((64, 32), np.dtype("int8")), quantization)
+    case.add("MatMul", x, weights, arithmetic=Arithmetic(output=case.rescale(0.001)))
+    kernel = dense_kernel(case, target)
+    assert re.search(instruction, machine.assembly(kernel, targets.cross_targets()[target]))
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "expected"),
+    [
+        ("x86_64", "sse2 avx2 fma avxvnni", "avxvnni avx2 sse2"),
+        ("x86_64", f"sse2 avx2 fma {AVX512}", "avx512 avx2 sse2"),
+        ("x86_64", f"sse2 avx2 fma {AVX512} avx512vnni", "avx512vnni avx512 avx2 sse2"),
+        ("aarch64", "neon dotprod", "sdot neon"),
+        ("aarch64", "neon", "neon"),
+    ],
+)
+def test_the_features_choose_the_targets(triple, features, expected, monkeypatch):
+    flags = targets.binding.FeatureMap(dict.fromkeys(features.split(), True))
+    monkeypatch.setattr(targets.binding, "get_process_triple", lambda: f"{triple}-linux-gnu")
+    monkeypatch.setattr(targets.binding, "get_host_cpu_features", lambda: flags)
+    assert list(targets.host_targets.__wrapped__()) == [*expected.split(), "portable"]
