@@ -146,9 +146,11 @@ def _asks_for_tuning(context: Context) -> bool:
 
 
 def _is_tuned(context: Context) -> bool:
-    # Calibration compiles many graphs for a few runs, and its results must not depend on a clock.
-    if context.is_auxiliary or not _asks_for_tuning(context):
+    if not _asks_for_tuning(context):
         return False
-    if context.sizes_vary:
+    if context.is_auxiliary:
+        # Calibration compiles many graphs for a few runs, and must not depend on a clock.
+        context.note("Only the CPU's own partitions are tuned, not calibration or an emulator.")
+    elif context.sizes_vary:
         context.note("This model is not tuned, since its sizes are open. Give its shapes.")
-    return not context.sizes_vary
+    return not (context.is_auxiliary or context.sizes_vary)
