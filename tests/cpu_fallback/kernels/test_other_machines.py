@@ -62,18 +62,20 @@ def run_under_qemu(schedule, feed, folder):
         view = schedule.views[value]
         view.array(memory[offsets[view.buffer] :])[...] = feed[value.name]
 
-    kernels = {f"step{index}": step.kernel for index, step in enumerate(schedule.steps)}
-    rows = []
-    for name, step in zip(kernels, schedule.steps, strict=True):
+    kernels, rows = {}, []
+    for index, step in enumerate(schedule.steps):
+        name = f"step{index}"
+        callees = {f"{name}_{number}": each for number, each in enumerate(step.kernel.callees)}
+        kernels |= {name: step.kernel, **callees}
         starts = [offsets[view.buffer] + view.offset * view.dtype.itemsize for view in step.views]
-        addresses = ", ".join(f"memory + {start}" for start in starts)
-        rows.append(f"{name}, (char *[]){{{addresses}}}, (void *){step.kernel.tasks}")
+        addresses = ", ".join([*(f"memory + {start}" for start in starts), *callees])
+        rows.append(f"{name}, (void *[]){{{addresses}}}, (void *){step.kernel.tasks}")
     source = DRIVER.format(
         declarations="".join(f", {name}" for name in kernels),
         size=size,
         threads=THREADS,
-        scratch=max(kernel.scratch_bytes for kernel in kernels.values()) + 1,
-        steps=len(kernels),
+        scratch=max(step.kernel.scratch_bytes for step in schedule.steps) // 64 * 64 + 64,
+        steps=len(rows),
         line=LINE,
         yield_word=int(Team.YIELD),
         table=", ".join(rows),

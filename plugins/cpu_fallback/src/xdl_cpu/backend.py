@@ -52,6 +52,12 @@ class CpuBackend(Backend):
             "The kernel of each depthwise convolution that it suits.",
             ("auto", "generic", "3x3"),
         ),
+        Option.choice(
+            "cpu:chains",
+            "auto",
+            "Run neighbouring layers over a few rows at a time. 'auto' does where it should gain.",
+            ("auto", "always", "never"),
+        ),
         Option.flag(
             "cpu:fast_math", False, "Allow float methods that may err by over 1e-4 of the range."
         ),
@@ -112,9 +118,8 @@ class CpuBackend(Backend):
             remedy = f"Set cpu:instructions to one of: {', '.join(available)}."
             raise UsageError(f"This machine cannot run {wanted} code", remedy)
         target = available.get(wanted) or next(iter(available.values()))
-        methods = Methods(
-            *(context.options[f"cpu:{name}"] for name in ("convolution", "depthwise", "fast_math"))
-        )
+        names = "convolution", "depthwise", "fast_math", "chains"
+        methods = Methods(*(context.options[f"cpu:{name}"] for name in names))
         if _is_tuned(context):
             from xdl_cpu.tuning.tuner import Tuner
 

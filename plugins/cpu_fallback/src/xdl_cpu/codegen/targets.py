@@ -28,6 +28,11 @@ class Target:
     """The instruction that adds four products of bytes to each 32-bit lane."""
 
     @property
+    def cache_bytes(self) -> int:
+        """One core's share of the second-level cache. Four Cortex-A53 have 512 KiB together."""
+        return (128 if self.cpu == "cortex-a53" else 512) * 1024
+
+    @property
     def products_per_lane(self) -> int:
         """How many 16-bit products one instruction adds into each 32-bit lane."""
         return 2 if self.family == "x86" else 1

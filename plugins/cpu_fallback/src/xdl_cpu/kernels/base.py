@@ -26,6 +26,11 @@ class Kernel(ABC):
     def scratch_bytes(self) -> int:
         return 0
 
+    @property
+    def callees(self) -> tuple[Kernel, ...]:
+        """The kernels that this one calls. Their addresses follow the buffers' in its table."""
+        return ()
+
     def general(self, sizes: Sizes) -> Kernel:
         """Return a kernel that does the same, but reads from `sizes` what it can at no cost."""
         return self

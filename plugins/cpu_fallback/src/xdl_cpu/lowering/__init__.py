@@ -8,6 +8,7 @@ from xdl.ir import Graph, Node
 from xdl.plugin import Operator, Operators, SharedConstants
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.lowering import (
+    chains,
     convolution,
     elementwise,
     fusion,
@@ -75,6 +76,7 @@ def lower(
         release_pages(node.operands)
     elementwise.make_outputs_contiguous(schedule)
     fusion.fuse_formulas(schedule)
+    chains.form_chains(schedule)
     return schedule
 
 

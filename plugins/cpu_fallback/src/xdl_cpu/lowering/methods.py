@@ -30,5 +30,6 @@ class Methods:
     convolution: str = "auto"
     depthwise: str = "auto"
     fast_math: bool = False
+    chains: str = "auto"
     chooser: Chooser | None = None
     """Given where a model is being tuned, or has been."""

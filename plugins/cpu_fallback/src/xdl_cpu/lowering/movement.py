@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from xdl.ir import Method, Node, Value
 from xdl.plugin import keeps_integers
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas
-from xdl_cpu.lowering.schedule import Lower, Schedule
+from xdl_cpu.lowering.schedule import Lower, Schedule, channels_last_order
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.indexing import pad_widths
 from xdl_cpu.operators.integer import quantization_of
@@ -83,12 +84,15 @@ def _is_stored_alike(a: Value, b: Value) -> bool:
     return a.dtype == b.dtype and a.quantization == b.quantization
 
 
-def _concatenated_parts(node: Node, whole: View) -> Iterator[tuple[Value, View]]:
-    axis = node.attributes["axis"]
-    lengths = [value.static_shape[axis] for value in node.operands]
+def _parts(values: Sequence[Value], whole: View, axis: int) -> Iterator[tuple[Value, View]]:
+    lengths = [value.static_shape[axis] for value in values]
     starts = itertools.accumulate(lengths, initial=0)
-    for value, start, length in zip(node.operands, starts, lengths, strict=False):
+    for value, start, length in zip(values, starts, lengths, strict=False):
         yield value, whole.sliced(axis, start, length)
+
+
+def _concatenated_parts(node: Node, whole: View) -> Iterator[tuple[Value, View]]:
+    return _parts(node.operands, whole, node.attributes["axis"])
 
 
 def _concatenated_formula(node: Node, part: Value) -> Term:
@@ -204,9 +208,21 @@ def _lower_blocks(schedule: Schedule, node: Node) -> bool:
     return True
 
 
+def _order_of_rows(node: Node) -> list[int] | None:
+    """A detector joins its images as (batch, channel, pixel). Their channels stay innermost."""
+    for value in node.operands:
+        if value.producer is None or value.producer.kind != "Reshape":
+            return None
+        image = value.producer.input(0)
+        if image.layout != "NCHW" or image.static_shape[:2] != value.static_shape[:2]:
+            return None
+    return channels_last_order(3)
+
+
 def _places_in_concat(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
     result = node.outputs[0]
-    whole = schedule.places.setdefault(result, schedule.allocate(result))
+    order = _order_of_rows(node) if len(result.static_shape) == 3 else None
+    whole = schedule.places.setdefault(result, schedule.allocate(result, order))
     for value, part in _concatenated_parts(node, whole):
         if node.clamp is None and _is_stored_alike(value, result):
             yield value, part
@@ -216,6 +232,16 @@ def _place_in_pad(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View 
     if (widths := _padding(node)) is not None:
         whole = schedule.places.setdefault(node.outputs[0], schedule.allocate(node.outputs[0]))
         yield node.input(0), _interior(whole, widths)
+
+
+def _place_before_split(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
+    """Parts that are wanted side by side, in their own order, need not be taken apart."""
+    source, axis = node.input(0), node.attributes["axis"]
+    if (first := schedule.places.get(node.outputs[0])) and _only_moves(schedule, node):
+        whole = replace(first, shape=source.static_shape)
+        parts = _parts(node.outputs, whole, axis)
+        if all(schedule.places.get(value) == part for value, part in parts):
+            yield source, whole
 
 
 def _place_before_reshape(schedule: Schedule, node: Node) -> Iterator[tuple[Value, View | None]]:
@@ -231,6 +257,7 @@ def _place_before_transpose(schedule: Schedule, node: Node) -> Iterator[tuple[Va
 _PLACES: dict[str, Callable[[Schedule, Node], Iterator[tuple[Value, View | None]]]] = {
     "Concat": _places_in_concat,
     "Pad": _place_in_pad,
+    "Split": _place_before_split,
     "Transpose": _place_before_transpose,
     **dict.fromkeys(_RESHAPES, _place_before_reshape),
 }

@@ -37,6 +37,8 @@ class KernelStep:
     views: Sequence[View]
     formula: Formula | None = None
     """What the kernel computes, if it is a formula that others may join."""
+    links: tuple[KernelStep, ...] = ()
+    """The steps that it stands for, if it is a chain."""
 
 
 @dataclass(frozen=True)

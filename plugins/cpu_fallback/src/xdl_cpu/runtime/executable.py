@@ -6,39 +6,30 @@ import functools
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from xdl.ir import Node, Value
 from xdl.plugin import Array, Context, Executable, evaluate
 from xdl_cpu.codegen.sizes import Sizes
-from xdl_cpu.kernels.base import Kernel, pieces
+from xdl_cpu.kernels.base import pieces
+from xdl_cpu.kernels.chain import CLOCKS
 from xdl_cpu.kernels.dispatch import LINE, Header
 from xdl_cpu.lowering.schedule import CheckStep, KernelStep, NumpyStep, Schedule
 from xdl_cpu.lowering.views import View, aligned_zeros
 from xdl_cpu.memory import require_room, size_of
 from xdl_cpu.profiling import RECORDING, Span
 from xdl_cpu.runtime.arena import plan_arena
+from xdl_cpu.runtime.layers import Layer, Loose, Stage, method_of, methods_of
 from xdl_cpu.runtime.library import Code, load
 from xdl_cpu.runtime.segments import Segment, in_segments
 from xdl_cpu.runtime.threads import Dispatcher, usable_cores
 from xdl_cpu.stowage import release_heap, release_pages
 
 _PAGE = 4096
-_Loose = dict[Value, Array]
-"""The values of one run that have no place in the arena, since their shape depends on data."""
-_Stage = Callable[[_Loose], None]
-_Call = tuple[KernelStep, Code, Sizes]
-
-
-class _Layer(NamedTuple):
-    """A stage that a profile times by itself. One without a node times its own parts."""
-
-    run: _Stage
-    node: Node | None = None
-    method: str = ""
+_Call = tuple[KernelStep, list[Code], Sizes]
+"""The code is that of the step's kernel, then of those that it calls."""
 
 
 class NativeExecutable(Executable):
@@ -62,11 +53,13 @@ class NativeExecutable(Executable):
         sizes = [Sizes() for _ in kernels]
         if schedule.sizes_vary:
             kernels = [kernel.general(own) for kernel, own in zip(kernels, sizes, strict=True)]
-        self._code = load(kernels, schedule.target, context)
+        wanted = [each for kernel in kernels for each in (kernel, *kernel.callees)]
+        loaded = iter(load(wanted, schedule.target, context))
+        self._code = [list(itertools.islice(loaded, 1 + len(each.callees))) for each in kernels]
         calls = zip(native, self._code, sizes, strict=True)
         self._dispatcher = Dispatcher.shared(context)
         self._tables: list[Array] = []
-        self._parts: list[list[_Call] | _Layer] = []
+        self._parts: list[list[_Call] | Layer] = []
         self._last_readers: dict[Value, Node | None] = {
             value: node for node in schedule.graph.nodes for value in node.operands
         }
@@ -83,11 +76,11 @@ class NativeExecutable(Executable):
                 if isinstance(item, Node):
                     on_numpy.append(item)
                     method = "control flow" if item.subgraphs else "NumPy"
-                    self._parts.append(_Layer(self._numpy_stage(item), item, method))
+                    self._parts.append(Layer(self._numpy_stage(item), item, method))
                 else:
-                    self._parts.append(_Layer(self._segment_stage(item, context)))
+                    self._parts.append(Layer(self._segment_stage(item, context)))
         self._stages = [
-            part.run if isinstance(part, _Layer) else self._native_stage(part)
+            part.run if isinstance(part, Layer) else self._native_stage(part)
             for part in self._parts
         ]
         self._inputs = [
@@ -96,9 +89,12 @@ class NativeExecutable(Executable):
         self._outputs = [
             (value, self._array(schedule.results.get(value))) for value in schedule.graph.outputs
         ]
-        self.details = {"kernels": _summary(schedule, self._threads, len(kernels), on_numpy)}
+        count = sum(len(step.links) or 1 for step in native)
+        self.details = {"kernels": _summary(schedule, self._threads, count, on_numpy)}
         if methods := _convolution_methods(native):
             self.details = {**self.details, "convolutions": _listing(methods)}
+        if chained := [len(step.links) for step in native if step.links]:
+            self.details = {**self.details, "chains": f"{len(chained)}, of {sum(chained)} kernels"}
         constants = (view.buffer.data for step in native for view in step.views)
         self.arrays = [
             self._arena,
@@ -107,7 +103,7 @@ class NativeExecutable(Executable):
         ]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        loose: _Loose = {}
+        loose: Loose = {}
         for (value, place), array in zip(self._inputs, inputs, strict=True):
             if place is None:
                 loose[value] = array
@@ -123,31 +119,45 @@ class NativeExecutable(Executable):
             for value, place in self._outputs
         ]
 
-    def stages_of(self, nodes: Collection[object]) -> list[tuple[Node, _Stage]]:
+    def layers_of(self, nodes: Collection[object]) -> list[Layer]:
         """Return the work of some nodes, for the tuner to time."""
-        return [(node, run) for (run, node, _), _ in self._layers if node and node in nodes]
+        return [layer for layer in self._layers if any(node in nodes for node in layer.nodes)]
 
-    def _record(self, loose: _Loose, spans: list[Span]) -> None:
-        for (run, node, method), macs in self._layers:
-            start = time.perf_counter_ns()
-            run(loose)
-            end = time.perf_counter_ns()
-            if node is not None:
-                spans.append(Span(node, method, macs, start, end))
+    def _record(self, loose: Loose, spans: list[Span]) -> None:
+        """A chain's time is divided among its layers, as if they had run one after another."""
+        previous = None
+        for layer in self._layers:
+            start, end, shares = layer.timed(loose, time.perf_counter_ns)
+            duration = end - start
+            for node, method, fraction in shares:
+                end = start + int(duration * fraction)
+                span = Span(node, method, self._macs[node], start, end)
+                if node is previous:
+                    first = spans.pop()
+                    span = first._replace(method=f"{first.method} + {method}", end_ns=end)
+                spans.append(span)
+                previous, start = node, end
 
     @functools.cached_property
-    def _layers(self) -> list[tuple[_Layer, int]]:
-        """The same work as the stages, with a native call for each node. Each has its MACs."""
+    def _macs(self) -> dict[Node, int]:
+        nodes = (node for layer in self._layers for node in layer.nodes)
+        return {node: _macs(node, self._schedule) for node in nodes}
+
+    @functools.cached_property
+    def _layers(self) -> list[Layer]:
+        """The same work as the stages, with a native call for each node and for each chain."""
         layers = []
         for part in self._parts:
-            if isinstance(part, _Layer):
+            if isinstance(part, Layer):
                 layers.append(part)
                 continue
-            for node, group in itertools.groupby(part, lambda call: call[0].node):
+            for (node, _), group in itertools.groupby(part, _node_and_chain):
                 calls = list(group)
-                methods = dict.fromkeys(_method(step.kernel) for step, _, _ in calls)
-                layers.append(_Layer(self._native_stage(calls), node, " + ".join(methods)))
-        return [(layer, _macs(layer.node, self._schedule)) for layer in layers]
+                steps = [step for step, _, _ in calls]
+                links, stage = steps[0].links, self._native_stage(calls)
+                clocks = self._array(steps[0].views[CLOCKS]) if links else None
+                layers.append(Layer(stage, node, methods_of(steps), links, clocks))
+        return layers
 
     def _memory(self, view: View) -> Array:
         if view.buffer.data is not None:
@@ -162,7 +172,7 @@ class NativeExecutable(Executable):
         self._tables.append(np.array(words, np.int64))
         return int(self._tables[-1].ctypes.data)
 
-    def _native_stage(self, calls: Sequence[_Call]) -> _Stage:
+    def _native_stage(self, calls: Sequence[_Call]) -> Stage:
         steps = [step for step, _, _ in calls]
         threads = self._threads if any(step.kernel.tasks > 1 for step in steps) else 1
         counters = aligned_zeros(len(steps) * (threads + 1) * LINE * 8)
@@ -175,22 +185,23 @@ class NativeExecutable(Executable):
             Header.COUNTERS: counters.ctypes.data,
         }
         words = [header[field] for field in Header]
-        for step, code, sizes in calls:
+        for step, (code, *callees), sizes in calls:
             addresses = [
                 self._memory(view).ctypes.data + view.offset * view.dtype.itemsize
                 for view in step.views
             ]
+            addresses += [callee.address for callee in callees]
             table = self._table([*reversed(sizes), *addresses]) + 8 * len(sizes)
             words += [code.address, table, step.kernel.tasks]
         program, run = self._table(words), self._dispatcher.run
         return lambda _: run(program, threads)
 
-    def _check(self, step: CheckStep) -> _Layer:
+    def _check(self, step: CheckStep) -> Layer:
         (view,) = step.views
         data = view.array(self._memory(view))
-        return _Layer(lambda _: step.check(data), step.node, "check")
+        return Layer(lambda _: step.check(data), step.node, "check")
 
-    def _numpy_stage(self, node: Node) -> _Stage:
+    def _numpy_stage(self, node: Node) -> Stage:
         views, operator = self._schedule.views, self._schedule.operators[node.kind]
         fixed = {
             value: self._array(views.get(value)) if value.data is None else value.data
@@ -198,7 +209,7 @@ class NativeExecutable(Executable):
         }
         spent = [value for value in node.operands if self._last_readers[value] is node]
 
-        def run(loose: _Loose) -> None:
+        def run(loose: Loose) -> None:
             operands = [loose.get(value, fixed[value]) if value else None for value in node.inputs]
             for value, result in zip(node.outputs, evaluate(node, operator, operands), strict=True):
                 place = fixed[value]
@@ -212,11 +223,11 @@ class NativeExecutable(Executable):
 
         return run
 
-    def _segment_stage(self, nodes: Sequence[Node], context: Context) -> _Stage:
+    def _segment_stage(self, nodes: Sequence[Node], context: Context) -> Stage:
         segment = Segment(nodes, set(self._schedule.graph.outputs), context)
         places = [self._array(self._schedule.views.get(value)) for value in segment.inputs]
 
-        def run(loose: _Loose) -> None:
+        def run(loose: Loose) -> None:
             pairs = zip(segment.inputs, places, strict=True)
             results = segment.run([loose[value] if at is None else at for value, at in pairs])
             loose.update(zip(segment.outputs, results, strict=True))
@@ -224,22 +235,24 @@ class NativeExecutable(Executable):
         return run
 
 
-def _method(kernel: Kernel) -> str:
-    return str(getattr(kernel, "method", type(kernel).__name__))
+def _node_and_chain(call: _Call) -> tuple[Node | None, int]:
+    step = call[0]
+    return step.node, id(step) if step.links else 0
 
 
 def _convolution_methods(steps: Sequence[KernelStep]) -> Counter[str]:
     """Count each convolution by the last of its kernels that names a method."""
     methods = {
-        step.node: _method(step.kernel)
-        for step in steps
+        step.node: method_of(step.kernel)
+        for whole in steps
+        for step in whole.links or [whole]
         if step.node and step.node.kind == "Conv" and hasattr(step.kernel, "method")
     }
     return Counter(methods.values())
 
 
-def _macs(node: Node | None, schedule: Schedule) -> int:
-    if node is None or node.subgraphs or not node.is_static:
+def _macs(node: Node, schedule: Schedule) -> int:
+    if node.subgraphs or not node.is_static:
         return 0
     count = schedule.operators[node.kind].macs
     return int(count(node)) if count else 0

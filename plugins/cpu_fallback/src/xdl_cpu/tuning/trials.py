@@ -63,8 +63,8 @@ class CpuTrial:
     def time(self, nodes: Collection[Hashable]) -> Times:
         """The layers read whatever the arena holds, as their time does not depend on their data."""
         times = Counter[Hashable]()
-        for node, run in self._executable.stages_of(nodes):
-            start = self.clock()
-            run({})
-            times[node] += self.clock() - start
+        for layer in self._executable.layers_of(nodes):
+            start, end, shares = layer.timed({}, self.clock)
+            for node, _, fraction in shares:
+                times[node] += round((end - start) * fraction)
         return times

@@ -1,0 +1,94 @@
+"""The kernel that runs several layers over a few rows at a time, by calling theirs in turn."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.values import INDEX, Pointer, Vector, call, llvm_type
+from xdl_cpu.kernels.base import Kernel
+from xdl_cpu.kernels.dispatch import LINE, call_kernel
+
+SCRIPT, CLOCKS = 0, 1
+"""The chain's own buffers. Those of its layers follow, then the addresses of their kernels."""
+SCRATCH, NOTHING = -1, -2
+"""What a word of a script may count from, beside the entries of the chain's table."""
+
+
+class Call(enum.IntEnum):
+    """The words of one call. The kernel's buffers follow, so its late sizes lie before them."""
+
+    KERNEL = 0
+    SCRATCH = 1
+    CLOCK = 2
+    BEFORE = 3
+    INPUT_ROWS = 4
+    OUTPUT_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Chain(Kernel):
+    """A task makes the calls of its part of a script. All chains have the same code.
+
+    The script begins with where each part starts, and where the last ends. A call is its number of
+    words, then a base and an offset for each. They are added up at the start of scratch.
+
+    If the first word of the clocks is set, each call adds its time to the word that it names.
+    """
+
+    parts: int = field(repr=False)
+    room: int = field(repr=False)
+    kernels: tuple[Kernel, ...] = field(repr=False)
+
+    @property
+    def tasks(self) -> int:
+        return self.parts
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.room
+
+    @property
+    def callees(self) -> tuple[Kernel, ...]:
+        return self.kernels
+
+    def emit(self, function: Function) -> None:
+        script, words = function.buffer(SCRIPT, INDEX), function.scratch.view(INDEX)
+        position, end = [script.load(function.number)], script.load(function.number + 1)
+        with function.repeat(position) as calls:
+            calls.leave_when(position[0] >= end)
+            count = script.load(position[0])
+            for number in function.range(0, count):
+                pair = script + (position[0] + 1 + 2 * number)
+                words.store(number, _base(function, pair.load(0)) + pair.load(1))
+            scratch = words.load_pointer(int(Call.SCRATCH), "uint8")
+            with _timed(function, words.load_pointer(int(Call.CLOCK), INDEX)):
+                call_kernel(function, words.load(int(Call.KERNEL)), words + len(Call), 0, scratch)
+            position[0] += 1 + 2 * count
+
+
+def clocks_of_part(layers: int) -> int:
+    """Return the words between the clocks of two parts, which share no cache line."""
+    return layers + LINE
+
+
+def _base(function: Function, base: Vector) -> Vector:
+    address = function.builder.ptrtoint(function.scratch.value, llvm_type(INDEX))
+    entry = function.table.load(base.at_least(0))
+    entry = entry.replaced(base.equals(SCRATCH), Vector(function.builder, address, INDEX))
+    return entry.replaced(base.equals(NOTHING), 0)
+
+
+@contextmanager
+def _timed(function: Function, clock: Pointer) -> Iterator[None]:
+    def add_time(sign: int) -> None:
+        with function.when(function.buffer(CLOCKS, INDEX).load() > 0):
+            now = call(function.builder, "llvm.readcyclecounter", llvm_type(INDEX), [])
+            clock.store(0, clock.load() + Vector(function.builder, now, INDEX) * sign)
+
+    add_time(-1)
+    yield
+    add_time(1)
