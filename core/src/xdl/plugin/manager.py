@@ -156,6 +156,12 @@ class _Unusable(Exception):  # noqa: N818
     """Says why a module is no plugin."""
 
 
+class _Hooks(SimpleNamespace):
+    def __dir__(self) -> list[str]:
+        # pluggy inspects every name, which for the inherited ones took half of a session's start.
+        return list(vars(self))
+
+
 def switched_off_by_environment() -> list[str]:
     """Return the names in the environment variable, which commas or spaces separate."""
     return os.environ.get(SWITCH_OFF_VARIABLE, "").replace(",", " ").split()
@@ -176,7 +182,7 @@ def _check_interface(module: object) -> None:
 def _hooks_of(module: object) -> object:
     """Return a plugin's hooks, marked for pluggy: those it names, and those that it implies."""
     found: dict[str, Any] = {}
-    for name in dir(module):
+    for name in (name for name in dir(module) if not name.startswith("__")):
         is_marked = hasattr(inspect.getattr_static(module, name, None), "xdl_impl")
         is_hook_like = name.startswith("xdl_") and callable(getattr(module, name))
         if is_marked or is_hook_like or name in _HOOKS:
@@ -197,9 +203,7 @@ def _hooks_of(module: object) -> object:
     if "xdl_devices" not in found and any(isinstance(member, Device) for member in members):
         raise _Unusable("it has a SoC, but no xdl_devices that returns it")
     names = {*found, *implied}
-    return SimpleNamespace(
-        **{name: _hook(found.get(name, list), implied.get(name, [])) for name in names}
-    )
+    return _Hooks(**{name: _hook(found.get(name, list), implied.get(name, [])) for name in names})
 
 
 def _hook(function: Callable[[], Any], implied: list[Any]) -> Callable[[], list[Any]]:
@@ -228,7 +232,6 @@ def _implied_items(module: object) -> Iterable[tuple[str, list[Any]]]:
 def _is_defined_in(module: ModuleType, item: Any) -> bool:
     """What a plugin imports from another plugin stays that one's."""
     home = (getattr(item.function, "__module__", None) or "").partition(".")[0]
-    is_foreign = any(
-        each.module.partition(".")[0] == home for each in discovery.installed_entry_points()
-    )
-    return home == module.__name__.partition(".")[0] or not is_foreign
+    if home == module.__name__.partition(".")[0]:
+        return True
+    return all(each.module.partition(".")[0] != home for each in discovery.installed_entry_points())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdl.errors import FAULTS, BackendError, UsageError, nearest, sentence, summarise
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import click
 
 Named = TypeVar("Named", Backend, Device)
+_CREDITED = (Operator, Rewrite)
 
 
 def _by_name(role: str) -> cached_property[dict[str, Any]]:
@@ -55,11 +56,6 @@ class Registry:
         registry.requests = requests or ()
         registry._manager.load(registry.requests)
         return registry
-
-    def call_every_hook(self) -> None:
-        """Make each plugin show what it provides, and whether it works."""
-        for role in ROLES:
-            getattr(self, role)
 
     def backend(self, name: str) -> Backend:
         """Find a backend by its name or an alias, in any case."""
@@ -150,9 +146,8 @@ class Registry:
                 if id(item) in seen:
                     continue
                 seen[id(item)] = item
-                if isinstance(item, Operator | Rewrite):
-                    item = dataclasses.replace(item, provider=plugin.name)
-                yield plugin.name, item
+                is_credited = isinstance(item, _CREDITED)
+                yield plugin.name, _credited(item, plugin.name) if is_credited else item
 
     def _collect(self, role: str) -> dict[str, Any]:
         provided = list(self._provided(role))
@@ -178,6 +173,12 @@ class Registry:
             if owners.get(claim := _claim(item, name)) is item:
                 found[claim if name in found else name] = item
         return found
+
+
+# Every session would otherwise copy some hundreds of operators.
+@lru_cache(maxsize=1024)
+def _credited(item: Operator | Rewrite, provider: str) -> Operator | Rewrite:
+    return dataclasses.replace(item, provider=provider)
 
 
 def _names(item: Any) -> list[str]:
