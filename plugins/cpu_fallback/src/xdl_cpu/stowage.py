@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import mmap
 import tempfile
+import weakref
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,6 +26,9 @@ _ALIGNMENT = 64
 
 class _Stowed(mmap.mmap):
     """A read-only map of a file, so its pages can be dropped at any time."""
+
+
+_MAPPINGS: weakref.WeakValueDictionary[int, _Stowed] = weakref.WeakValueDictionary()
 
 
 def stow(graph: Graph) -> None:
@@ -43,18 +47,25 @@ def stow(graph: Graph) -> None:
 
 def release_pages(values: Iterable[Value]) -> None:
     """Give back the memory that reading some stowed constants has taken."""
-    if hasattr(mmap, "MADV_DONTNEED"):
-        for mapping in filter(None, {_mapping_of(value.data) for value in values}):
-            # Pages that are locked in memory stay.
-            with contextlib.suppress(OSError):
-                mapping.madvise(mmap.MADV_DONTNEED)
+    _drop({_mapping_of(value.data) for value in values})
 
 
-def release_heap(values: Iterable[Value]) -> None:
-    """After stowed constants were packed, give back the gaps that packing left in glibc's heap."""
-    if any(_mapping_of(value.data) for value in values):
+def release_all() -> None:
+    """After compiling, give back all stowed pages, and the gaps that packing left in glibc's heap.
+
+    A backend that quantizes has read other weights than those that it compiles.
+    """
+    if mappings := [reference() for reference in _MAPPINGS.valuerefs()]:
+        _drop(mappings)
         with contextlib.suppress(AttributeError, OSError, TypeError):
             ctypes.CDLL(None).malloc_trim(0)
+
+
+def _drop(mappings: Iterable[_Stowed | None]) -> None:
+    for mapping in filter(None, mappings) if hasattr(mmap, "MADV_DONTNEED") else ():
+        # Pages that are locked in memory stay.
+        with contextlib.suppress(OSError):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _is_plain(data: Array | None) -> bool:
@@ -72,6 +83,7 @@ def _written(arrays: list[Array]) -> list[Array]:
             file.write(np.ascontiguousarray(array).view(np.uint8).data)
         file.flush()
         mapping = _Stowed(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _MAPPINGS[id(mapping)] = mapping
     pairs = zip(arrays, offsets, strict=True)
     return [np.ndarray(array.shape, array.dtype, mapping, offset) for array, offset in pairs]
 

@@ -25,7 +25,7 @@ from xdl_cpu.runtime.layers import Layer, Loose, Stage, method_of, methods_of
 from xdl_cpu.runtime.library import Code, load
 from xdl_cpu.runtime.segments import Segment, in_segments
 from xdl_cpu.runtime.threads import Dispatcher, usable_cores
-from xdl_cpu.stowage import release_heap, release_pages
+from xdl_cpu.stowage import release_all
 
 _PAGE = 4096
 _Call = tuple[KernelStep, list[Code], Sizes]
@@ -37,8 +37,7 @@ class NativeExecutable(Executable):
 
     def __init__(self, schedule: Schedule, context: Context) -> None:
         self._schedule = schedule
-        release_pages(schedule.graph.values())
-        release_heap(schedule.graph.values())
+        release_all()
         self._offsets, size = plan_arena(schedule, context.options["cpu:buffers"] == "packed")
         # A thread without a core would only hold the others up.
         self._threads = min(schedule.threads, usable_cores())
