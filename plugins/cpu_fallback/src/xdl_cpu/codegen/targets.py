@@ -33,6 +33,11 @@ class Target:
         return (128 if self.cpu == "cortex-a53" else 512) * 1024
 
     @property
+    def spill_cycles(self) -> float:
+        """What a byte takes to leave that cache and come back. A Cortex-A53 has no third level."""
+        return 1 if self.cpu == "cortex-a53" else 1 / 8
+
+    @property
     def products_per_lane(self) -> int:
         """How many 16-bit products one instruction adds into each 32-bit lane."""
         return 2 if self.family == "x86" else 1

@@ -3,6 +3,9 @@
 Each thread runs all the layers of a chain on its own part of the image, and waits for no other. It
 computes again the few rows that its neighbour needs too. This works on steps, and so knows no
 pattern: an inverted residual is a chain because its wide tensors make the estimate say so.
+
+The same estimate keeps layers on one thread where their data would take longer to move between the
+cores than sharing saves.
 """
 
 from __future__ import annotations
@@ -12,44 +15,101 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdl_cpu.kernels.base import Kernel
-from xdl_cpu.lowering.chains.estimate import Estimate, estimates
+from xdl_cpu.lowering.chains.estimate import (
+    Estimate,
+    cycles_apart,
+    cycles_to_hand_over,
+    estimate_chains,
+    outgrows_cache,
+)
 from xdl_cpu.lowering.chains.links import Link, link_of
 from xdl_cpu.lowering.chains.script import MOVED_AT_ONCE, chain_step
 from xdl_cpu.lowering.schedule import KernelStep, Schedule
 from xdl_cpu.lowering.views import Buffer
 
 _LONGEST = 8
+# In cycles. Work beyond this is worth sharing, whatever its data take to move.
+_SURELY_SHARED = 300_000
+# Where chains are asked for, each link is worth more than any estimate.
+_INSISTENCE = 1e12
 _Users = Mapping[Buffer, Sequence[int]]
 
 
-class _Cut(NamedTuple):
-    """The best way found to run the steps up to some point, by its last chain."""
+class _Route(NamedTuple):
+    """The best way found to run the steps up to some point, by its last stretch."""
 
-    gain: float
+    cycles: float
+    start: int = 0
+    chain: Estimate | None = None
+    earlier: _Route | None = None
+
+
+class _Option(NamedTuple):
+    """A way to run the steps from `start` to some point."""
+
     start: int
-    estimate: Estimate | None = None
+    cycles: float
+    is_shared: bool
+    chain: Estimate | None = None
 
 
 def form_chains(schedule: Schedule) -> None:
     # Chains would have to be planned for each shape, and would need more kernels.
     if schedule.methods.chains == "never" or schedule.sizes_vary:
         return
+    route, stop = _best_route(schedule), len(schedule.steps)
+    while route.earlier is not None:
+        if route.chain is not None:
+            schedule.steps[route.start : stop] = _steps_for(schedule, route.chain)
+        route, stop = route.earlier, route.start
+
+
+def _best_route(schedule: Schedule) -> _Route:
     links = [link_of(step, schedule.target.lanes) for step in schedule.steps]
     users = _users(schedule)
-    cuts = [_Cut(0, 0)]
-    for stop in range(1, len(links) + 1):
-        options = [_Cut(cuts[-1].gain, stop - 1)]
-        longest = _longest_chain(links, stop)
-        for estimate in estimates(schedule, longest, _private_from(longest, stop, users)):
-            start = stop - len(estimate.links)
-            options.append(_Cut(cuts[start].gain + estimate.gain, start, estimate))
-        cuts.append(max(options, key=lambda cut: cut.gain))
-    stop = len(links)
-    while stop:
-        _, start, chosen = cuts[stop]
-        if chosen is not None:
-            schedule.steps[start:stop] = _steps_for(schedule, chosen)
-        stop = start
+    # After each step, by whether the latest image is spread over the threads or lies with one.
+    routes = [{False: _Route(0)}]
+    # What it takes to change that, before each step.
+    handovers = [0.0]
+    for stop, (step, link) in enumerate(zip(schedule.steps, links, strict=True), 1):
+        found: dict[bool, _Route] = {}
+        is_shared = isinstance(step, KernelStep) and step.kernel.tasks > 1
+        cycles = cycles_apart(link, schedule.threads, schedule.target) if link else 0
+        options = [_Option(stop - 1, cycles, is_shared), *_chains(schedule, links, stop, users)]
+        for option in options:
+            for was_shared, earlier in routes[option.start].items():
+                total = earlier.cycles + option.cycles
+                total += handovers[option.start] * (was_shared != option.is_shared)
+                # The pool and the gate of a squeeze-and-excite leave the image where it is.
+                state = option.is_shared if link else was_shared or is_shared
+                if state not in found or total < found[state].cycles:
+                    found[state] = _Route(total, option.start, option.chain, earlier)
+        routes.append(found)
+        handovers.append(cycles_to_hand_over(link.output_bytes, schedule.threads) if link else 0)
+    return min(routes[-1].values(), key=lambda route: route.cycles)
+
+
+def _chains(
+    schedule: Schedule, links: Sequence[Link[Kernel] | None], stop: int, users: _Users
+) -> Iterator[_Option]:
+    """Return the chains that could end before `stop`, for all the threads and for one."""
+    if not (longest := _longest_chain(links, stop)):
+        return
+    private_from, last = _private_from(longest, stop, users), longest[-1]
+    insists = schedule.methods.chains == "always"
+    spills = any(outgrows_cache(buffer.size, schedule.target) for buffer in private_from)
+    if schedule.threads == 1 and not (spills or insists):
+        return
+    counts = {min(schedule.threads, last.rows)}
+    if last.cycles < _SURELY_SHARED and not insists:
+        counts.add(1)
+    for parts in counts:
+        for chain in estimate_chains(longest, private_from, parts, schedule.target):
+            length = len(chain.links)
+            # By itself, a layer is only made a chain to keep it on one thread.
+            if length > 1 or parts < min(schedule.threads, last.step.kernel.tasks, 2):
+                cycles = chain.cycles - insists * (length - 1) * _INSISTENCE
+                yield _Option(stop - length, cycles, parts > 1, chain)
 
 
 def _users(schedule: Schedule) -> _Users:

@@ -1,4 +1,4 @@
-"""Estimates the cycles that a chain saves, and chooses how many rows it takes at a time."""
+"""Estimates the cycles of each way to run some steps, and chooses a chain's rows at a time."""
 
 from __future__ import annotations
 
@@ -6,36 +6,40 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Kernel, pieces
 from xdl_cpu.lowering.chains.links import Link
 from xdl_cpu.lowering.chains.script import demands
-from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import Buffer
 
 # Of a core's cache. The rest is for the kernels' scratch, and the chain's input and output.
 _CACHE_SHARE = 0.5
 _CYCLES_PER_CALL = 400
 _CYCLES_PER_BARRIER = 6000
-# For each byte of a tensor: to leave the cache and return; to take its memory from another core.
-_CYCLES_TO_SPILL = 1 / 8
-_CYCLES_TO_CROSS = 1 / 8
+# For a byte: to copy it within a cache, and to fetch it from another core's.
 _CYCLES_TO_COPY = 1 / 32
-# Where chains are asked for, each link is worth more than any estimate.
-_INSISTENCE = 1e12
+_CYCLES_TO_CROSS = 0.3
+# The arena is reused, so some of what a thread writes there was last in another's cache.
+_CYCLES_TO_CLAIM = 0.15
 
 
 class Estimate(NamedTuple):
+    """A chain. If it has one part, the other threads have no share in it."""
+
     links: Sequence[Link[Kernel]]
     private: set[Buffer]
     parts: int
     band: int
-    gain: float
+    cycles: float
 
 
 @dataclass
 class _Load:
     """What a chain asks of a core in each round."""
 
+    target: Target
+    share: int
+    """The rows of the result that the core computes, over all its rounds."""
     least: float = 0
     """The bytes of the windows, for one row of the result."""
     growth: float = 0
@@ -44,66 +48,66 @@ class _Load:
     calls: float = 0
     """The cycles that a round takes, however few its rows."""
 
-    def bands(self, share: int, cache: int) -> set[int]:
-        """Return the most rows that fit with the weights, and without them."""
+    def best(self) -> tuple[float, int]:
+        """Return the least overhead, and its rows: those that fit with the weights, or without."""
         if not self.growth:
-            return {share}
-        rooms = cache - self.least - self.weights, cache - self.least
-        return {min(1 + int(max(room, 0) // self.growth), share) for room in rooms}
+            return self.calls, self.share
+        room = self.target.cache_bytes * _CACHE_SHARE - self.least
+        bands = (1 + int(max(left, 0) // self.growth) for left in (room, room - self.weights))
+        return min((self._overhead(band), band) for band in {min(b, self.share) for b in bands})
 
-    def overhead(self, band: int, share: int, cache: int) -> float:
-        rounds = pieces(share, band)
+    def _overhead(self, band: int) -> float:
+        rounds = pieces(self.share, band)
         windows = self.least + self.growth * (band - 1)
-        again = (windows - self.growth * band + self.weights) * _CYCLES_TO_COPY
-        spilled = max(windows + self.weights * (rounds > 1) - cache / _CACHE_SHARE, 0)
-        return rounds * (self.calls + spilled * _CYCLES_TO_SPILL) + (rounds - 1) * again
+        again = (self.least - self.growth + self.weights) * _CYCLES_TO_COPY
+        spilled = max(windows + self.weights * (rounds > 1) - self.target.cache_bytes, 0)
+        return rounds * (self.calls + spilled * self.target.spill_cycles) + (rounds - 1) * again
 
 
-def estimates(
-    schedule: Schedule, longest: Sequence[Link[Kernel]], private_from: Mapping[Buffer, int]
+def estimate_chains(
+    longest: Sequence[Link[Kernel]], private_from: Mapping[Buffer, int], parts: int, target: Target
 ) -> Iterator[Estimate]:
-    """Estimate each chain that ends as the longest does."""
-    threads, cache = schedule.threads, int(schedule.target.cache_bytes * _CACHE_SHARE)
-    insists = schedule.methods.chains == "always"
-    could_gain = insists or threads > 1 or any(buffer.size > cache for buffer in private_from)
-    if len(longest) < 2 or not could_gain:
-        return
+    """Estimate each chain that ends as the longest does, the shortest first."""
     whole = longest[-1].rows
-    parts = min(threads, whole)
-    share = pieces(whole, parts)
+    share, middle = pieces(whole, parts), whole // 2
     # Of two parts, each has one neighbour. Of more, the slowest has two.
     first = whole - share if parts < 3 else (whole - share) // 2
     in_part = [end - start for start, end in demands(longest, private_from, first, first + share)]
-    middle = whole // 2
     in_round = [end - start for start, end in demands(longest, private_from, middle, middle + 1)]
     private: set[Buffer] = set()
-    gain, load = 0.0, _Load()
-    for start in reversed(range(len(longest))):
-        link, links = longest[start], longest[start:]
-        gain += _alone(link, threads) - link.cycles * in_part[start] / link.rows
+    cycles: float = (parts > 1) * _CYCLES_PER_BARRIER
+    load = _Load(target, share)
+    for start, link in reversed(list(enumerate(longest))):
+        cycles += link.cycles * in_part[start] / link.rows
         load.weights += link.weight_bytes
         load.calls += _CYCLES_PER_CALL + link.idle_cycles
         if private_from.get(buffer := link.output.buffer) == start:
             private.add(buffer)
-            gain += buffer.size / threads * _cycles_for_byte(buffer, threads, cache)
             load.least += in_round[start] * link.output.pitch
             load.growth += buffer.size / whole
-        if len(links) > 1:
-            overhead, band = min(
-                (load.overhead(band, share, cache), band) for band in load.bands(share, cache)
-            )
-            overhead += (parts > 1) * _CYCLES_PER_BARRIER
-            bonus = insists * (len(links) - 1) * _INSISTENCE
-            yield Estimate(links, set(private), parts, band, gain - overhead + bonus)
+        else:
+            cycles += _cycles_to_store(link, parts, target)
+        overhead, band = load.best()
+        yield Estimate(longest[start:], set(private), parts, band, cycles + overhead)
 
 
-def _alone(link: Link[Kernel], threads: int) -> float:
-    """Return a layer's cycles as a step of its own."""
-    if threads == 1 or link.step.kernel.tasks == 1:
-        return link.cycles
-    return link.cycles / min(threads, link.step.kernel.tasks) + _CYCLES_PER_BARRIER
+def cycles_apart(link: Link[Kernel], threads: int, target: Target) -> float:
+    """Return a layer's cycles as the step that it is."""
+    tasks = link.step.kernel.tasks
+    parts = min(threads, tasks)
+    cycles = link.cycles * pieces(tasks, parts) / tasks + link.idle_cycles
+    return cycles + (parts > 1) * _CYCLES_PER_BARRIER + _cycles_to_store(link, parts, target)
 
 
-def _cycles_for_byte(buffer: Buffer, threads: int, cache: int) -> float:
-    spills = buffer.size > threads * cache
-    return spills * _CYCLES_TO_SPILL + (threads > 1) * _CYCLES_TO_CROSS
+def cycles_to_hand_over(size: int, threads: int) -> float:
+    """Return what it takes to spread so many bytes over the threads, or to gather it from them."""
+    return size * (1 - 1 / threads) * _CYCLES_TO_CROSS
+
+
+def outgrows_cache(size: float, target: Target) -> bool:
+    return size > target.cache_bytes * _CACHE_SHARE
+
+
+def _cycles_to_store(link: Link[Kernel], parts: int, target: Target) -> float:
+    size = link.output_bytes / parts
+    return size * (outgrows_cache(size, target) * target.spill_cycles + (parts > 1) * _CYCLES_TO_CLAIM)

@@ -86,11 +86,14 @@ class Link(ABC, Generic[_Kernel]):
     output: Access = field(init=False)
     inputs: list[Access] = field(init=False)
     weight_bytes: int = field(init=False)
+    output_bytes: int = field(init=False)
 
     def __post_init__(self) -> None:
         self.output, *self.inputs = self.accesses.values()
         constants = (view.buffer for view in self.step.views if view.buffer.data is not None)
         self.weight_bytes = sum(buffer.size for buffer in constants)
+        result = self.step.views[next(iter(self.accesses))]
+        self.output_bytes = result.size * result.dtype.itemsize
 
     @property
     def rows(self) -> int:
