@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdl import loading
 from xdl.bundle import Bundle, is_bundle, read_bundle
@@ -18,7 +18,15 @@ from xdl.plugin.registry import Registry
 from xdl.simplify import simplify as simplify_graph
 from xdl.target import choose_target
 
-Model = str | os.PathLike[str] | Graph
+
+class OpenedFile(NamedTuple):
+    """A file that a command has read, and given its shapes. Whoever gets this may edit it."""
+
+    path: Path
+    contents: Graph | Bundle
+
+
+Model = str | os.PathLike[str] | Graph | OpenedFile
 
 
 def load(
@@ -66,6 +74,8 @@ def open_bundle(
     model: Model, registry: Registry, shapes: Shapes | None = None, signature: str | None = None
 ) -> Bundle | None:
     """Return the bundle that a model is, if it is one."""
+    if isinstance(model, OpenedFile) and isinstance(model.contents, Bundle):
+        return model.contents
     if not isinstance(model, str | os.PathLike) or not is_bundle(Path(model)):
         return None
     _refuse_signature(signature, "A bundle")
@@ -81,7 +91,9 @@ def open_model(
     """Return a valid graph of one's own, from a file or from another graph."""
     if bundle := open_bundle(model, registry, shapes, signature):
         return bundle.graph
-    if isinstance(model, Graph):
+    if isinstance(model, OpenedFile) and isinstance(model.contents, Graph):
+        graph = model.contents
+    elif isinstance(model, Graph):
         _refuse_signature(signature, "A graph")
         graph = model.copy()
     elif isinstance(model, str | os.PathLike):

@@ -36,7 +36,8 @@ class Program:
         wanted = [value for partition in offloaded for value in partition.inputs]
         calibration = Calibration(plan.graph, wanted, feeds, target.context) if feeds else None
         whole = PartitionFrames(calibration, plan.graph.inputs) if calibration else None
-        accelerators = [each for each in target.accelerators if _has_partition(each, plan)]
+        used = {partition.backend for partition in offloaded}
+        accelerators = [each for each in target.accelerators if each.name in used]
         self.target = target
         self._frames = {each: _frames_for(each, calibration, target) for each in plan.partitions}
         for backend in () if stored else accelerators:
@@ -149,10 +150,6 @@ class _Step:
         results = [np.array(result, order="C") for result in returned]
         _check_results(self._partition, results)
         return results
-
-
-def _has_partition(backend: Backend, plan: Plan) -> bool:
-    return any(partition.backend == backend.name for partition in plan.partitions)
 
 
 def _frames_for(

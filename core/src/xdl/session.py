@@ -11,18 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from xdl.bundle import Bundle, Golden, Origin, StoredPlan, write_bundle
-from xdl.calibration import RandomFeeds, Spool, store_feeds
+from xdl.calibration import RandomFeeds, store_feeds
 from xdl.errors import BackendError, InputError, ModelError, XdlWarning
-from xdl.feeds import Shapes, accepted_inputs, check_feed, random_feed, unbox
+from xdl.feeds import Shapes, check_feed, random_feed, unbox
 from xdl.ir import Graph, Value
 from xdl.loading import check_signature
-from xdl.models import Model, open_bundle, open_model
+from xdl.models import Model, OpenedFile, open_bundle, open_model
 from xdl.plans import Plan
 from xdl.plugin import Array, check_destination, write_atomically
 from xdl.plugin.backend import Progress
 from xdl.plugin.registry import Registry
-from xdl.program import Program
-from xdl.specialisations import InputShapes, Specialisations
+from xdl.specialisations import Specialisations
 from xdl.state import Memory
 from xdl.target import choose_target
 
@@ -62,24 +61,18 @@ class Session:
         self._registry = registry = Registry.discover(plugins)
         self._bundle = bundle = open_bundle(model, registry, shapes, signature)
         choose = bundle.choose_target if bundle else choose_target
-        self._target = choose(registry, backend, device, options, threads, progress)
+        self._target = target = choose(registry, backend, device, options, threads, progress)
         graph = bundle.graph if bundle else open_model(model, registry, shapes, signature)
-        self._accepted = accepted_inputs(graph)
-        self._inputs = [value.copy() for value in graph.visible_inputs]
         self._outputs = [value.copy() for value in graph.visible_outputs]
-        self._model = None if isinstance(model, Graph) else Path(model).absolute()
+        path = model.path if isinstance(model, OpenedFile) else model
+        self._model = None if isinstance(path, Graph) else Path(path).absolute()
         # The weights of a graph stay in memory in any case, since the caller has them too.
-        stored, stows = bundle.plan if bundle else None, self._model is not None
-        self._programs = Specialisations(graph, self._target, stored, stows)
+        stored = bundle.plan if bundle else None
+        self._programs = Specialisations(graph, target, stored, stows=self._model is not None)
+        self._inputs, self._accepted = self._programs.declared, self._programs.accepted
         self._memory = Memory()
-        self._choices: dict[str, Any] = {
-            "backend": backend,
-            "device": device,
-            "threads": threads,
-            "options": options and dict(options),
-            "plugins": plugins,
-            "progress": progress,
-        }
+        self._choices: dict[str, Any] = {"backend": backend, "device": device, "plugins": plugins}
+        self._choices.update(threads=threads, options=options and dict(options), progress=progress)
         self.signatures = graph.signatures
         """The names of the model's entry points, where its format has them."""
         self.metadata: dict[str, Any] = copy.deepcopy(bundle.metadata) if bundle else {}
@@ -87,7 +80,7 @@ class Session:
         self._origin = bundle.calibration if bundle else Origin()
         self._sample = bundle.golden.inputs if bundle else None
         if bundle and calibration is not None:
-            self._target.context.warn("A bundle is compiled already: the calibration is not used.")
+            target.context.warn("A bundle is compiled already: the calibration is not used.")
         self._start(None if bundle else calibration)
 
     def _start(self, calibration: Iterable[Mapping[str, Any]] | None) -> None:
@@ -98,12 +91,12 @@ class Session:
             feeds, known = store_feeds(self._accepted, calibration, self._target.context)
         if len(known) == len(self._inputs):
             try:
-                planned = self._program_for(tuple(known.values()), feeds).plan.graph
+                planned = self._programs.program_for(tuple(known.values()), feeds).plan.graph
             except ModelError:
                 if feeds is not None or all(value.is_static for value in self._accepted):
                     raise
                 # TFLite's default for an open size is 1, which a window or a reshape may not fit.
-                self._inputs = [value.copy() for value in self._accepted]
+                self._inputs = self._accepted
                 return
             if [value.shape for value in self._inputs] == list(known.values()):
                 self._outputs = _inferred(planned, self._outputs)
@@ -170,16 +163,8 @@ class Session:
         return other
 
     def _run(self, arrays: list[Array], memory: Memory) -> dict[str, Array]:
-        program = self._program_for(tuple([array.shape for array in arrays]))
+        program = self._programs.program_for(tuple([array.shape for array in arrays]))
         return memory.run(program, arrays) if program.plan.graph.state else program.run(arrays)
-
-    def _program_for(self, shapes: InputShapes, feeds: Spool | None = None) -> Program:
-        program = self._programs.program_for(shapes, feeds)
-        inputs = zip(self._inputs, self._accepted, program.plan.graph.inputs, strict=False)
-        for declared, accepted, planned in inputs:
-            # In ONNX, only folding finds it.
-            declared.quantization = accepted.quantization = planned.quantization
-        return program
 
     def save(
         self, path: str | os.PathLike[str], *, golden: Mapping[str, Any] | None = None

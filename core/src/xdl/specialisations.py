@@ -11,7 +11,6 @@ from xdl.calibration import Spool
 from xdl.errors import InputError, XdlWarning, printable
 from xdl.feeds import accepted_inputs, bind_shapes
 from xdl.ir import Graph, format_shape
-from xdl.partitioner import CPU
 from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
 from xdl.plugin import SharedConstants
@@ -36,10 +35,13 @@ class Specialisations:
         """The model, which is simplified once there is an `only` program."""
         self.only: Program | None = None
         """The only program, once the shapes cannot change any more."""
-        self.target = target
+        self._target = target
         self._stored = stored
-        self._stows = stows and not target.accelerators
-        self._is_open = not all(value.is_static for value in accepted_inputs(graph))
+        self._stows = stows
+        self.declared = [value.copy() for value in graph.visible_inputs]
+        self.accepted = accepted_inputs(graph)
+        """The same inputs, with the shapes that a run may give them."""
+        self._is_open = not all(value.is_static for value in self.accepted)
         self._constants = SharedConstants(self._is_open)
         self._programs: dict[InputShapes, Program] = {}
         """In the order of their last use."""
@@ -52,7 +54,7 @@ class Specialisations:
         with self._table:
             if self._programs:
                 return next(reversed(self._programs.values())).plan
-        return plan_assuming_shapes(self.graph.copy(), self.target.for_another_plan())
+        return plan_assuming_shapes(self.graph.copy(), self._target.for_another_plan())
 
     def program_for(self, shapes: InputShapes, feeds: Spool | None = None) -> Program:
         """Return the program for some input shapes, which is compiled if need be."""
@@ -62,6 +64,10 @@ class Specialisations:
             if program := self._use(shapes):
                 return program
             program = self._compile(shapes, feeds)
+            inputs = zip(self.declared, self.accepted, program.plan.graph.inputs, strict=False)
+            for declared, accepted, planned in inputs:
+                # In ONNX, only folding finds it.
+                declared.quantization = accepted.quantization = planned.quantization
             with self._table:
                 self._programs[shapes] = program
                 by_age = list(self._programs.items())
@@ -70,7 +76,7 @@ class Specialisations:
                 for old in surplus:
                     del self._programs[old]
         for message in program.plan.warnings:
-            warnings.warn(printable(message), XdlWarning, stacklevel=5)
+            warnings.warn(printable(message), XdlWarning, stacklevel=4)
         return program
 
     def _use(self, shapes: InputShapes) -> Program | None:
@@ -80,7 +86,7 @@ class Specialisations:
             return program
 
     def _compile(self, shapes: InputShapes, feeds: Spool | None) -> Program:
-        inputs = self.graph.visible_inputs
+        inputs, context = self.graph.visible_inputs, self._target.context
         declared = tuple(value.shape for value in inputs)
         if self.only is not None:
             compiled, given = (", ".join(map(format_shape, each)) for each in (declared, shapes))
@@ -89,12 +95,11 @@ class Specialisations:
                 "Resize the inputs, or make another session for their shape.",
             )
         if self._stows and self._is_open:
-            self.target.backends[CPU].stow(self.graph, self.target.context)
+            context.stow(self.graph)
         graph = self.graph.copy() if self._is_open else self.graph
         bind_shapes(graph, dict(zip((value.name for value in inputs), shapes, strict=True)))
-        sizes_vary = shapes != declared
-        context = replace(self.target.context, constants=self._constants, sizes_vary=sizes_vary)
-        target = replace(self.target, context=context).for_another_plan()
+        context = replace(context, constants=self._constants, sizes_vary=shapes != declared)
+        target = replace(self._target, context=context).for_another_plan()
         if self._stored:
             plan = self._stored.restore(graph, target)
         else:
@@ -105,7 +110,7 @@ class Specialisations:
         if is_only:
             self._constants.close()
         if self._stows and is_only:
-            target.backends[CPU].stow(graph, target.context)
+            target.context.stow(graph)
         program = Program(plan, target, feeds, self._stored.partitions if self._stored else ())
         if is_only:
             # No other program will follow, so the weights that were folded away can go.

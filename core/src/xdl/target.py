@@ -76,6 +76,7 @@ def choose_target(
         operators=registry.operators,
         threads=_choose_threads(threads),
         _compile=functools.partial(_compile_on_cpu, backends[CPU]),
+        _stow=backends[CPU].stow,
         given=frozenset(options or ()),
         progress=progress or no_progress,
         notes=notes,

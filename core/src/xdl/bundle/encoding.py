@@ -18,6 +18,7 @@ import numpy as np
 from xdl.errors import BackendError, ModelError
 from xdl.ir import Arithmetic, Graph, Method, Node, Quantization, Rescale, Rounding, Source, Value
 from xdl.plugin import Array, Refusal, Stored
+from xdl.plugin.evaluation import read_only
 
 _ALIGNMENT = 64
 _NUMBER_KINDS = "biufc"
@@ -116,10 +117,11 @@ class Encoder:
 
 
 class Decoder:
-    """Undoes `Encoder`. Arrays are read-only views of the block."""
+    """Undoes `Encoder`. Arrays are read-only copies, so that no small one keeps the block alive."""
 
     def __init__(self, block: bytes) -> None:
         self._block = block
+        self._arrays: dict[tuple[object, ...], Array] = {}
         self._readers: dict[str, Callable[[Any], Any]] = {
             **_ENUMS,
             "array": self._array,
@@ -150,9 +152,10 @@ class Decoder:
         dtype, shape = _number_type(described["dtype"]), described["shape"]
         if not all(type(size) is int and size >= 0 for size in shape):
             raise ValueError(f"an array has the shape {shape}")
-        stored = dtype.newbyteorder("<")
-        flat = np.frombuffer(self._block, stored, math.prod(shape), described["offset"])
-        return np.require(flat, dtype, "A").reshape(shape)
+        key = dtype.newbyteorder("<"), math.prod(shape), described["offset"]
+        if key not in self._arrays:
+            self._arrays[key] = read_only(np.frombuffer(self._block, *key).astype(dtype))
+        return self._arrays[key].reshape(shape)
 
     def _objects(self, described: Mapping[str, Any]) -> Array:
         return np.fromiter(self.decode(described["items"]), object).reshape(described["shape"])

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from xdl.bundle import is_bundle
+from xdl.bundle import Bundle, is_bundle
 from xdl.cli import flags
 from xdl.cli.console import Document, reporting, show_table
 from xdl.cli.placement import (
@@ -20,10 +20,10 @@ from xdl.cli.placement import (
     show_plan,
     uncounted,
 )
-from xdl.cli.request import apply_flags, read_request
+from xdl.cli.request import apply_flags, open_request, read_request
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
-from xdl.models import plan
+from xdl.models import OpenedFile, plan
 from xdl.partitioner import CPU
 from xdl.plugin import Request
 from xdl.plugin.registry import Registry
@@ -86,9 +86,10 @@ def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> I
         yield f"--min-offload {min_offload:g}: {where}'s share leaves out {uncounted(report)}."
 
 
-def _plan(request: Request) -> Document:
+def _plan(request: Request, bundle: Bundle | None = None) -> Document:
     apply_flags(request)
-    report = describe_plan(plan(request.model, **request.choices))
+    model = OpenedFile(request.path, bundle or request.graph)
+    report = describe_plan(plan(model, **request.choices))
     return {**report, "notes": report["notes"] + request.notes}
 
 
@@ -158,8 +159,8 @@ def check(
     else:
         if backend is None and device is None and not is_compiled:
             backend = _DEFAULT_BACKEND
-        request = read_request(registry, model, backend, device, **given)
-        document = {**_plan(request), "by_layer": layers}
+        request, bundle = open_request(registry, model, backend, device, **given)
+        document = {**_plan(request, bundle), "by_layer": layers}
     reports = document.get("devices", [document])
     missed = [text for report in reports for text in _missed(report, min_offload, no_fallback)]
     if min_offload is not None or no_fallback:

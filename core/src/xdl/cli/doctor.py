@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from xdl.cli.console import Document, reporting, show_table
+from xdl.cli.plugins import call_every_hook
 from xdl.cli.targets import choose_targets
 from xdl.errors import FAULTS, BackendError, XdlError, nearest, summarise
 from xdl.partitioner import CPU
@@ -28,7 +29,7 @@ def _show(document: Document) -> None:
 
 
 def _plugin_findings(registry: Registry) -> Iterator[Finding]:
-    registry.call_every_hook()
+    call_every_hook(registry)
     plugins = registry.plugins.values()
     working = [plugin.name for plugin in plugins if not (plugin.error or plugin.switched_off)]
     yield Finding("ok", f"{len(working)} loaded: {', '.join(working) or 'none'}")

@@ -15,6 +15,7 @@ from xdl.cli.request import apply_flags, open_request
 from xdl.errors import UsageError
 from xdl.feeds import SEED, Shapes, assume_batch_of_one, bind_shapes, random_feed
 from xdl.ir import Graph, format_shape
+from xdl.models import OpenedFile
 from xdl.plugin import Array
 from xdl.plugin.registry import Registry
 from xdl.session import Session
@@ -59,6 +60,7 @@ class Job:
         self._calibration = calibration
         self._calibration_files: list[Path] = []
         self._stand_in: str | None = None
+        self._has_started = False
         self._notes = self.request.notes
         if self._bundle is not None:
             if calibration is not None:
@@ -87,7 +89,13 @@ class Job:
         return inputs.read_frames(self._calibration_files, self._interface.inputs, self._files)
 
     def start(self, stand_in: Literal["feed", "random"] | None = "feed") -> Session:
-        """Calibrate and compile. Without `--calibration`, a partition that must gets `stand_in`."""
+        """Calibrate and compile. Without `--calibration`, a partition that must gets `stand_in`.
+
+        The session takes the request's graph over, so that the weights are not held twice.
+        """
+        if self._has_started:
+            raise UsageError("A job has one session", "Make another Job.")
+        self._has_started = True
         frames: Iterable[Mapping[str, Any]] | None = None
         if self._calibration is not None:
             frames = self.frames()
@@ -99,7 +107,7 @@ class Job:
             frames = (StandIn if self._paths else RandomFeeds)([self.feed])
             self._stand_in = "inputs" if self._paths else "random"
         return Session(
-            self.request.model,
+            OpenedFile(self.request.path, self._bundle or self.request.graph),
             shapes={name: array.shape for name, array in self.feed.items()},
             calibration=frames,
             threads=self.threads,

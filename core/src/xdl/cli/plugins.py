@@ -5,11 +5,18 @@ from __future__ import annotations
 import click
 
 from xdl.cli.console import Document, reporting, show_table
+from xdl.plugin.manager import ROLES
 from xdl.plugin.registry import Registry
 from xdl.target import CORE_OPTIONS
 
 _FIELDS = ("name", "distribution", "module", "error", "switched_off", "provides")
 _MOST_NAMES = 8
+
+
+def call_every_hook(registry: Registry) -> None:
+    """Make each plugin show what it provides, and whether it works."""
+    for role in ROLES:
+        getattr(registry, role)
 
 
 def _show(document: Document) -> None:
@@ -41,7 +48,7 @@ def _as_typed(default: object) -> str:
 @click.pass_obj
 def plugins(registry: Registry, options: bool) -> Document:
     """List the installed plugins, and whether they work."""
-    registry.call_every_hook()
+    call_every_hook(registry)
     found = [
         {field: getattr(plugin, field) for field in _FIELDS}
         for _, plugin in sorted(registry.plugins.items())

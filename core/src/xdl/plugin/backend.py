@@ -136,6 +136,7 @@ class Context:
     operators: Operators
     threads: int
     _compile: Callable[[Graph, Context], Executable] = field(repr=False)
+    _stow: Callable[[Graph, Context], None] = field(repr=False)
     given: Collection[str] = ()
     """The names of the options that the user set."""
     progress: Progress = no_progress
@@ -152,6 +153,10 @@ class Context:
     def compile_on_cpu(self, graph: Graph) -> Executable:
         """Validate a graph of the backend's own making, and compile it for the CPU."""
         return self._compile(graph, replace(self, is_auxiliary=True))
+
+    def stow(self, graph: Graph) -> None:
+        """Let the constants of a graph that is kept, but rarely read, take less memory."""
+        self._stow(graph, self)
 
     def for_varying_sizes(self) -> Context:
         """Return a context for a graph that will be compiled for one shape after another."""

@@ -26,7 +26,5 @@ _DISTRIBUTIONS: dict[str, dict[str, tuple[str, ...]]] = {
 
 def distribution_for(role: str, name: str) -> str | None:
     """Return the distribution that provides a backend or a device, or reads a file suffix."""
-    for distribution, names in _DISTRIBUTIONS[role].items():
-        if name.lower() in names:
-            return distribution
-    return None
+    providers = (each for each, names in _DISTRIBUTIONS[role].items() if name.lower() in names)
+    return next(providers, None)

@@ -20,6 +20,7 @@ class Emulator(Executable):
     executor = "xdl's TIDL emulator on this machine's CPU, not TI's hardware"
 
     def __init__(self, graph: Graph, context: Context, details: Mapping[str, str]) -> None:
+        context.stow(graph)
         self.graph = graph
         self.details = details
         self._integer_network = context.compile_on_cpu(graph)

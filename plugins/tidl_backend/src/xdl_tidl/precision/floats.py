@@ -15,6 +15,7 @@ class FloatEmulator(Executable):
 
     def __init__(self, graph: Graph, context: Context) -> None:
         self.details = {"quantization": "none added: 32-bit float, which no board runs"}
+        context.stow(graph)
         self.graph = graph
         self._network = context.compile_on_cpu(graph)
 
