@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import math
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +20,9 @@ from xdl.errors import XdlWarning, printable
 from xdl.plugin.backend import Item
 
 Document = dict[str, Any]
+
+# A word whose first semicolon has much after it. One that starts as a path does is left alone.
+_JOINED_NAME = re.compile(r"""(?<![^\s'",])(\w[^\s'",;]*);([^\s'",]{23,}[\w;])""")
 
 
 def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
@@ -41,7 +45,8 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
             else:
                 show(_map_leaves(_to_text, document))
                 if document["warnings"]:
-                    print("", *(f"Warning: {text}" for text in document["warnings"]), sep="\n")
+                    texts = map(shorten_names, document["warnings"])
+                    print("", *(f"Warning: {text}" for text in texts), sep="\n")
             return int(document.get("exit_status", 0))
 
         return report
@@ -87,6 +92,16 @@ def progress(items: Iterable[Item], description: str, total: int | None) -> Iter
     yield from track(items, description, total, console=Console(stderr=True), transient=True)
 
 
+def shorten_names(text: str) -> str:
+    """Write TFLite's joined names as "first;...", with any number that tells them from a twin."""
+
+    def shortened(found: re.Match[str]) -> str:
+        first, rest = found.groups()
+        return f"{first};...{rest[len(rest.rstrip('0123456789')) :]}"
+
+    return _JOINED_NAME.sub(shortened, text)
+
+
 def _map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, dict):
         return {function(key): _map_leaves(function, item) for key, item in tree.items()}
@@ -100,4 +115,4 @@ def _to_json(leaf: Any) -> Any:
 
 
 def _to_text(leaf: Any) -> Any:
-    return printable(leaf) if isinstance(leaf, str) else leaf
+    return shorten_names(printable(leaf)) if isinstance(leaf, str) else leaf

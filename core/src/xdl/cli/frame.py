@@ -15,6 +15,7 @@ import click
 from xdl import BackendError, UsageError, XdlError, __version__
 from xdl.cli import check, devices, doctor, ops, plugins, run
 from xdl.cli.compile import compile_bundle
+from xdl.cli.console import shorten_names
 from xdl.cli.flags import takes_input_files
 from xdl.cli.request import as_option
 from xdl.errors import nearest
@@ -107,7 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "--debug" in arguments:
             traceback.print_exc()
         explained = _explain(error)
-        print(f"error: {explained}", file=sys.stderr)
+        print(f"error: {shorten_names(str(explained))}", file=sys.stderr)
         return explained.exit_status
     return status if isinstance(status, int) else 0
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from xdl import Session
 from xdl.cli import Document, progress, show_table
-from xdl.ir import Source
+from xdl.ir import Source, Value, format_shape
 from xdl_cpu import Span, record_spans
 
 _NS_PER_MS = 1e6
@@ -73,16 +73,29 @@ def _own_times(spans: Sequence[Span]) -> Iterator[tuple[Span, int]]:
 def _layer(spans: Sequence[Span], runs: int, nanoseconds: float, total: float) -> Document:
     source, macs = spans[0].node.source, sum(span.macs for span in spans) // runs
     sources = dict.fromkeys(each for span in spans for each in span.node.sources)
+    operands = [value for value in spans[0].node.operands if value.data is None]
     return {
         "name": source.name,
         "op": source.op,
         "source_names": [each.name for each in sources],
+        "input_shape": _shape(next(iter(operands), None)),
+        "output_shape": _shape(spans[-1].node.outputs[0]),
         "method": " + ".join(dict.fromkeys(span.method for span in spans)),
         "ms": nanoseconds / _NS_PER_MS,
         "share": nanoseconds / total,
         "macs": macs,
         "gflops": 2 * macs / nanoseconds if macs and nanoseconds else None,
     }
+
+
+def _shape(value: Value | None) -> tuple[int, ...] | None:
+    return value.static_shape if value is not None and value.is_static else None
+
+
+def _shapes_of(layer: Document) -> str:
+    shapes = (layer["input_shape"], layer["output_shape"])
+    texts = ("?" if shape is None else format_shape(tuple(shape)) for shape in shapes)
+    return " -> ".join(dict.fromkeys(texts))
 
 
 def show_profile(profile: Document) -> None:
@@ -94,11 +107,17 @@ def show_profile(profile: Document) -> None:
     print(f"\nLayers, as medians of {profile['runs']} more run(s):")
     # Names come last, since exporters write very long ones.
     rows = [
-        [*cost(layer["ms"], layer["macs"]), layer["op"], layer["method"], layer["name"]]
+        [
+            *cost(layer["ms"], layer["macs"]),
+            layer["op"],
+            layer["method"],
+            _shapes_of(layer),
+            layer["name"],
+        ]
         for layer in profile["layers"]
     ]
-    rows.append([*cost(profile["outside_ms"], 0), "", "", "(outside the layers)"])
-    show_table(rows, [*figures, "Operator", "Method", "Name"])
+    rows.append([*cost(profile["outside_ms"], 0), "", "", "", "(outside the layers)"])
+    show_table(rows, [*figures, "Operator", "Method", "Shape", "Name"])
 
     groups: dict[tuple[str, str], list[Document]] = {}
     for layer in profile["layers"]:

@@ -8,6 +8,7 @@ from xdl import UsageError
 from xdl.ir import Graph, Node
 from xdl.plugin import Context, Refusal, nearest
 from xdl_tidl.lowering import Network
+from xdl_tidl.names import in_full
 from xdl_tidl.options import SCALE_TYPE, device_of
 from xdl_tidl.precision import options
 from xdl_tidl.precision.bits import Precision, Ties, is_activation, results_of
@@ -46,7 +47,7 @@ def check_names(graph: Graph, verdicts: Mapping[Node, Sequence[Refusal]], contex
     layers = {name for node in offloaded for name in names_of(node)}
     inputs = {value.name for node in offloaded for value in node.operands}
     for key, reached in ((options.WIDE_OUTPUTS, layers | inputs), (options.WIDE_WEIGHTS, layers)):
-        for name in context.options[key]:
+        for name in in_full(context.options[key], known, context):
             if name not in known:
                 cause = f"'{name}' in {key} names no node or tensor that runs"
                 raise UsageError(cause, _remedy_for_unknown(name, known))
@@ -116,6 +117,8 @@ class Names:
 
     def precision(self, outputs: Collection[str], weights: Collection[str]) -> Precision:
         """Widen the results and weights of some layers, and only the weights of others."""
+        known = {*self._positions, *(value.name for value in self._inputs)}
+        outputs, weights = (in_full(entries, known, None) for entries in (outputs, weights))
         tensors = [value for value in self._inputs if value.name in outputs]
         nodes: list[Node] = []
         for name in (*outputs, *weights):

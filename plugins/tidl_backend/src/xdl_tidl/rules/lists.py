@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from xdl.ir import Node, Source
 from xdl.plugin import Context, Refusal, nearest
 from xdl_tidl import options
+from xdl_tidl.names import in_full
 from xdl_tidl.rules.rule import Reason
 
 DENIED = Reason("deny-list", "nodes that no deny list names", "Take it off the list.")
@@ -48,15 +49,15 @@ def _listed(
     context: Context,
 ) -> dict[Node, Source]:
     """Return the nodes that a list names, and warn of each entry that names none."""
-    entries = {fold(entry): entry for entry in context.options[key]}
-    if not entries:
+    if not context.options[key]:
         return {}
-    known: dict[str, str] = {}
+    sources = (source for node in nodes for source in node.sources)
+    known = {fold(label): label for source in sources for label in labels(source)}
+    entries = {fold(entry): entry for entry in in_full(context.options[key], known, context)}
     listed: dict[Node, Source] = {}
     for node in nodes:
         for source in node.sources:
             for label in labels(source):
-                known[fold(label)] = label
                 if fold(label) in entries:
                     listed.setdefault(node, source)
     for folded, entry in entries.items():
