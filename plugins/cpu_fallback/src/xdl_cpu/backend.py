@@ -38,7 +38,7 @@ class CpuBackend(Backend):
             "cpu:instructions",
             "best",
             "The instruction set to generate code for. This machine must have it.",
-            ("best", "avx512", "avx2", "sse2", "neon", "portable"),
+            ("best", "avx512vnni", "avx512", "avxvnni", "avx2", "sse2", "sdot", "neon", "portable"),
         ),
         Option.choice(
             "cpu:convolution",

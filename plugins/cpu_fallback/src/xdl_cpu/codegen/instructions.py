@@ -44,7 +44,8 @@ def add_dot(target: Target, total: Vector, a: Vector, b: Vector) -> Vector:
         # AVX-VNNI shares these names, and LLVM picks its encoding by the target's features.
         name = f"llvm.x86.avx512.{'vpdpbusd' if has_bytes else 'vpdpwssd'}.{32 * total.lanes}"
     elif has_bytes:
-        name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+        # Only the last operand can be one lane of a register.
+        name, a, b = "llvm.aarch64.neon.sdot.v4i32.v16i8", b, a
     else:
         return total + dot(target, a, b)
     result = call(a.builder, name, total.value.type, [total.value, a.value, b.value])

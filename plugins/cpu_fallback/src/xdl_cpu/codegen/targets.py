@@ -43,6 +43,11 @@ class Target:
         return 2 if self.family == "x86" else 1
 
     @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether a factor can be any one lane of a register, so that one load feeds many steps."""
+        return self.family == "aarch64"
+
+    @property
     def pairs_bytes(self) -> bool:
         """Whether it has `pmaddubsw`, which adds two products of bytes into 16 bits."""
         return self.family == "x86" and self.lanes >= 8

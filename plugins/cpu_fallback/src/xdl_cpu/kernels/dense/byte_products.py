@@ -54,7 +54,7 @@ def _largest_norms(form: Bytes, weights: Array) -> Array:
         places = [place for place in range(form.chunk) if place // 2 % 2 == lane]
         sums = functools.reduce(np.add, (squares[place :: form.chunk] for place in places))
         largest.append(sums.reshape(*weights.shape[:2], -1).max(axis=1))
-    return np.sqrt(np.stack(largest * form.steps, axis=-1).astype(np.float64).clip(1))
+    return np.asarray(np.stack(largest * form.steps, axis=-1).clip(1) ** 0.5, np.float64)
 
 
 def write_notes(

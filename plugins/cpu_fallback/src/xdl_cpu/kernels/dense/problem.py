@@ -192,10 +192,12 @@ class Tiling:
 
     def unrolled(self, problem: DenseProblem) -> int:
         """Return the steps in one turn of the inner loop."""
-        if problem.bytes:
-            return problem.bytes.steps or 1
-        # LLVM regroups an unrolled integer sum into a tree, for which no registers are left.
-        counts = (4, 3, 2, 1) if problem.is_float else (1,)
+        if problem.bytes and problem.has_notes:
+            return problem.bytes.steps
+        counts: tuple[int, ...] = (4, 3, 2, 1)
+        # LLVM regroups unrolled sums of pairs into a tree, for which no registers are left.
+        if problem.partial_sums or (self.products == 2 and not problem.bytes):
+            counts = (1,)
         return next(count for count in counts if self.steps(problem) % count == 0)
 
 

@@ -13,6 +13,7 @@ from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide, is_m
 from xdl_cpu.kernels.base import pieces
 from xdl_cpu.kernels.dense import byte_products
 from xdl_cpu.kernels.dense.problem import CACHE_LINE, DenseProblem, Prefetch, Tiling
+from xdl_cpu.kernels.dense.spreads import Spreads
 from xdl_cpu.kernels.epilogue import Channels
 
 _Step = tuple[list[Vector], Index, Index, Index]
@@ -123,9 +124,8 @@ class Band:
                     step_size,
                     self.shift,
                 )
-                continue
-            for extra in range(unrolled):
-                self._step(sums, inputs, extra * advance, packed + extra * step_size)
+            else:
+                self._steps(sums, inputs, packed, unrolled)
 
     def _each_step(self, totals: list[Vector], unrolled: int) -> Iterator[_Step]:
         """Loop over the window. Yield the sums to add to, with the row, the run and the step."""
@@ -165,26 +165,30 @@ class Band:
             total, plane = divmod(position, planes)
             totals[total] = partial.astype("float64").multiply_add(256.0**plane, totals[total])
 
-    def _step(
-        self, totals: list[Vector], inputs: list[Pointer], offset: int, weights: Pointer
+    def _steps(
+        self, totals: list[Vector], inputs: list[Pointer], weights: Pointer, count: int
     ) -> None:
-        tiling, vectors = self.tiling, len(totals) // len(inputs)
-        size = tiling.lanes * tiling.products
-        loaded = vectors - self.problem.sums_inputs
-        columns = [weights.load(vector * size, size) for vector in range(loaded)]
-        if self.problem.sums_inputs:
-            columns.append(columns[0].like(1))
-        for pixel, pointer in enumerate(inputs):
-            seen = pointer.load(offset, tiling.products)
-            word = seen.view(f"i{seen.lanes * seen.dtype.itemsize}")
-            spread = word.splat(tiling.lanes).view(seen.dtype)
-            for position, column in enumerate(columns, pixel * vectors):
-                if self.problem.is_float:
-                    totals[position] = spread.multiply_add(column, totals[position])
-                else:
-                    totals[position] = add_dot(
-                        self.function.target, totals[position], spread, column
-                    )
+        problem, tiling, target = self.problem, self.tiling, self.function.target
+        vectors, size = len(totals) // len(inputs), tiling.lanes * tiling.products
+        spreads = Spreads(
+            target, inputs, count, tiling.lanes, tiling.products, problem.strides.channel
+        )
+        for step in range(count):
+            start = weights + step * (tiling.block * tiling.products * problem.planes)
+            columns = [
+                start.load(each * size, size) for each in range(vectors - problem.sums_inputs)
+            ]
+            if problem.sums_inputs:
+                columns.append(columns[0].like(1))
+            for pixel in range(len(inputs)):
+                spread = spreads.of(pixel, step)
+                for position, column in enumerate(columns, pixel * vectors):
+                    if problem.is_float:
+                        totals[position] = spread.multiply_add(column, totals[position])
+                    else:
+                        totals[position] = add_dot(target, totals[position], spread, column)
+                    if problem.bytes and not target.multiplies_by_lane:
+                        totals[position] = self.function.pinned(totals[position])
 
     def _store(
         self,

@@ -108,9 +108,17 @@ def _most_pixels(problem: DenseProblem, target: Target, vectors: int) -> int:
     if problem.has_notes:
         # Each total has a 16-bit sum beside it.
         return (target.registers - 2 - min(columns, 2)) // (2 * columns)
-    # Beside the totals and the weights: the input, and the product if it is added separately.
-    spare = 1 if problem.is_float or problem.bytes else 2
-    return max((target.registers - spare - columns) // columns, int(problem.planes == 1))
+    # The product needs a register too, if it is added separately.
+    most = most_pixels(target, columns, spare=0 if problem.is_float or problem.bytes else 1)
+    return max(most, int(problem.planes == 1))
+
+
+def most_pixels(target: Target, columns: int, spare: int = 0) -> int:
+    """Return how many pixels' totals fit the registers, beside a step's weights and inputs."""
+    if target.multiplies_by_lane:
+        # Each pixel holds its inputs, and an in-order core loads the next weights early.
+        return (target.registers - columns - 3) // (columns + 1)
+    return (target.registers - columns - 1 - spare) // columns
 
 
 def step_cycles(pixels: int, columns: int, is_float: bool) -> float:

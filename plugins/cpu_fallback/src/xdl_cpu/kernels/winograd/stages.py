@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.values import Index, Pointer, Vector, at_most, divide
 from xdl_cpu.kernels.base import fitting_lanes
+from xdl_cpu.kernels.dense.spreads import Spreads
 from xdl_cpu.kernels.padding import either, is_within
 from xdl_cpu.kernels.winograd.layout import LINE, Layout
 
@@ -91,11 +92,13 @@ class Stages:
 
     def _steps(self, totals: list[Vector], inputs: Pointer, weights: Pointer) -> None:
         layout = self.layout
+        tiles = [inputs + tile * layout.input_row for tile in range(layout.panel)]
+        spreads = Spreads(self.function.target, tiles, layout.unrolled, layout.lanes)
         for step in range(layout.unrolled):
             starts = range(step * layout.block, (step + 1) * layout.block, layout.lanes)
             columns = [weights.load(start, layout.lanes) for start in starts]
             for tile in range(layout.panel):
-                spread = inputs.load(tile * layout.input_row + step).splat(layout.lanes)
+                spread = spreads.of(tile, step)
                 for position, column in enumerate(columns, tile * layout.vectors):
                     totals[position] = spread.multiply_add(column, totals[position])
 

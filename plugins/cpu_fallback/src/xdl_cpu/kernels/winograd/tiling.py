@@ -13,6 +13,7 @@ from xdl_cpu.kernels.dense.tiling import (
     CYCLES_TO_SHARE,
     MEMORY_BYTES_PER_CYCLE,
     STREAMED_BYTES_PER_CYCLE,
+    most_pixels,
     step_cycles,
 )
 from xdl_cpu.kernels.winograd.kernel import Winograd
@@ -51,7 +52,7 @@ def ranked_winograds(
 
 def _layouts(problem: DenseProblem, size: int, target: Target) -> Iterator[Layout]:
     for vectors in range(1, min(pieces(problem.width, target.lanes), 4) + 1):
-        most = min((target.registers - 1 - vectors) // vectors, WIDEST_TILE)
+        most = min(most_pixels(target, vectors), WIDEST_TILE)
         for panel in range(max(most - 2, 1), most + 1):
             yield Layout(problem, Transforms(size), target.lanes, panel, vectors)
 

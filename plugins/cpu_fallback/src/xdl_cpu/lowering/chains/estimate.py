@@ -110,4 +110,6 @@ def outgrows_cache(size: float, target: Target) -> bool:
 
 def _cycles_to_store(link: Link[Kernel], parts: int, target: Target) -> float:
     size = link.output_bytes / parts
-    return size * (outgrows_cache(size, target) * target.spill_cycles + (parts > 1) * _CYCLES_TO_CLAIM)
+    return size * (
+        outgrows_cache(size, target) * target.spill_cycles + (parts > 1) * _CYCLES_TO_CLAIM
+    )
