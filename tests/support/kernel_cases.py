@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.support import attention_cases
+from tests.support import attention_cases, layer_cases
 from xdl.ir import Arithmetic, Graph, Method, Node, Quantization, Rescale, Rounding, Value
 
 CHANNELS = (1, 2, 3, 4, 5, 8, 9, 16, 19, 24, 33, 40, 64)
@@ -545,16 +545,21 @@ FAMILIES = {
     attention_cases.masks: ("float32",),
     attention_cases.quantized_masks: ("int8", "uint16"),
     attention_cases.chains: ("float32", "int8", "float32", "int16"),
+    layer_cases.detections: ("float32",),
+    layer_cases.integer_products: ("float32",),
+    layer_cases.changing_scales: ("float32",),
+    layer_cases.recurrences: ("float32",),
+    layer_cases.tabulated_chains: ("int8", "uint8"),
 }
 
 
 def cases(seeds):
-    """Parametrize a test. A case of attention holds many kernels, so it takes fewer seeds."""
+    """Parametrize a test. A case of another module holds many kernels, so it takes fewer seeds."""
     fewer = seeds[: max(len(seeds) // 5, 1)]
     pairs = [
         pytest.param(family, seed, id=f"{seed}-{family.__name__}")
         for family in FAMILIES
-        for seed in (fewer if family.__module__ == attention_cases.__name__ else seeds)
+        for seed in (seeds if family.__module__ == __name__ else fewer)
     ]
     return pytest.mark.parametrize(("family", "seed"), pairs)
 

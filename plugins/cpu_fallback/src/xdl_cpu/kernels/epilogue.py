@@ -87,4 +87,17 @@ class IntegerEpilogue:
         return self.narrower.emit_all(steps, [number.read(function) for number in numbers])
 
 
-Epilogue = FloatEpilogue | IntegerEpilogue
+@dataclass(frozen=True)
+class SumEpilogue:
+    """Stores the integer sums as they are."""
+
+    accumulator = "int32"
+    dtype = "int32"
+
+    def finish(
+        self, function: Function, totals: Sequence[Vector], channels: Sequence[Channels]
+    ) -> list[Vector]:
+        return list(totals)
+
+
+Epilogue = FloatEpilogue | IntegerEpilogue | SumEpilogue

@@ -13,6 +13,7 @@ from xdl.plugin import Array
 from xdl_cpu.codegen.function import Function, parameter_slots
 from xdl_cpu.codegen.values import Pointer, Vector
 from xdl_cpu.kernels import transcendental
+from xdl_cpu.kernels.lookup import look_up
 from xdl_cpu.kernels.narrowing import Narrower, Narrowing
 from xdl_cpu.kernels.rescaling import Rescaler, round_to_integer
 from xdl_cpu.kernels.wide_rescaling import WideRescaler
@@ -134,7 +135,7 @@ class Scope:
         return self.function.parameter(position, slot, dtype).splat(self.lanes)
 
     def _look_up(self, code: Vector, table: int) -> Vector:
-        return self.tables[table].gather(code.view(f"u{code.dtype.itemsize}"))
+        return look_up(self.function.target, self.tables[table], code)
 
     def _rescale(self, total: Vector, rescaler: Rescaler | WideRescaler, *fields: Vector) -> Vector:
         return rescaler.emit(self.function.target, total, fields.__getitem__)
@@ -190,6 +191,7 @@ _PURE: dict[str, Callable[..., Vector]] = {
     "erf": transcendental.erf,
     "normal_distribution": transcendental.normal_distribution,
     "exp": transcendental.exp,
+    "wide_exp": transcendental.wide_exp,
     "sigmoid": transcendental.sigmoid,
     "softplus": transcendental.softplus,
     "tanh": transcendental.tanh,

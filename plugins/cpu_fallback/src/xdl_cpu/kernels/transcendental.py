@@ -12,7 +12,9 @@ from xdl_cpu.codegen.values import Vector
 # ln 2 in two parts. The first has few bits, so that its product with a whole number is exact.
 _LN2_HIGH = 0.693359375
 _LN2_LOW = math.log(2) - _LN2_HIGH
+_WIDE_LN2_LOW = -2.1219444005469058277e-4
 _ROUNDER = 1.5 * 2**23
+_WIDE_ROUNDER = 1.5 * 2**52
 # erf(x) / x as a ratio of polynomials in x², with the coefficients that XLA uses.
 _ERF_NUMERATOR = (2.2905065861e-4, 3.4082910107e-3, 5.0955695062e-2, 0.1852083224, 1.1283791435)
 _ERF_DENOMINATOR = (
@@ -44,6 +46,21 @@ def exp(x: Vector) -> Vector:
 
 def _power_of_two(exponent: Vector) -> Vector:
     return ((exponent + 127) << 23).view(np.float32)
+
+
+def wide_exp(x: Vector) -> Vector:
+    """The same in float64. No step is fused, so that every target rounds alike."""
+    x = x.clipped(-746.0, 710.0)
+    shifted = x * math.log2(math.e) + _WIDE_ROUNDER
+    whole = shifted - _WIDE_ROUNDER
+    rest = x - whole * _LN2_HIGH - whole * _WIDE_LN2_LOW
+    series = rest.like(1 / math.factorial(13))
+    for power in reversed(range(13)):
+        series = series * rest + 1 / math.factorial(power)
+    exponent = shifted.view(np.int64) - shifted.like(_WIDE_ROUNDER).view(np.int64)
+    for part in (exponent >> 1, exponent - (exponent >> 1)):
+        series *= ((part + 1023) << 52).view(np.float64)
+    return series
 
 
 def sigmoid(x: Vector) -> Vector:

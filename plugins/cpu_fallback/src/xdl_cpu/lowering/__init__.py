@@ -9,18 +9,23 @@ from xdl.plugin import Operator, Operators, SharedConstants
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.lowering import (
     chains,
+    conversions,
     convolution,
+    detection,
     elementwise,
     fusion,
     gathering,
+    integer_products,
     logic,
     movement,
     normalization,
     pooling,
     products,
+    recurrent,
     reductions,
     resize,
     rows,
+    tables,
     transposed_convolution,
 )
 from xdl_cpu.lowering.methods import Methods
@@ -33,16 +38,21 @@ from xdl_cpu.validation import refusing
 # Each returns whether it took the node, and adds no step for a node that it does not take.
 LOWERINGS: dict[str, Lower] = {
     **convolution.LOWERINGS,
+    **detection.LOWERINGS,
     **elementwise.LOWERINGS,
     **gathering.LOWERINGS,
+    **integer_products.LOWERINGS,
     **logic.LOWERINGS,
     **movement.LOWERINGS,
     **normalization.LOWERINGS,
     **pooling.LOWERINGS,
+    **recurrent.LOWERINGS,
     **resize.LOWERINGS,
     **rows.LOWERINGS,
+    **tables.LOWERINGS,
     **transposed_convolution.LOWERINGS,
-    # These leave some of their nodes to convolutions and pools, and so take over their entries.
+    # These leave some of their nodes to those above, and so take over their entries.
+    **conversions.LOWERINGS,
     **products.LOWERINGS,
     **reductions.LOWERINGS,
 }
@@ -64,13 +74,17 @@ def lower(
     movement.reserve_places(schedule, list(eligible))
     residual_sums = convolution.find_residual_sums(schedule, eligible)
     biases = products.find_biases(schedule, eligible)
-    deferred = {*residual_sums.values(), *biases.values()}
+    pointwise = [node for node in eligible if node.kind in elementwise.POINTWISE]
+    tabulated, spare = tables.find_chains(schedule, pointwise)
+    deferred = {*residual_sums.values(), *biases.values(), *spare}
     for node in graph.nodes:
         schedule.node = node
         if node in residual_sums:
             convolution.lower_with_residual(schedule, residual_sums[node], node)
         elif node in biases:
             products.lower_with_bias(schedule, biases[node], node)
+        elif node in tabulated:
+            tables.lower_chain(schedule, tabulated[node])
         elif node not in deferred and not (node in eligible and _lower_node(schedule, node)):
             schedule.add_numpy_step(node)
         release_pages(node.operands)
@@ -89,7 +103,8 @@ def _lower_node(schedule: Schedule, node: Node) -> bool:
 
 def has_kernel(operator: Operator) -> bool:
     # A plugin that overrides a standard operator means its own function to run.
-    return operator.kind in LOWERINGS and is_standard(operator)
+    is_original = is_standard(operator) or operator.domain == operator.provider == "tflite"
+    return operator.kind in LOWERINGS and is_original
 
 
 def _is_eligible(node: Node, operators: Operators) -> bool:

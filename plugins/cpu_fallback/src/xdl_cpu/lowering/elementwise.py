@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from xdl.ir import Method, Node, Rescale, Rounding, Value
-from xdl.plugin import evaluate
 from xdl_cpu.kernels.rescaling import LARGEST_ROUNDED
 from xdl_cpu.kernels.terms import Term
-from xdl_cpu.lowering import formulas
+from xdl_cpu.lowering import formulas, tables
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.activations import SELU_ALPHA, SELU_GAMMA
@@ -90,6 +89,7 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 # These have no formula, but on integers they are a table like any other.
 _TABLE_ONLY = ("Sin", "Cos")
+POINTWISE = frozenset((*_FORMULAS, *_CONVERSIONS, *_TABLE_ONLY, "Pow"))
 # These formulas round as NumPy does, so they need no table of 65,536 entries to be exact.
 _EXACT = (
     "Div",
@@ -116,10 +116,8 @@ _ACCUMULATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _add(
-    schedule: Schedule, node: Node, formula: Term, operands: Sequence[View], *tables: View
-) -> bool:
-    formulas.add_result(schedule, node, formula, operands, *tables)
+def _add(schedule: Schedule, node: Node, formula: Term, operands: Sequence[View]) -> bool:
+    formulas.add_result(schedule, node, formula, operands)
     return True
 
 
@@ -187,14 +185,11 @@ def _real_operand(schedule: Schedule, value: Value, operands: list[View]) -> Ter
 
 def _lower_table(schedule: Schedule, node: Node) -> bool:
     """Tabulate a function of one integer tensor with its reference kernel, which makes it exact."""
-    source = node.input(0)
-    if node.arithmetic.output is not None and node.arithmetic.output.multiplier.size > 1:
+    source, *others = node.operands
+    if source.data is not None or any(value.data is None for value in others):
         return False
-    others_are_numbers = all(
-        value.data is not None and value.size == 1 for value in node.operands[1:]
-    )
     has_arithmetic = node.kind in (*_CONVERSIONS, *_ACCUMULATORS)
-    if has_arithmetic or source.quantization is None or not others_are_numbers:
+    if has_arithmetic or source.quantization is None or not tables.is_pointwise(node):
         return False
     if not all(map(formulas.is_real_or_quantized, (source, node.outputs[0]))):
         return False
@@ -202,19 +197,8 @@ def _lower_table(schedule: Schedule, node: Node) -> bool:
     is_plain = arithmetic.output is None and arithmetic.method is Method.STANDARD
     if size > 1 and is_plain and node.kind in _EXACT:
         return False
-    codes = np.arange(256**size, dtype=f"u{size}").view(source.static_dtype)
-    constants = [value and value.copy() for value in node.inputs[1:]]
-    probe = node.copy([source.copy(), *constants], [node.outputs[0].copy()])
-    probe.input(0).shape = probe.outputs[0].shape = codes.shape
-    numbers = [None if value is None else np.asarray(value.data).reshape(()) for value in constants]
-    (table,) = evaluate(probe, schedule.operators[node.kind], [codes, *numbers])
-    return _add(
-        schedule,
-        node,
-        Term.operand(0).apply("look_up", 0),
-        [schedule.view(source)],
-        View.constant(table),
-    )
+    tables.lower_chain(schedule, [node])
+    return True
 
 
 def _lower_integer(schedule: Schedule, node: Node) -> bool:

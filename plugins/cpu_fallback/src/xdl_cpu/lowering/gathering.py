@@ -1,4 +1,4 @@
-"""Lowers Gather and GatherElements. Indices that are not constant are checked first."""
+"""Lowers Gather, GatherElements and Tile. Indices that are not constant are checked first."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from xdl.ir import Node
 from xdl.plugin import Array, Operator, evaluate, keeps_integers
 from xdl_cpu.kernels.gather import Gather
 from xdl_cpu.kernels.terms import Term
-from xdl_cpu.lowering import movement
+from xdl_cpu.lowering import formulas, movement
 from xdl_cpu.lowering.loops import merge_axes, vector_loops
 from xdl_cpu.lowering.schedule import CheckStep, Lower, Schedule
 from xdl_cpu.lowering.views import View
@@ -76,4 +76,21 @@ def _lower_gather(schedule: Schedule, node: Node) -> bool:
     return True
 
 
-LOWERINGS: dict[str, Lower] = dict.fromkeys(("Gather", "GatherElements"), _lower_gather)
+def _lower_tile(schedule: Schedule, node: Node) -> bool:
+    """Each axis becomes two: the repeats, along which the source stays, and its own."""
+    if node.clamp or (
+        node.is_quantized and not keeps_integers(node, schedule.operators[node.kind])
+    ):
+        return False
+    source, result = schedule.view(node.input(0)), node.outputs[0]
+    pairs = zip(source.shape, result.static_shape, strict=True)
+    shape = [part for size, whole in pairs for part in (whole // size, size)]
+    spread = source.regrouped([part for size in source.shape for part in (1, size)])
+    formulas.add_copy(schedule, schedule.destination(result).regrouped(shape), spread)
+    return True
+
+
+LOWERINGS: dict[str, Lower] = {
+    **dict.fromkeys(("Gather", "GatherElements"), _lower_gather),
+    "Tile": _lower_tile,
+}

@@ -8,10 +8,14 @@ from collections.abc import Sequence
 from xdl.ir import Node
 from xdl_cpu.kernels.base import Kernel, fitting_lanes, pieces
 from xdl_cpu.kernels.elementwise import Elementwise
+from xdl_cpu.kernels.lookup import shuffle_widths
 from xdl_cpu.kernels.row_formula import RowFormula
 from xdl_cpu.kernels.terms import Term, lift_parameters
 from xdl_cpu.lowering.schedule import Formula, KernelStep, Schedule
 from xdl_cpu.lowering.views import View
+
+_EXTREMES = ("minimum", "maximum")
+_LONG_ROW = 256
 
 
 def step_for(schedule: Schedule, node: Node | None, formula: Formula) -> KernelStep:
@@ -30,8 +34,12 @@ def _elementwise_kernel(
     shape, strides = merge_axes([output, *formula.operands])
     # Narrow results come two or four vectors at a time, to fill a register when they are packed.
     widest = schedule.target.lanes * max(min(4 // output.dtype.itemsize, 4 if is_copy else 2), 1)
-    if formula.tables or any(steps[-1] not in (0, 1, 2) for steps in strides):
+    if any(steps[-1] not in (0, 1, 2) for steps in strides):
         widest = 1 if formula.tables else 4
+    elif formula.tables:
+        are_bytes = all(view.dtype.itemsize == 1 for view in (*formula.operands, *formula.tables))
+        widths = shuffle_widths(schedule.target) if are_bytes else ()
+        widest = next((width for width in widths if width <= shape[-1]), 1)
     cycles = 0.25 if is_copy else 0.5
     return Elementwise(shape, strides, dtypes, term, *vector_loops(schedule, shape, widest, cycles))
 
@@ -60,7 +68,11 @@ def _row_kernel(
     strides = tuple((*own, view.strides[-1]) for own, view in zip(steps, views, strict=True))
     count = math.prod(outer)
     band = pieces(count, schedule.tasks_for(count * (2 * length + 10)))
-    lanes = fitting_lanes(length, schedule.target.lanes)
+    # A bare extreme waits only for its own last step, so several vectors of it run side by side.
+    reductions = [part.arguments for part in term.walk() if part.op == "reduce"]
+    is_bare = all(each.op == "operand" and kind in _EXTREMES for each, kind, _ in reductions)
+    vectors = 4 if is_bare and not strides[0][-1] and length >= _LONG_ROW else 1
+    lanes = fitting_lanes(length, vectors * schedule.target.lanes)
     return RowFormula((*outer, length), strides, dtypes, term, lanes, band)
 
 
