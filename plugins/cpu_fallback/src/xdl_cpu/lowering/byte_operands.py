@@ -45,7 +45,8 @@ def bytes_for(
     return schedule.choose(
         "operands",
         _likely_fastest(forms, problem, zero_point, _ends_at_six(schedule.node)),
-        lambda: {"widened": None, **{f"{form.chunk} {form.inputs}": form for form in forms}},
+        # The tuner has no real inputs, and times bytes at their best. It can only find them slower.
+        lambda: {"widened": None},
     )
 
 

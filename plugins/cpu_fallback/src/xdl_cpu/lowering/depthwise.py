@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from xdl_cpu.kernels.base import Axis, fitting_lanes
@@ -42,6 +44,20 @@ def _choose_kernel(
     pairs_rows = epilogue.accumulator == "int32" and target.products_per_lane == 2 and lanes >= 4
     # Unrolling alone gains nothing. Pairing gains a little, which must be worth the longer code.
     pays = pairs_rows and output.size >= _LEAST_OUTPUTS and not schedule.sizes_vary
-    if applies and (wanted == "3x3" or (wanted == "auto" and pays)):
-        return Depthwise3x3(**fields, pairs_rows=pairs_rows)
-    return Depthwise(**fields)
+    kernels = {"generic": Depthwise(**fields)}
+    if applies:
+        kernels["3x3"] = Depthwise3x3(**fields, pairs_rows=pairs_rows)
+    if wanted == "auto":
+        default = kernels["3x3" if applies and pays else "generic"]
+        kernel = schedule.choose("kernel", default, lambda: kernels)
+    else:
+        kernel = kernels.get(wanted, kernels["generic"])
+    return schedule.choose("pixels", kernel, lambda: _other_tiles(kernel))
+
+
+def _other_tiles(kernel: Depthwise) -> dict[str, Depthwise]:
+    """Name the kernel with other numbers of pixels in registers, the nearest first."""
+    counts = [count for count in (8, 6, 4, 2) if count <= kernel.columns.outputs]
+    counts.sort(key=lambda count: abs(count - kernel.pixels))
+    # A window so wide that it gets one pixel would make too much code with more.
+    return {str(count): replace(kernel, pixels=count) for count in counts if kernel.pixels > 1}

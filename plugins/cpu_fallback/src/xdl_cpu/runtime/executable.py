@@ -122,6 +122,11 @@ class NativeExecutable(Executable):
         """Return the work of some nodes, for the tuner to time."""
         return [layer for layer in self._layers if any(node in nodes for node in layer.nodes)]
 
+    def place_of(self, value: Value) -> Array | None:
+        """Return where in the arena a value lies, if it does."""
+        view = self._schedule.views.get(value)
+        return self._array(view) if view and view.buffer in self._offsets else None
+
     def _record(self, loose: Loose, spans: list[Span]) -> None:
         """A chain's time is divided among its layers, as if they had run one after another."""
         previous = None

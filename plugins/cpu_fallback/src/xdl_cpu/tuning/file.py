@@ -7,6 +7,7 @@ number from a file reaches the code generator.
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,11 +34,7 @@ class TuningFile:
         self._machine = dict(machine)
 
     def read(self, missing_ok: bool) -> dict[Setting, Finding]:
-        return {
-            Setting(layer, name): self._finding(entry, layer, name)
-            for layer, settings in self._own_layers(self._load(missing_ok)).items()
-            for name, entry in settings.items()
-        }
+        return self._findings(self._own_layers(self._load(missing_ok)))
 
     def merge(self, findings: Mapping[Setting, Finding]) -> None:
         """Add findings to what the file holds by now."""
@@ -49,6 +46,7 @@ class TuningFile:
             with filelock.FileLock(real.with_name(f".{real.name}.lock"), _SECONDS_TO_WAIT):
                 document = self._load(missing_ok=True)
                 layers = self._own_layers(document)
+                self._findings(layers)  # It may have been edited since it was read.
                 for (layer, name), finding in findings.items():
                     layers.setdefault(layer, {}).setdefault(name, {}).update(finding._asdict())
                 with write_atomically(self.path) as partial:
@@ -76,7 +74,7 @@ class TuningFile:
         if not contents:  # As `mktemp` makes it.
             return {"format": FORMAT, "version": VERSION, "machines": []}
         try:
-            document = json.loads(contents)
+            document = json.loads(contents, object_pairs_hook=self._object)
         except (ValueError, RecursionError) as error:
             raise self._damage(f"is not JSON ({error})") from error
         if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -88,6 +86,13 @@ class TuningFile:
             cause = f"The tuning file '{self.path}' has version {version}; this xdl reads {VERSION}"
             raise UsageError(cause, "Upgrade xdl, or name another file in cpu:tuner_file.")
         return document
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """Refuse a repeated key, since writing the file again would lose one of its values."""
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise self._damage(f"has '{key}' twice in one place")
+        return dict(pairs)
 
     def _own_layers(self, document: dict[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
         """Return this machine's part of a document, which is added if need be."""
@@ -104,6 +109,13 @@ class TuningFile:
         if not _holds_objects(layers) or not all(map(_holds_objects, layers.values())):
             raise self._damage('has "layers" that are not objects of settings')
         return layers
+
+    def _findings(self, layers: Mapping[str, Mapping[str, Any]]) -> dict[Setting, Finding]:
+        return {
+            Setting(layer, name): self._finding(entry, layer, name)
+            for layer, settings in layers.items()
+            for name, entry in settings.items()
+        }
 
     def _finding(self, entry: Mapping[str, Any], layer: str, name: str) -> Finding:
         choice, mode = entry.get("choice", ()), entry.get("mode")

@@ -107,8 +107,10 @@ class Search:
             if winners:
                 # Among many candidates, one wins by luck. So each must win a second time.
                 race = Race(base, self.build({**answers, **winners}), self.mode.turns)
+                # A layer may gain at its neighbours' cost, as when it leaves a chain.
+                is_no_loss = race.relative_time(race.nodes) * _MARGIN < 1
                 for setting, choice in winners.items():
-                    if race.is_won(nodes := questions[setting].nodes):
+                    if is_no_loss and race.is_won(nodes := questions[setting].nodes):
                         ratio = round(race.relative_time(nodes), 3)
                         findings[setting] = Finding(choice, self.mode.name, ratio)
             answers |= {setting: finding.choice for setting, finding in findings.items()}

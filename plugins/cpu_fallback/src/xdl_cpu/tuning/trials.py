@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
-from xdl.ir import Node
+from xdl.ir import Node, Value
 from xdl.plugin import Context
 from xdl_cpu.lowering.methods import Choice, Chooser
 from xdl_cpu.lowering.schedule import Schedule
@@ -61,10 +61,16 @@ class CpuTrial:
         return NativeExecutable(self.schedule, self._context)
 
     def time(self, nodes: Collection[Hashable]) -> Times:
-        """The layers read whatever the arena holds, as their time does not depend on their data."""
+        """Only these layers run, so no input has to be found that the whole model accepts."""
         times = Counter[Hashable]()
         for layer in self._executable.layers_of(nodes):
+            self._blank(layer.nodes[0].input(0))
             start, end, shares = layer.timed({}, self.clock)
             for node, _, fraction in shares:
                 times[node] += round((end - start) * fraction)
         return times
+
+    def _blank(self, value: Value) -> None:
+        """Give all trials the same input: large bytes and denormal floats take longer."""
+        if (place := self._executable.place_of(value)) is not None:
+            place[...] = value.quantization.zero_point.flat[0] if value.quantization else 0
