@@ -36,7 +36,7 @@ def test_results_and_bounds(seed, monkeypatch):
 
 
 @needs_avx2
-@pytest.mark.parametrize("chunk", [8, 16])
+@pytest.mark.parametrize("chunk", [8, 16, 24])
 @pytest.mark.parametrize(("inputs", "shift"), [("uint8", 0), ("uint8", 20), ("int8", 0)])
 def test_no_sum_that_overflows_is_proved(inputs, shift, chunk, monkeypatch):
     def this_form(forms, *_):

@@ -18,7 +18,8 @@ _FURTHEST_ZERO_POINT = 32
 _LEAST_USES = 24
 # Short chunks with a shift gain so little that a shallow layer loses more by its smaller tile.
 _LEAST_SHIFTED_DEPTH = 64
-_SHORT, _LONG = 2, 4
+# The steps of a chunk, in order of preference. Only the last is short enough for large inputs.
+_STEPS = (4, 6, 2)
 
 
 def bytes_for(
@@ -38,7 +39,7 @@ def bytes_for(
         return Bytes("uint8" if target.dot == "vnni" else "int8", "int8", is_shifted)
     forms = [
         form
-        for steps in (_LONG, _SHORT)
+        for steps in _STEPS
         for form in (Bytes("uint8", "int8", is_shifted, steps), Bytes("int8", "uint8", True, steps))
         if problem.depth % form.chunk == 0
     ]
@@ -68,7 +69,7 @@ def _likely_fastest(
         return None
 
     def suits(form: Bytes) -> bool:
-        if form.steps == _LONG:
+        if form.steps > min(_STEPS):
             # Weights that need a shift share one scale, so most of them are small.
             return form.is_shifted or not inputs_are_large
         return not form.is_shifted or problem.depth >= _LEAST_SHIFTED_DEPTH

@@ -1,107 +1,20 @@
-"""Products of bytes on x86 without VNNI, in 16-bit sums that are proved not to overflow.
+"""Products of bytes on x86 without VNNI.
 
 `pmaddubsw` multiplies twice as many operands as `pmaddwd`, but saturates, and its results are
 cheapest to add in 16 bits. Both are wrong for large inputs that meet large weights, which is rare.
-By the Cauchy-Schwarz inequality, a sum is at most the norm of its inputs times that of its weights.
-So packing finds the largest norm that each sum's inputs may have, and the kernel holds each input
-against that limit once, however many output channels read it. A chunk that fails is widened.
-
-A chunk is the 8 or 16 input channels of one turn of the inner loop. It feeds two 16-bit lanes of
-each output channel: the first takes inputs 0, 1, 4, 5 and so on, and the second takes the others.
-In scratch, each pixel's inputs are followed by as many bytes of notes. A chunk's note is two words:
-what its lanes start from to undo the weights' shift, and one that is zero if both lanes are proved.
+So they are used for each chunk of inputs that has a `proof`, and any other chunk is widened.
 """
 
 from __future__ import annotations
 
-import functools
 import itertools
 
 import numpy as np
 
-from xdl.plugin import Array
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.instructions import dot, pair_bytes
-from xdl_cpu.codegen.values import Index, Pointer, Vector
-from xdl_cpu.kernels.base import fitting_lanes
+from xdl_cpu.codegen.values import Pointer, Vector
 from xdl_cpu.kernels.dense.problem import WORD, Bytes
-
-_LARGEST_SUM = 2**15 - 1
-# Norms are kept as a quarter of their square, in a saturating uint16.
-_SATURATED = 2**16 - 1
-# Two signed inputs that add up to no more than this saturate with no unsigned weights.
-_LARGEST_PAIR = 128
-
-
-def limits(form: Bytes, weights: Array, shift: int) -> Array:
-    """Return a limit for each pair of inputs. Weights are by group, output or tap, and input."""
-    if form.inputs == "int8":
-        norms = _largest_norms(form, weights)
-    else:
-        # No input is negative, so only the weights of one sign push a sum towards each end.
-        norms = np.maximum(
-            *(_largest_norms(form, pick(weights, 0)) for pick in (np.maximum, np.minimum))
-        )
-        # The limit must also keep a pair of the stored weights from saturating.
-        norms += abs(shift) * 2**0.5
-    return np.asarray(((_LARGEST_SUM / norms) ** 2 // 4).clip(max=_SATURATED - 1), np.uint16)
-
-
-def _largest_norms(form: Bytes, weights: Array) -> Array:
-    squares = np.square(weights, dtype=np.int32).reshape(-1)
-    largest = []
-    for lane in range(2):
-        places = [place for place in range(form.chunk) if place // 2 % 2 == lane]
-        sums = functools.reduce(np.add, (squares[place :: form.chunk] for place in places))
-        largest.append(sums.reshape(*weights.shape[:2], -1).max(axis=1))
-    return np.asarray(np.stack(largest * form.steps, axis=-1).clip(1) ** 0.5, np.float64)
-
-
-def write_notes(
-    function: Function,
-    form: Bytes,
-    pixels: Pointer,
-    count: Index,
-    channels: int,
-    shift: Vector | None,
-    limits: Pointer,
-) -> None:
-    lanes = fitting_lanes(channels, function.target.lanes * WORD)
-    for pixel in function.range(0, count):
-        for start in function.covering(channels, lanes):
-            place = pixels + (pixel * (2 * channels) + start)
-            # Fewer bytes than a vector are repeated to fill the narrowest one.
-            filled = [lane % lanes for lane in range(max(lanes, 16))]
-            inputs = place.load(0, lanes).shuffle(filled)
-            limit = limits.load(start, lanes).shuffle(filled).view(np.uint16)
-            place.store(channels, _notes(form, inputs, limit, shift)[:lanes])
-
-
-def _notes(form: Bytes, inputs: Vector, limit: Vector, shift: Vector | None) -> Vector:
-    sizes = inputs
-    if form.inputs == "int8":
-        sizes = inputs.replaced(inputs < 0, -inputs).view(np.uint8)
-    quarters = _half_rounded_up(_half_rounded_up(sizes)).view(np.int8)
-    squares = pair_bytes(sizes, quarters).view(np.uint16)
-    pairs = pair_bytes(inputs, inputs.view(form.weights).like(1))
-    if form.inputs == "int8":
-        is_large = pairs.replaced(pairs < 0, -pairs) > _LARGEST_PAIR
-        squares = squares.replaced(is_large, _SATURATED)
-    for distance in (2, 4)[: form.steps // 2]:
-        partners = [lane ^ distance for lane in range(pairs.lanes)]
-        squares = squares.intrinsic("uadd.sat", squares.shuffle(partners))
-        pairs += pairs.shuffle(partners)
-    notes = squares.intrinsic("usub.sat", limit).view(np.int32)
-    if shift is not None:
-        starts = (pairs * shift).view(np.int32)
-        notes = starts.shuffle(
-            (lane + lane % 2 * notes.lanes for lane in range(notes.lanes)), notes
-        )
-    return notes.view(inputs.dtype)
-
-
-def _half_rounded_up(sizes: Vector) -> Vector:
-    return ((sizes.astype(np.uint16) + 1) >> 1).astype(np.uint8)
 
 
 def add_chunk(

@@ -12,9 +12,9 @@ from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.sizes import Sizes
 from xdl_cpu.codegen.values import Index, at_most, divide
 from xdl_cpu.kernels.base import Kernel
-from xdl_cpu.kernels.dense import byte_products
-from xdl_cpu.kernels.dense.band import copy_band
+from xdl_cpu.kernels.dense.band import BandCopy
 from xdl_cpu.kernels.dense.problem import CACHE_LINE, DenseProblem, Prefetch, Tiling
+from xdl_cpu.kernels.dense.proof import Notes, limits
 from xdl_cpu.kernels.dense.tile import Band
 
 
@@ -93,7 +93,7 @@ class Dense(Kernel):
         header[0] = shift % 2**16
         if problem.has_notes:
             by_input = by_run.reshape(groups, -1, problem.depth)
-            found = byte_products.limits(problem.bytes, by_input, shift).ravel()
+            found = limits(problem.bytes, by_input, shift).ravel()
             header[CACHE_LINE // 2 :][: found.size] = found
         return np.concatenate([header.view(np.uint8), packed.reshape(-1).view(np.uint8)])
 
@@ -108,25 +108,15 @@ class Dense(Kernel):
         image, number = divide(rest, tiling.bands(problem))
         first_row = at_most(number * tiling.band, problem.rows.outputs - tiling.band)
         source = function.buffer(0, problem.source_dtype) + image * problem.source.image
-        if problem.copies_input:
-            source = copy_band(function, problem, source, first_row, tiling.band)
-        else:
-            source += first_row * (problem.rows.stride * problem.source.row)
-        header = function.buffer(1, problem.weight_dtype)
-        shift = None
+        header, shift, notes = function.buffer(1, problem.weight_dtype), None, None
         if problem.bytes and problem.bytes.is_shifted:
             shift = header.view(np.int16).load()
         if problem.bytes and problem.has_notes:
-            pixels = problem.rows.span(tiling.band) * problem.columns.span(problem.columns.outputs)
-            byte_products.write_notes(
-                function,
-                problem.bytes,
-                source,
-                pixels,
-                problem.channels,
-                shift,
-                header + CACHE_LINE,
-            )
+            notes = Notes(function, problem.bytes, problem.channels, shift, header + CACHE_LINE)
+        if problem.copies_input:
+            source = BandCopy(function, problem, notes).rows(source, first_row, tiling.band)
+        else:
+            source += first_row * (problem.rows.stride * problem.source.row)
         band = Band(
             function,
             problem,
