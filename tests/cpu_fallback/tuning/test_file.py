@@ -67,7 +67,7 @@ def test_a_lock_that_stays_is_an_error(path, monkeypatch):
         ('{"name": "package"}', "another kind"),
         ("[]", "another kind"),
         (SAMPLE.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
-        (SAMPLE.replace('"version": 1', '"version": "1"'), "no version"),
+        (SAMPLE.replace('"version": 1', '"version": "1"'), "no whole number"),
         (SAMPLE.replace('"machines"', '"hosts"'), "machines"),
         (SAMPLE.replace('"layers": {', '"layers": {"x": 1, ', 1), "layers"),
         (SAMPLE.replace('"1x2"', "[1, 2]"), "choice.*'tile'"),

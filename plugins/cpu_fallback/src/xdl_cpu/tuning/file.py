@@ -81,7 +81,7 @@ class TuningFile:
             raise self._damage(f'is another kind of file, without "format": "{FORMAT}"')
         version = document.get("version")
         if type(version) is not int or version < 1:
-            raise self._damage("has no version number")
+            raise self._damage('has no whole number as its "version"')
         if version > VERSION:
             cause = f"The tuning file '{self.path}' has version {version}; this xdl reads {VERSION}"
             raise UsageError(cause, "Upgrade xdl, or name another file in cpu:tuner_file.")
