@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xdl
-from tests.support.kernel_cases import Case, make_case, movement, network
+from tests.support.kernel_cases import Case, assert_matches_reference, make_case, movement, network
 from tests.support.oracles import assert_agrees
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import hookimpl, operator
@@ -37,6 +37,27 @@ def test_concatenation_split_and_residual_cost_no_kernel():
     total = case.add("Add", pointwise(case, first), second)
     case.add("Reshape", total, np.array([36, 8]))
     assert [type(step.kernel).__name__ for step in schedule_of(case).steps] == ["Dense"] * 3
+
+
+@pytest.mark.parametrize(("order", "copies"), [((0, 1), 0), ((1, 0), 2)])
+def test_a_split_that_is_joined_again_in_its_order_is_not_copied(order, copies):
+    case = Case(0, "float32")
+    whole = case.add("Conv", case.input((1, 6, 6, 8)), case.data((16, 8, 1, 1)), layout="NHWC")
+    halves = case.add("Split", whole, outputs=2, axis=3, num_outputs=2)
+    joined = [halves[index] for index in order]
+    case.add("Concat", *joined, pointwise(case, halves[1]), axis=3)
+    assert len(schedule_of(case).steps) == 2 + copies
+    assert_matches_reference(case, xdl.Session(case.graph()).run(case.feed))
+
+
+def test_the_heads_of_a_detector_write_straight_into_its_rows():
+    case, heads = Case(0, "float32"), []
+    for side in (6, 3):
+        head = case.add("Conv", case.input((1, 4, side, side)), case.data((8, 4, 1, 1)))
+        heads.append(case.add("Reshape", head, np.array([1, 8, -1])))
+    case.add("ReduceSum", case.add("Concat", *heads, axis=2), np.array([1]))
+    assert [step.node.kind for step in schedule_of(case).steps] == ["Conv", "Conv", "ReduceSum"]
+    assert_matches_reference(case, xdl.Session(case.graph()).run(case.feed))
 
 
 def test_a_chain_needs_memory_for_two_tensors():

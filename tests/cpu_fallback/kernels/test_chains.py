@@ -122,6 +122,22 @@ def test_neon_under_qemu(block, seed, tmp_path, monkeypatch):
     assert "CNTVCT_EL0" in machine.assembly(chain, schedule.target)
 
 
+@pytest.mark.parametrize("storage", ["float32", "int8", "uint16"])
+@pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool", "ReduceMean"])
+def test_a_large_plane_is_pooled_along_its_rows_first(op, storage, monkeypatch):
+    case = Case(1, storage)
+    case.layout = "NHWC"
+    x = case.input((1, 35, 2 * 19, 52))
+    if op == "ReduceMean":
+        case.add(op, x, np.array([1, 2]))
+    else:
+        case.add(op, x, like=x, layout="NHWC")
+    assert len(schedule_of(case, cross_targets()["avx2"], 1).steps) == 2
+    for at_end in (True, False):
+        fence_buffers(monkeypatch, at_end)
+        assert_matches_reference(case, session_of(case, "auto", 2).run(case.feed))
+
+
 def sized_block(side, channels):
     case = Case(0, "float32")
     case.layout = "NHWC"
@@ -147,6 +163,43 @@ def test_the_cache_and_the_weights_decide():
     assert is_chained(sized_block(24, 8), "neon")
     assert not is_chained(sized_block(24, 8), "neon", "never")
     assert not is_chained(sized_block(14, 160), "avx2")
+
+
+def test_a_squeeze_and_excite_reads_its_wide_tensor_once():
+    case = Case(0, "float32")
+    case.layout = "NHWC"
+    squeeze_and_excite(case, case.input((1, 56, 56, 16)), 16, 96)
+    first, *gate, last = schedule_of(case, cross_targets()["avx2"], 2).steps
+    assert [link.node.kind for link in first.links] == ["Conv", "Conv", "GlobalAveragePool"]
+    assert [step.kernel.tasks for step in gate] == [1, 1, 1]
+    assert [link.node.kind for link in last.links] == ["Mul", "Conv"]
+
+
+def test_a_light_layer_stays_on_the_thread_that_has_its_input():
+    case = Case(0, "float32")
+    x = case.add("Softmax", case.input((1, 20_000)))
+    x = case.add("Reshape", x, np.array([1, 10, 250, 8]))
+    case.add("Conv", x, case.data((8, 8, 1, 1)), layout="NHWC")
+    steps = {
+        chains: schedule_of(case, cross_targets()["avx2"], 2, chains).steps
+        for chains in ("never", "auto")
+    }
+    assert steps["never"][-1].kernel.tasks > 1
+    assert steps["auto"][-1].kernel.tasks == 1
+
+
+def test_the_tuner_is_offered_chains_that_the_estimate_takes_and_declines():
+    offers = {}
+
+    def chooser(nodes, setting, default, alternatives):
+        offers[setting] = default, alternatives()
+        return default
+
+    for case in (sized_block(56, 16), sized_block(14, 160)):
+        graph, operators = xdl.plan(case.graph()).graph, Registry.discover().operators
+        lower(graph, operators, cross_targets()["avx2"], 2, methods=Methods(chooser=chooser))
+    assert offers["chain"][0] > 0 == offers["chain"][1]["unchained"]
+    assert offers["further chain"][0] == 0 < offers["further chain"][1]["2 rows"]
 
 
 def test_a_profile_has_each_layer_of_a_chain():

@@ -121,33 +121,19 @@ class _Program:
         buffers = step.load_pointer(int(Step.BUFFERS), INDEX)
         call_kernel(self.function, step.load(int(Step.FUNCTION)), buffers, task, self.scratch)
 
-    def tasks(self, number: Index) -> Vector:
-        return self.step(number).load(int(Step.TASKS))
-
     def take_part(self, number: Index) -> tuple[Pointer, Vector]:
         """Run tasks of a step until none is left. Return the count of those done, and its goal."""
-        function, step, tasks = self.function, self.step(number), self.tasks(number)
+        function, step = self.function, self.step(number)
+        tasks = step.load(int(Step.TASKS))
         done = self.counters + number * (self.threads + 1) * LINE
         # A lone task is the leader's: what it reads is most likely in the leader's cache.
-        with function.when(tasks.equals(1) & self.thread.equals(0)):
-            self.run_task(step, 0)
-            _add(done, tasks)
-        with function.when(tasks > 1):
+        with function.when((tasks > 1) | self.thread.equals(0)):
             finished = [function.index(0)]
             for turn in function.range(0, self.threads, carrying=finished):
                 self._drain(step, tasks, done, (self.thread + turn) % self.threads, finished)
             with function.when(finished[0] > 0):
                 _add(done, finished[0])
         return done, tasks
-
-    def past_lone_steps(self, number: Vector) -> Vector:
-        """Of steps that the leader runs by itself, one after another, return the last."""
-        function, last = self.function, [number]
-        with function.repeat(last) as loop:
-            loop.leave_when((last[0] + 1 >= self.steps) | (self.tasks(last[0]) > 1))
-            loop.leave_when(self.tasks(last[0] + 1) > 1)
-            last[0] += 1
-        return last[0]
 
     def _drain(
         self, step: Pointer, tasks: Vector, done: Pointer, owner: Vector, finished: list[Vector]
@@ -232,8 +218,6 @@ class Help(Kernel):
         number = [bookmark.load(int(Bookmark.STEP)).replaced(is_new, 0)]
         with function.repeat(number) as steps:
             steps.leave_when(number[0] >= program.steps)
-            # Watching each of them end would take its counter out of the leader's cache.
-            number[0] = program.past_lone_steps(number[0])
             done, tasks = program.take_part(number[0])
             spins = [function.index(0)]
             with function.repeat(spins) as waiting:

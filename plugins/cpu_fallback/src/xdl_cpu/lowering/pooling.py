@@ -24,6 +24,9 @@ from xdl_cpu.operators.windows import Window, channel_axis, split_shape
 _TOTAL, _COUNT = Term.operand(0), Term.operand(1)
 # Longer float32 sums drift by more than a rounding or two.
 _LONGEST_FLOAT32_SUM = 256
+# In bytes, and in pixels.
+_LARGE_PLANE = 64 * 1024
+_STRETCHES = range(32, 4, -1)
 
 
 def _maximum(schedule: Schedule, node: Node) -> dict[str, Any]:
@@ -146,21 +149,55 @@ def _lower_axes(schedule: Schedule, node: Node, axes: list[int], result_axis: in
         return False
     output = schedule.pixel_destination(node.outputs[0], result_axis)
     source = schedule.view(node.input(0))
-    _add_column_pool(schedule, _reduction(schedule, node, taps), source, axes, output)
+    row = source.shape[axes[-1]] if len(axes) == 2 else 1
+    _add_column_pool(schedule, _reduction(schedule, node, taps), source, axes, output, row)
     return True
 
 
 def _add_column_pool(
-    schedule: Schedule, reduction: dict[str, Any], source: View, axes: list[int], output: View
+    schedule: Schedule,
+    reduction: dict[str, Any],
+    source: View,
+    axes: list[int],
+    output: View,
+    row: int = 1,
 ) -> None:
-    """Pool over `axes` as over one tall column, with the last of the other axes as channels."""
+    """Pool over `axes` as over one tall column, with the last of the other axes as channels.
+
+    Given the pixels in a `row`, a large plane is pooled along its rows first.
+    """
     *outer, inner = (axis for axis in range(len(source.shape)) if axis not in axes)
     source = source.transposed([*outer, *axes, inner])
     count = math.prod(source.shape[len(outer) : -1])
     shape = [math.prod(source.shape[: len(outer)]), count, 1, source.shape[-1]]
     images = source.reshaped(shape) or formulas.copied(schedule, source).regrouped(shape)
-    window = Axis(count, 1, count), Axis(1, 1)
+    if width := _stretch_of_row(schedule, images, row):
+        is_real = images.dtype == output.dtype == np.float32
+        dtype = "float32" if is_real else reduction["total_dtype"]
+        images = _pool_stretches(schedule, {**reduction, "total_dtype": dtype}, images, width)
+        reduction = {**reduction, "element": Term.operand(0)}
+    window = Axis(images.shape[1], 1, images.shape[1]), Axis(1, 1)
     _add_pool(schedule, reduction, images, window, output, np.array([count]))
+
+
+def _stretch_of_row(schedule: Schedule, column: View, width: int) -> int | None:
+    """Return how many pixels of a large plane to pool first, if that is worth a kernel."""
+    is_large = column.size * column.dtype.itemsize >= _LARGE_PLANE and column.strides[3] == 1
+    if schedule.sizes_vary or column.shape[0] > 1 or not is_large:
+        return None
+    return next((count for count in _STRETCHES if width % count == 0), None)
+
+
+def _pool_stretches(
+    schedule: Schedule, reduction: dict[str, Any], column: View, width: int
+) -> View:
+    """Pool each `width` pixels. In a chain, the thread that computed them does, from its cache."""
+    rows, channels = column.shape[1] // width, column.shape[3]
+    totals = View.allocate([rows, channels], reduction["total_dtype"])
+    images = column.regrouped([1, rows, width, channels])
+    window = Axis(rows, rows), Axis(width, 1, width)
+    _add_pool(schedule, {**reduction, "result": _TOTAL}, images, window, totals, np.ones(rows))
+    return totals.regrouped([1, rows, 1, channels])
 
 
 def mean_of(schedule: Schedule, element: Term, source: View, axes: list[int]) -> View:

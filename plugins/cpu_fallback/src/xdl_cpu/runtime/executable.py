@@ -138,7 +138,8 @@ class NativeExecutable(Executable):
                 span = Span(node, method, self._macs[node], start, end)
                 if node is previous:
                     first = spans.pop()
-                    span = first._replace(method=f"{first.method} + {method}", end_ns=end)
+                    earlier = start - (first.end_ns - first.start_ns)
+                    span = span._replace(method=f"{first.method} + {method}", start_ns=earlier)
                 spans.append(span)
                 previous, start = node, end
 

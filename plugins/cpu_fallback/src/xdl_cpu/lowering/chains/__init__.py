@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from xdl_cpu.kernels.base import Kernel
+from xdl_cpu.kernels.base import Kernel, pieces
 from xdl_cpu.lowering.chains.estimate import (
     Estimate,
     cycles_apart,
@@ -25,13 +25,15 @@ from xdl_cpu.lowering.chains.estimate import (
 from xdl_cpu.lowering.chains.links import Link, link_of
 from xdl_cpu.lowering.chains.script import MOVED_AT_ONCE, chain_step
 from xdl_cpu.lowering.schedule import KernelStep, Schedule
-from xdl_cpu.lowering.views import Buffer
+from xdl_cpu.lowering.views import Buffer, View
 
 _LONGEST = 8
 # In cycles. Work beyond this is worth sharing, whatever its data take to move.
 _SURELY_SHARED = 300_000
 # Where chains are asked for, each link is worth more than any estimate.
 _INSISTENCE = 1e12
+# The tuner also tries the chains that would win, if they took this much of their estimate.
+_HOPEFUL = 0.9
 _Users = Mapping[Buffer, Sequence[int]]
 
 
@@ -57,36 +59,54 @@ def form_chains(schedule: Schedule) -> None:
     # Chains would have to be planned for each shape, and would need more kernels.
     if schedule.methods.chains == "never" or schedule.sizes_vary:
         return
-    route, stop = _best_route(schedule), len(schedule.steps)
+    _follow(schedule, _best_route(schedule, 1), is_default=True)
+    if schedule.methods.chooser is not None:
+        _follow(schedule, _best_route(schedule, _HOPEFUL), is_default=False)
+
+
+def _follow(schedule: Schedule, route: _Route, is_default: bool) -> None:
+    stop = len(schedule.steps)
     while route.earlier is not None:
         if route.chain is not None:
-            schedule.steps[route.start : stop] = _steps_for(schedule, route.chain)
+            schedule.steps[route.start : stop] = _steps_for(schedule, route.chain, is_default)
         route, stop = route.earlier, route.start
 
 
-def _best_route(schedule: Schedule) -> _Route:
+def _best_route(schedule: Schedule, factor: float) -> _Route:
+    """Find the fewest cycles, if chains take `factor` times their estimate."""
     links = [link_of(step, schedule.target.lanes) for step in schedule.steps]
     users = _users(schedule)
     # After each step, by whether the latest image is spread over the threads or lies with one.
     routes = [{False: _Route(0)}]
     # What it takes to change that, before each step.
-    handovers = [0.0]
+    handovers = [
+        cycles_to_hand_over(_input_bytes(step.views, link), schedule.threads)
+        for step, link in zip(schedule.steps, links, strict=True)
+    ]
     for stop, (step, link) in enumerate(zip(schedule.steps, links, strict=True), 1):
         found: dict[bool, _Route] = {}
         is_shared = isinstance(step, KernelStep) and step.kernel.tasks > 1
         cycles = cycles_apart(link, schedule.threads, schedule.target) if link else 0
         options = [_Option(stop - 1, cycles, is_shared), *_chains(schedule, links, stop, users)]
         for option in options:
+            own = option.cycles * (factor if stop - option.start > 1 else 1)
             for was_shared, earlier in routes[option.start].items():
-                total = earlier.cycles + option.cycles
+                total = earlier.cycles + own
                 total += handovers[option.start] * (was_shared != option.is_shared)
                 # The pool and the gate of a squeeze-and-excite leave the image where it is.
                 state = option.is_shared if link else was_shared or is_shared
                 if state not in found or total < found[state].cycles:
                     found[state] = _Route(total, option.start, option.chain, earlier)
         routes.append(found)
-        handovers.append(cycles_to_hand_over(link.output_bytes, schedule.threads) if link else 0)
     return min(routes[-1].values(), key=lambda route: route.cycles)
+
+
+def _input_bytes(views: Sequence[View], link: Link[Kernel] | None) -> int:
+    """Return the size of a step's largest input, or else of its largest tensor."""
+    if link is not None:
+        views = [views[position] for position in list(link.accesses)[1:]]
+    tensors = (view for view in views if view.buffer.data is None)
+    return max((view.size * view.dtype.itemsize for view in tensors), default=0)
 
 
 def _chains(
@@ -158,15 +178,18 @@ def _private_from(chain: Sequence[Link[Kernel]], stop: int, users: _Users) -> di
     }
 
 
-def _steps_for(schedule: Schedule, chosen: Estimate) -> list[KernelStep]:
-    steps = [link.step for link in chosen.links]
+def _steps_for(schedule: Schedule, chain: Estimate, is_default: bool) -> list[KernelStep]:
+    steps = [link.step for link in chain.links]
     nodes = list(dict.fromkeys(step.node for step in steps if step.node))
-    band = schedule.choose("chain", chosen.band, lambda: dict(_other_bands(chosen)), nodes)
-    return [chain_step(chosen.links, chosen.private, chosen.parts, band)] if band else steps
+    setting, default = ("chain", chain.band) if is_default else ("further chain", 0)
+    band = schedule.choose(setting, default, lambda: dict(_bands(chain)), nodes)
+    return [chain_step(chain.links, chain.private, chain.parts, band)] if band else steps
 
 
-def _other_bands(chosen: Estimate) -> Iterator[tuple[str, int]]:
+def _bands(chain: Estimate) -> Iterator[tuple[str, int]]:
+    """Name the rows at a time that the tuner may try, the nearest to the estimate's first."""
     yield "unchained", 0
-    bands = (1 << power for power in range((chosen.links[-1].rows // chosen.parts).bit_length()))
-    for band in sorted(bands, key=lambda band: max(band / chosen.band, chosen.band / band)):
+    share = pieces(chain.links[-1].rows, chain.parts)
+    bands = {chain.band, share, *(1 << power for power in range(share.bit_length()))}
+    for band in sorted(bands, key=lambda band: (max(band / chain.band, chain.band / band), band)):
         yield f"{band} rows", band
