@@ -18,8 +18,11 @@ _FURTHEST_ZERO_POINT = 32
 _LEAST_USES = 24
 # Short chunks with a shift gain so little that a shallow layer loses more by its smaller tile.
 _LEAST_SHIFTED_DEPTH = 64
-# The steps of a chunk, in order of preference. Only the last is short enough for large inputs.
+# The steps of a chunk, in order of preference. Only the last is short enough for large products.
 _STEPS = (4, 6, 2)
+# As a root mean square. Weights with one scale for the tensor are mostly under it, and others over.
+_SMALL_WEIGHTS = 24
+_SAMPLED_CHANNELS = 32
 
 
 def bytes_for(
@@ -45,14 +48,14 @@ def bytes_for(
     ]
     return schedule.choose(
         "operands",
-        _likely_fastest(forms, problem, zero_point, _ends_at_six(schedule.node)),
+        _likely_fastest(forms, problem, zero_point, _has_large_products(schedule.node, weights)),
         # The tuner has no real inputs, and times bytes at their best. It can only find them slower.
         lambda: {"widened": None},
     )
 
 
 def _likely_fastest(
-    forms: list[Bytes], problem: DenseProblem, zero_point: int, inputs_are_large: bool
+    forms: list[Bytes], problem: DenseProblem, zero_point: int, has_large_products: bool
 ) -> Bytes | None:
     """Every form is exact for any input, so a poor guess about the inputs costs only time."""
     uses = problem.width * problem.rows.taps * problem.columns.taps
@@ -70,14 +73,16 @@ def _likely_fastest(
 
     def suits(form: Bytes) -> bool:
         if form.steps > min(_STEPS):
-            # Weights that need a shift share one scale, so most of them are small.
-            return form.is_shifted or not inputs_are_large
+            return inputs == "int8" or not has_large_products
         return not form.is_shifted or problem.depth >= _LEAST_SHIFTED_DEPTH
 
     return next((form for form in forms if form.inputs == inputs and suits(form)), None)
 
 
-def _ends_at_six(node: Node | None) -> bool:
-    """Whether ReLU6 set the input's range. Any other is set by outliers, far above most inputs."""
+def _has_large_products(node: Node | None, weights: Array) -> bool:
+    """Inputs fill their range if ReLU6 set it. Any other is set by outliers, far above most."""
     quantization = node and node.input(0).quantization
-    return bool(quantization and math.isclose(quantization.scale.max() * 255, 6, rel_tol=0.01))
+    if not (quantization and math.isclose(quantization.scale.max() * 255, 6, rel_tol=0.01)):
+        return False
+    squares = np.square(weights[:_SAMPLED_CHANNELS], dtype=np.float32)
+    return bool(squares.mean() > _SMALL_WEIGHTS**2)
