@@ -101,7 +101,7 @@ def test_each_target_uses_its_instruction(target, storage, instruction):
         ("x86_64", "sse2 avx2 fma avxvnni", "avxvnni avx2 sse2"),
         ("x86_64", f"sse2 avx2 fma {AVX512}", "avx512 avx2 sse2"),
         ("x86_64", f"sse2 avx2 fma {AVX512} avx512vnni", "avx512vnni avx512 avx2 sse2"),
-        ("aarch64", "neon dotprod", "sdot neon"),
+        ("aarch64", "neon asimddp", "sdot neon"),
         ("aarch64", "neon", "neon"),
     ],
 )
@@ -109,4 +109,7 @@ def test_the_features_choose_the_targets(triple, features, expected, monkeypatch
     flags = targets.binding.FeatureMap(dict.fromkeys(features.split(), True))
     monkeypatch.setattr(targets.binding, "get_process_triple", lambda: f"{triple}-linux-gnu")
     monkeypatch.setattr(targets.binding, "get_host_cpu_features", lambda: flags)
-    assert list(targets.host_targets.__wrapped__()) == [*expected.split(), "portable"]
+    monkeypatch.setattr(targets, "_has_sdot", lambda: "asimddp" in features)
+    found = targets.host_targets.__wrapped__()
+    assert list(found) == [*expected.split(), "portable"]
+    assert "sdot" not in found or "+dotprod" in found["sdot"].features

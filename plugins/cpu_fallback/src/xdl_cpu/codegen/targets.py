@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import platform
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -77,6 +79,7 @@ _LEVELS = (
     _Level(Target("neon", "aarch64", _ARM, "cortex-a53", "", 4, 32), set()),
 )
 _FAMILIES = {"x86_64": "x86", "aarch64": "aarch64", "arm64": "aarch64"}
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 
 def cross_targets() -> dict[str, Target]:
@@ -92,9 +95,11 @@ def host_targets() -> dict[str, Target]:
         flags = binding.get_host_cpu_features()
     except RuntimeError:
         flags = binding.FeatureMap()
+    family = _FAMILIES.get(triple.partition("-")[0])
+    if family == "aarch64" and _has_sdot():
+        flags["dotprod"] = True
     features = flags.flatten()
     present = {feature for feature, is_present in flags.items() if is_present}
-    family = _FAMILIES.get(triple.partition("-")[0])
     targets = [
         replace(target, triple=triple)
         for target, needs in _LEVELS
@@ -104,3 +109,10 @@ def host_targets() -> dict[str, Target]:
         targets[0] = replace(targets[0], cpu=host_cpu, features=features)
     targets.append(Target("portable", "portable", triple, host_cpu, features, 4, 16))
     return {target.name: target for target in targets}
+
+
+def _has_sdot() -> bool:
+    """LLVM leaves it out of an Arm host's features. Every Mac has it, and Linux says."""
+    if platform.system() != "Linux":
+        return platform.system() == "Darwin"
+    return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP)) & _HWCAP_ASIMDDP)
