@@ -153,6 +153,13 @@ def test_wide_tensors_take_no_room_in_the_arena(target):
     assert step.kernel.scratch_bytes <= schedule.target.cache_bytes
 
 
+def test_separate_buffers_keep_each_tensor_whole():
+    for buffers in ("packed", "separate"):
+        session = xdl.Session(sized_block(56, 16).graph(), options={"cpu:buffers": buffers})
+        session.run(sized_block(56, 16).feed)
+        assert ("chains" in session.plan.partitions[0].details) == (buffers == "packed")
+
+
 def test_the_cache_and_the_weights_decide():
     def is_chained(case, target, chains="auto"):
         return any(

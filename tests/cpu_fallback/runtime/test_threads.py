@@ -1,3 +1,5 @@
+import os
+import queue
 import subprocess
 import sys
 import textwrap
@@ -10,7 +12,7 @@ import pytest
 import xdl
 from tests.support.resources import ROOT
 from xdl.ir import Graph, Node, Value
-from xdl_cpu.runtime import executable
+from xdl_cpu.runtime import executable, threads
 
 
 def convolutions():
@@ -34,11 +36,11 @@ def expected():
     return [session.run(feed(seed))["y5"] for seed in range(4)]
 
 
-@pytest.mark.parametrize("threads", [2, 3, 16])
-def test_results_do_not_depend_on_the_threads(threads, expected, monkeypatch):
+@pytest.mark.parametrize("count", [2, 3, 16])
+def test_results_do_not_depend_on_the_threads(count, expected, monkeypatch):
     # Threads that lack a core are stopped anywhere, and helpers leave a program and come back.
-    monkeypatch.setattr(executable, "usable_cores", lambda: threads)
-    session = xdl.Session(convolutions(), threads=threads)
+    monkeypatch.setattr(executable, "usable_cores", lambda: count)
+    session = xdl.Session(convolutions(), threads=count)
     for turn in range(40):
         np.testing.assert_array_equal(session.run(feed(turn % 4))["y5"], expected[turn % 4])
 
@@ -80,3 +82,30 @@ def test_helpers_sleep_survive_a_fork_and_let_the_process_exit():
     subprocess.run(
         [sys.executable, "-c", textwrap.dedent(script)], cwd=ROOT, check=True, timeout=120
     )
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "sched_setaffinity") or threads.usable_cores() < 2, reason="needs two cores"
+)
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_a_helper_wakes_away_from_its_leader_and_is_then_free(is_allowed, monkeypatch):
+    cores, asked, reports = os.sched_getaffinity(0), [], queue.Queue()
+    set_affinity = os.sched_setaffinity
+
+    def record(thread, wanted):
+        asked.append(wanted)
+        if not is_allowed:
+            raise PermissionError
+        set_affinity(thread, wanted)
+
+    def serve():
+        reports.put(sleeper := threads._Sleeper())
+        sleeper.sleep()
+        reports.put(os.sched_getaffinity(0))
+
+    monkeypatch.setattr(os, "sched_setaffinity", record)
+    monkeypatch.setattr(threads, "_core_finder", lambda: lambda: min(cores))
+    threading.Thread(target=serve, daemon=True).start()
+    reports.get(timeout=60).wake()
+    assert reports.get(timeout=60) == cores
+    assert asked[0] == cores - {min(cores)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +121,8 @@ class CpuBackend(Backend):
         target = available.get(wanted) or next(iter(available.values()))
         names = "convolution", "depthwise", "fast_math", "chains"
         methods = Methods(*(context.options[f"cpu:{name}"] for name in names))
+        if context.options["cpu:buffers"] == "separate" and methods.chains == "auto":
+            methods = replace(methods, chains="never")  # A chain overwrites its own rows.
         if _is_tuned(context):
             from xdl_cpu.tuning.tuner import Tuner
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import threading
 from collections.abc import Callable
@@ -36,12 +37,56 @@ def _yield_address() -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
+@functools.cache
+def _core_finder() -> Callable[[], int] | None:
+    """Return the system's function that tells a thread its core, if threads can be placed."""
+    if not hasattr(os, "sched_setaffinity"):
+        return None
+    # This keeps the GIL, which would take longer to get back than the call does.
+    return getattr(ctypes.PyDLL(None), "sched_getcpu", None)
+
+
+class _Sleeper:
+    """A helper that is woken on any core but its leader's.
+
+    Linux often wakes a thread on the core of the one that woke it, and takes up to 100 ms to move
+    it. Until then the two would be no faster than one.
+    """
+
+    def __init__(self) -> None:
+        self._thread = threading.get_native_id()
+        self._own_cores: set[int] | None = None
+        self._alarm = threading.Lock()
+        self._alarm.acquire()
+
+    def sleep(self) -> None:
+        self._alarm.acquire()
+        if self._own_cores is not None:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, self._own_cores)
+            self._own_cores = None
+
+    def wake(self) -> None:
+        try:
+            if find_core := _core_finder():
+                with contextlib.suppress(OSError):  # A sandbox may forbid it.
+                    self._keep_off(find_core())
+        finally:
+            self._alarm.release()
+
+    def _keep_off(self, core: int) -> None:
+        cores = os.sched_getaffinity(self._thread)
+        if core in cores and len(cores) > 1:
+            self._own_cores = cores
+            os.sched_setaffinity(self._thread, cores - {core})
+
+
 class _Team:
     def __init__(self, threads: int, help_out: Callable[..., None]) -> None:
         self._memory = aligned_zeros(2 * LINE * 8)
         self._memory.view("int64")[Team.YIELD] = _yield_address()
         self.address = self._memory.ctypes.data
-        self._sleepers: list[threading.Lock] = []
+        self._sleepers: list[_Sleeper] = []
         for number in range(1, threads):
             thread = threading.Thread(
                 target=self._serve, args=(help_out, number), name="xdl-helper", daemon=True
@@ -52,16 +97,14 @@ class _Team:
 
     def wake(self) -> None:
         while self._sleepers:
-            self._sleepers.pop().release()
+            self._sleepers.pop().wake()
 
     def _serve(self, help_out: Callable[..., None], number: int) -> None:
-        alarm = threading.Lock()
-        alarm.acquire()
-        bookmark = aligned_zeros(LINE * 8)
+        sleeper, bookmark = _Sleeper(), aligned_zeros(LINE * 8)
         while True:
             help_out(self.address, number, bookmark.ctypes.data)
-            self._sleepers.append(alarm)
-            alarm.acquire()
+            self._sleepers.append(sleeper)
+            sleeper.sleep()
 
 
 class Dispatcher:
