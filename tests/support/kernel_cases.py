@@ -549,6 +549,9 @@ FAMILIES = {
     layer_cases.integer_products: ("float32",),
     layer_cases.changing_scales: ("float32",),
     layer_cases.recurrences: ("float32",),
+    layer_cases.integer_recurrences: ("float32",),
+    layer_cases.wide_probabilities: ("int8",),
+    layer_cases.oversized_pools: ("float32", "int8", "uint8"),
     layer_cases.tabulated_chains: ("int8", "uint8"),
 }
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from xdl.ir import Arithmetic, Value
+from xdl.ir import Arithmetic, Quantization, Value
+from xdl_tflite.operators.recurrent_integer import lstm_tables
 
 
 def _plain(case, data):
@@ -114,6 +115,50 @@ def recurrences(case):
     form = {"time_axis": time_axis, "reverse": case.pick(False, True), "gates": 4}
     form |= {"activation": "TANH", "cell_clip": case.pick(0.0, 0.7), "projection_clip": 0.0}
     _of_tflite(case, "Lstm", *operands, case.data((4 * cells, cells)) / 4, outputs=3, **form)
+
+
+def integer_recurrences(case):
+    times, batch, cells = case.number(1, 7), case.pick(1, 2, 3), case.pick(1, 3, 8, 20, 33)
+    time_axis, cell_bits = case.pick(0, 1), case.number(0, 6)
+    outer = case.pick((batch,), (batch, times) if time_axis else (times, batch))
+    types = ((*outer, 4 * cells), "int16"), ((batch, cells), "int8"), ((batch, cells), "int16")
+    operands = [_plain(case, _integers(case, *each)) for each in types]
+    operands += [_integers(case, (4 * cells, cells), "int8"), *[None] * 5, *lstm_tables(cell_bits)]
+    form = {"time_axis": time_axis, "reverse": case.pick(False, True), "gates": 4}
+    form |= {"cell_bits": cell_bits, "cell_clip": case.pick(0, 9000), "projection_clip": 0}
+    form |= {"recurrent_ratios": tuple(2.0 ** case.random.uniform(-6, 2, 4))}
+    form |= {"hidden_ratio": case.pick(2.0**-23, 1.7e-7), "projection_ratio": 1.0}
+    form |= {name: case.number(-128, 127) for name in ("zero_point", "hidden_zero_point")}
+    _of_tflite(
+        case, "IntegerLstm", *operands, outputs=3, peephole_ratios=(), norm_scales=(), **form
+    )
+
+    rank, memory = case.pick(1, 2), case.pick(1, 5, 8, 13)
+    shapes = (batch, rank * cells), (batch, rank * cells * memory)
+    operands = [_plain(case, _integers(case, shape, "int16")) for shape in shapes]
+    operands += [_integers(case, (rank * cells, memory), "int16")]
+    bias = case.pick(None, _integers(case, cells, "int32"))
+    form = {"rank": rank, "ratio": case.pick(2.0**-24, 7e-8), "zero_point": case.number(-50, 50)}
+    _of_tflite(case, "IntegerSvdf", *operands, bias, outputs=2, **form)
+
+
+def wide_probabilities(case):
+    scale = 2.0 ** case.random.uniform(-8, 2)
+    x = case.input([case.number(1, 9), case.pick(1, 2, 12, 100)], Quantization(scale, 3))
+    short, long = (
+        Value("", np.dtype(dtype), None, Quantization(2.0**-16, zero_point))
+        for dtype, zero_point in (("int16", -(2**15)), ("int32", 0))
+    )
+    shares = _of_tflite(case, "WideSoftmax", x, like=short, beta=case.pick(1.0, 0.4))
+    case.add("QuantizeLinear", shares, like=long, arithmetic=Arithmetic(output=case.rescale(1.0)))
+
+
+def oversized_pools(case):
+    """Some exports of EfficientNet pool their last plane with a window of 1280 pixels a side."""
+    x = case.input(case.image_shape(case.pick(3, 20), case.numbers(1, 7, 2)))
+    window = {"kernel_shape": [70, 9], "strides": [70, 9], "ceil_mode": 1, "layout": case.layout}
+    case.add("AveragePool", x, count_include_pad=case.pick(0, 1), **window)
+    case.add("MaxPool", x, like=x, **window)
 
 
 def tabulated_chains(case):

@@ -4,7 +4,8 @@ What the inputs add to the gates, the drive, is found before by one matrix produ
 multiplies the hidden state by the recurrent weights, a vector of cells at a time with all of their
 gates, and applies the cell's formulas while those sums are in registers.
 
-Buffers: the drive, the output, each initial state, each final state, then the weights.
+Buffers: the drive, the output, each initial state, each final state, the weights, any tables of
+int16, then the formulas' parameters if they have any.
 """
 
 from __future__ import annotations
@@ -32,8 +33,9 @@ class Recurrence(Kernel):
     updates: tuple[Term, ...]
     """The next states, the hidden one first, from the gates' drives, their sums and the states."""
     strides: tuple[tuple[int, ...], ...]
-    """Of each buffer but the weights: along the time, the passes, the batch and the cells."""
+    """Of each buffer before the weights: along the time, the passes, the batch and the cells."""
     lanes: int
+    tables: int = 0
 
     @property
     def tasks(self) -> int:
@@ -107,7 +109,8 @@ class Recurrence(Kernel):
             [self._state(function, when, index) for index in range(len(self.updates))]
             for when in (step, step + 1)
         )
-        stride = self.strides[0][-1]
+        stride, first_table = self.strides[0][-1], len(self.strides) + 1
+        tables = [function.buffer(first_table + index, np.int16) for index in range(self.tables)]
         for block in function.range(0, pieces(self.cells, self.lanes)):
             cell = at_most(block * self.lanes, self.cells - self.lanes)
             sums = self._sums(function, weights + block * self._block_size, before[0])
@@ -116,7 +119,7 @@ class Recurrence(Kernel):
                 for gate in range(self.gates)
             ]
             states = [state.load(cell, self.lanes) for state in before]
-            scope = Scope(function, self.lanes, [*drives, *sums, *states])
+            scope = Scope(function, self.lanes, [*drives, *sums, *states], tables)
             for state, update in zip(after, self.updates, strict=True):
                 state.store(cell, scope.emit(update))
             output.store(cell, scope.emit(self.updates[0]))

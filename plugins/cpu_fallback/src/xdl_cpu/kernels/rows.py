@@ -46,7 +46,7 @@ class Rows(Kernel):
 
 @dataclass(frozen=True)
 class FixedPointSoftmax(Rows):
-    """The 8-bit Softmax of `operators.fixed_point`, from its table of exponentials."""
+    """The Softmax of `operators.fixed_point`, of 8-bit inputs, from its table of exponentials."""
 
     output_dtype: str
 
@@ -62,8 +62,8 @@ class FixedPointSoftmax(Rows):
             sums[0] += (exponential(offset) + (1 << 11)) >> 12
         bits = (sums[0].astype(np.float64).view(np.int64) >> 52) - 1022
         inverse = self._half_reciprocal((sums[0] << (32 - bits)) >> 1).at_most(2**30) * 2
-        inverse, shift = inverse.at_most(2**31 - 1), bits + 3
         limits = np.iinfo(self.output_dtype)
+        inverse, shift = inverse.at_most(2**31 - 1), bits + (11 - limits.bits)
         for offset in function.range(0, self.length):
             steps = (
                 _multiply(inverse, exponential(offset)) + (shift.like(1) << (shift - 1))

@@ -168,6 +168,7 @@ _PURE: dict[str, Callable[..., Vector]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "shift_right": operator.rshift,
     "negate": operator.neg,
     "maximum": maximum,
     "minimum": minimum,

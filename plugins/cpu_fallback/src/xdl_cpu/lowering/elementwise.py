@@ -189,9 +189,16 @@ def _lower_table(schedule: Schedule, node: Node) -> bool:
     if source.data is not None or any(value.data is None for value in others):
         return False
     has_arithmetic = node.kind in (*_CONVERSIONS, *_ACCUMULATORS)
-    if has_arithmetic or source.quantization is None or not tables.is_pointwise(node):
+    # No formula narrows to 32 bits, which is how some models give their probabilities.
+    is_long = node.kind == "QuantizeLinear" and node.outputs[0].dtype == np.int32
+    if (
+        (has_arithmetic and not is_long)
+        or source.quantization is None
+        or not tables.is_pointwise(node)
+    ):
         return False
-    if not all(map(formulas.is_real_or_quantized, (source, node.outputs[0]))):
+    ends = [source] if is_long else [source, node.outputs[0]]
+    if not all(map(formulas.is_real_or_quantized, ends)):
         return False
     size, arithmetic = source.static_dtype.itemsize, node.arithmetic
     is_plain = arithmetic.output is None and arithmetic.method is Method.STANDARD

@@ -107,11 +107,9 @@ def _lower_window(schedule: Schedule, node: Node) -> bool:
     source, layout = node.input(0), node.attributes["layout"]
     sizes = split_shape(source.static_shape, layout)[2]
     window = Window.of(sizes, node.attributes)
-    if (
-        window.kernel == sizes
-        and not any((*window.before, *window.after))
-        and max(window.dilations) == 1
-    ):
+    # In ceil mode a window may be far larger than its plane, and sees no more than that.
+    covers = all(taps >= size for taps, size in zip(window.kernel, sizes, strict=True))
+    if covers and not any((*window.before, *window.after)) and max(window.dilations) == 1:
         return _lower_plane(schedule, node)
     taps = math.prod(window.kernel)
     if len(sizes) > 2 or window.kernel[-1] > WIDEST_WINDOW or not _has_kernel(node):

@@ -12,7 +12,7 @@ from xdl.plugin import Array
 from xdl_cpu.kernels.base import Axis, fitting_lanes
 from xdl_cpu.kernels.epilogue import FloatEpilogue
 from xdl_cpu.kernels.recurrence import Recurrence
-from xdl_cpu.kernels.terms import Term
+from xdl_cpu.kernels.terms import Term, lift_parameters
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.filters import Filter, add_dense, constant_input, is_float
 from xdl_cpu.lowering.schedule import Lower, Schedule
@@ -65,21 +65,27 @@ def _add_recurrence(
     views: Sequence[View],
     weights: Array,
     bias: Array | None = None,
+    tables: Sequence[View] = (),
 ) -> None:
     """The views are the kernel's buffers, as (time, pass, batch, cell). States lack the time."""
     times, _, batch, cells = views[1].shape
     gates = weights.shape[1] // cells
     # Two vectors of four gates are enough sums to hide the latency of each.
-    lanes = fitting_lanes(cells, 2 * schedule.target.lanes)
+    lanes = fitting_lanes(cells, (1 if tables else 2) * schedule.target.lanes)
+    terms, parameters = lift_parameters(updates, len(views) + 1 + len(tables))
     strides = tuple((0, *view.strides)[-4:] for view in views)
-    kernel = Recurrence(times, batch, backwards, cells, gates, updates, strides, lanes)
+    kernel = Recurrence(
+        times, batch, backwards, cells, gates, tuple(terms), strides, lanes, len(tables)
+    )
 
     def pack() -> Array:
         first = np.zeros(weights.shape[:2], np.float32) if bias is None else bias
-        return aligned(kernel.pack_weights(np.concatenate([first[..., None], weights], axis=2)))
+        both = np.concatenate([first[..., None], weights], axis=2, dtype=np.float32)
+        return aligned(kernel.pack_weights(both))
 
     packed = schedule.constants.derive(pack, "recurrent", weights, bias, lanes)
-    schedule.add(kernel, *views, View.of(packed))
+    last = [View.constant(parameters)] if parameters.size else []
+    schedule.add(kernel, *views, View.of(packed), *tables, *last)
 
 
 def _is_usual(node: Node, times: int) -> bool:
@@ -143,6 +149,27 @@ def _lower_onnx(schedule: Schedule, node: Node) -> bool:
     return True
 
 
+def add_tflite_recurrence(
+    schedule: Schedule,
+    node: Node,
+    updates: tuple[Term, ...],
+    inputs: Sequence[View],
+    results: Sequence[View],
+    tables: Sequence[View] = (),
+) -> None:
+    """The inputs are the drive and the states. The results, in new buffers, go likewise."""
+    views = []
+    for view in (inputs[0], results[0]):
+        is_batch_first = len(view.shape) == 3 and node.attributes["time_axis"] == 1
+        by_time = view.transposed([1, 0, 2]) if is_batch_first else view
+        views.append(by_time.regrouped([math.prod(by_time.shape[:-2]), 1, *by_time.shape[-2:]]))
+    shape = views[1].shape[1:]
+    for view in (*inputs[1:], *results[1:]):
+        views.append(view.reshaped(shape) or formulas.copied(schedule, view).regrouped(shape))
+    backwards, weights = (bool(node.attributes["reverse"]),), np.asarray(node.input(3).data)
+    _add_recurrence(schedule, updates, backwards, views, weights[None], tables=tables)
+
+
 def _lower_tflite_lstm(schedule: Schedule, node: Node) -> bool:
     attributes, weights = node.attributes, node.input(3).data
     activate = _ACTIVATIONS.get(attributes["activation"].lower())
@@ -152,17 +179,10 @@ def _lower_tflite_lstm(schedule: Schedule, node: Node) -> bool:
         return False
     limit = attributes["cell_clip"] if attributes["cell_clip"] > 0 else math.inf
     updates = _lstm(_ACTIVATIONS["sigmoid"], activate, activate, "ifco", limit)
-    drive, *initials = map(schedule.view, node.operands[:3])
-    output, *finals = (_new_result(schedule, value) for value in node.outputs)
-    views = []
-    for view in (drive, output):
-        is_batch_first = len(view.shape) == 3 and attributes["time_axis"] == 1
-        by_time = view.transposed([1, 0, 2]) if is_batch_first else view
-        views.append(by_time.regrouped([math.prod(by_time.shape[:-2]), 1, *by_time.shape[-2:]]))
-    shape = views[1].shape[1:]
-    for view in (*initials, *finals):
-        views.append(view.reshaped(shape) or formulas.copied(schedule, view).regrouped(shape))
-    _add_recurrence(schedule, updates, (bool(attributes["reverse"]),), views, weights[None])
+    results = [_new_result(schedule, value) for value in node.outputs]
+    add_tflite_recurrence(
+        schedule, node, updates, [*map(schedule.view, node.operands[:3])], results
+    )
     return True
 
 

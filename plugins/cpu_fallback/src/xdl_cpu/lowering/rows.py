@@ -20,8 +20,12 @@ from xdl_cpu.operators.integer import quantization_of
 _LONGEST_FIXED_POINT_ROW = 4095
 
 
+def _axis(node: Node) -> int:
+    return int(node.attributes.get("axis", len(node.input(0).static_shape) - 1))
+
+
 def _rows(schedule: Schedule, node: Node) -> View:
-    view = schedule.view(node.input(0)).with_axis_last(node.attributes["axis"])
+    view = schedule.view(node.input(0)).with_axis_last(_axis(node))
     return view if view.is_contiguous else formulas.copied(schedule, view)
 
 
@@ -40,7 +44,7 @@ def _fields(schedule: Schedule, rows: View, cycles_per_element: float) -> dict[s
 
 def _new_result(schedule: Schedule, node: Node) -> View:
     """Allocate the result with the node's axis innermost."""
-    result, axis = node.outputs[0], node.attributes["axis"]
+    result, axis = node.outputs[0], _axis(node)
     order = sorted(range(len(result.static_shape)), key=lambda other: other == axis)
     schedule.views[result] = schedule.allocate(result, order)
     return schedule.views[result].with_axis_last(axis)
@@ -79,9 +83,11 @@ def _lower_softmax(schedule: Schedule, node: Node) -> bool:
 
 def _lower_fixed_point_softmax(schedule: Schedule, node: Node) -> bool:
     source, result = node.input(0), node.outputs[0]
-    if node.clamp or not all(map(formulas.is_eight_bit, (source, result))):
+    width = 2 if node.kind == "tflite:WideSoftmax" else 1
+    is_stored = result.quantization is not None and result.static_dtype.itemsize == width
+    if node.clamp or not (formulas.is_eight_bit(source) and is_stored):
         return False
-    if source.static_shape[node.attributes["axis"]] > _LONGEST_FIXED_POINT_ROW:
+    if source.static_shape[_axis(node)] > _LONGEST_FIXED_POINT_ROW:
         return False
     scale = float(quantization_of(source).scale[0]) * node.attributes.get("beta", 1.0)
     table = View.constant(fixed_point.exponentials(scale).astype(np.int64))
@@ -110,4 +116,5 @@ def _lower_argmax(schedule: Schedule, node: Node) -> bool:
 LOWERINGS: dict[str, Lower] = {
     **dict.fromkeys(("Softmax", "LogSoftmax"), _lower_softmax),
     "ArgMax": _lower_argmax,
+    "tflite:WideSoftmax": _lower_fixed_point_softmax,
 }

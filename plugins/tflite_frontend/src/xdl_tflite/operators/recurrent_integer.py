@@ -30,6 +30,7 @@ from xdl_tflite.operators.recurrent_tables import (
 
 _LSTM_TYPES = ("int16", "int8", "int16", "int8", "int16", "int16", "int32", "int8", "int32")
 _BASIC_CELL_BITS = 4
+MOST_CELL_BITS = 6
 
 
 @functools.lru_cache(256)
@@ -68,10 +69,23 @@ def _layer_norm(x: Array, weights: Array, bias: Array, scale: float) -> Array:
     return saturate(_rescale(scale * 2**12).apply(shift_right(weighted.astype(np.int64), 10)))
 
 
+def lstm_tables(cell_bits: int) -> list[Array]:
+    """Return the gates' sigmoid and tanh, and the cell's tanh, for every int16."""
+    tables = sigmoid_table(), tanh_table(GATE_BITS), tanh_table(cell_bits)
+    return [table.astype(np.int16) for table in tables]
+
+
+def _look_up(table: Array, x: Array) -> Array:
+    return table[x].astype(np.int64)
+
+
 def _lstm_shape(*operands: Any, **attributes: Any) -> list[TensorType]:
     _require_types(operands, _LSTM_TYPES)
-    if not 0 <= attributes["cell_bits"] <= 6:
+    operands, tables = operands[: len(_LSTM_TYPES)], operands[len(_LSTM_TYPES) :]
+    if not 0 <= attributes["cell_bits"] <= MOST_CELL_BITS:
         raise ValueError("its cell state's scale must be a power of two, from 2^-15 to 2^-9")
+    if [table and (table.shape, table.dtype) for table in tables] != [((2**16,), np.int16)] * 3:
+        raise ValueError("it needs three tables, with an entry for each int16")
     types = lstm_shape(*operands, **attributes)
     rows, width = operands[3].shape
     if attributes["peephole_ratios"] and width * attributes["gates"] > rows:
@@ -90,7 +104,7 @@ def integer_lstm(
     norm_bias: Array | None = None,
     projection: Array | None = None,
     projection_bias: Array | None = None,
-    *,
+    *tables: Array,
     gates: int,
     cell_bits: int,
     cell_clip: int,
@@ -104,14 +118,17 @@ def integer_lstm(
     zero_point: int,
     **order: Any,
 ) -> list[Array]:
-    """`Lstm` with 8-bit weights and activations, and 16-bit gates and cell."""
+    """`Lstm` with 8-bit weights and activations, and 16-bit gates and cell.
+
+    The `tables` are those of `lstm_tables`. As operands, they are at hand for a backend too.
+    """
     cells, width = len(recurrent) // gates, recurrent.shape[1]
     output = hidden.reshape(-1, width).astype(np.int64)
     memory = cell.reshape(-1, cells).astype(np.int64)
     # float64 holds these sums exactly, and unlike int64 it has a fast matrix product.
     weights = recurrent.T.astype(np.float64)
     projector = None if projection is None else projection.T.astype(np.float64)
-    sigmoid = sigmoid_table()
+    sigmoid, gate_tanh, cell_tanh = (functools.partial(_look_up, table) for table in tables)
     # With the batch first, TFLite takes each sequence by itself.
     groups = len(drive) if drive.ndim == 3 and order["time_axis"] else 1
 
@@ -135,11 +152,11 @@ def integer_lstm(
         products = ((output - zero_point) @ weights).reshape(-1, gates, cells)
         feedback = _rescale(*recurrent_ratios).apply(products, axis=1)
         sums = saturate(now.reshape(feedback.shape) + feedback)
-        kept = sigmoid[gate(sums, -3, -2)]
-        admitted = sigmoid[gate(sums, -4, -3)] if gates == 4 else ONE - kept
-        news = shift_right(admitted * tanh_table(GATE_BITS)[gate(sums, -2, None)], 15 + cell_bits)
+        kept = sigmoid(gate(sums, -3, -2))
+        admitted = sigmoid(gate(sums, -4, -3)) if gates == 4 else ONE - kept
+        news = shift_right(admitted * gate_tanh(gate(sums, -2, None)), 15 + cell_bits)
         memory = clipped(saturate(shift_right(kept * memory, 15) + _to_short(news)), cell_clip)
-        shown = sigmoid[gate(sums, -1, -1)] * tanh_table(cell_bits)[memory]
+        shown = sigmoid(gate(sums, -1, -1)) * cell_tanh(memory)
         steps = _rescale(hidden_ratio).apply(shown)
         if projector is None:
             output = _to_byte(steps + hidden_zero_point)

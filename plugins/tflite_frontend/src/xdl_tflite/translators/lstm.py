@@ -11,6 +11,7 @@ import numpy as np
 import tflite
 
 from xdl.ir import Quantization, Value
+from xdl_tflite.operators.recurrent_integer import MOST_CELL_BITS, lstm_tables
 from xdl_tflite.tflite_node import TfliteNode, Translator
 from xdl_tflite.translators.activations import fused_activation
 from xdl_tflite.translators.products import Product, bare, emit_dense, sizes, whole_numbers
@@ -107,6 +108,7 @@ def _emit_steps(
     operands: _Operands,
     drive: Value,
     weights: tuple[Value, Value | None, Value | None],
+    tables: Sequence[Value] = (),
     **attributes: Any,
 ) -> None:
     """`weights` are the recurrent ones, the peepholes and the projection, in the kernel's form."""
@@ -117,6 +119,7 @@ def _emit_steps(
         *(drive, *map(node.input, operands.states), recurrent, peephole),
         *(norm, norm and _stacked(node, operands.biases)),
         *(projection, projection and operands.projection_bias),
+        *tables,
         into=[each.output, *map(node.scope.overwrite, operands.states)],
         domain="tflite",
         gates=len(operands.weights),
@@ -193,11 +196,14 @@ def _emit_integer(node: TfliteNode, each: Pass, operands: _Operands) -> None:
 
     peephole_ratios = _scales(node, operands.peepholes) * 2.0**exponent
     peephole_ratios /= np.delete(gate_scales, -2)[: len(peephole_ratios)]
+    # The operator refuses a cell with other bits than these.
+    tables = lstm_tables(min(max(15 + exponent, 0), MOST_CELL_BITS))
     projection = operands.projection
     projection_scale = np.float32(node.scale(projection) if projection else 1)
     _emit_steps(
         *(node, "IntegerLstm", each, operands, drive),
         (_stacked(node, operands.recurrent), _optional_stack(node, operands.peepholes), projection),
+        [Value.constant("table", table) for table in tables],
         cell_bits=15 + exponent,
         cell_clip=_clip_in_steps(node, "cell_clip", cell),
         projection_clip=_clip_in_steps(node, "proj_clip", each.output),
