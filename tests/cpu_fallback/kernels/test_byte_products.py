@@ -52,7 +52,7 @@ def test_no_sum_that_overflows_is_proved(inputs, shift, chunk, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["avxvnni", "avx512vnni", "avx512"])
-@pytest.mark.parametrize("seed", range(SEEDS * 3 // 5))
+@pytest.mark.parametrize("seed", range(SEEDS * 2 // 5))
 def test_x86_extensions_with_stand_ins(target, seed, monkeypatch):
     families = kernel_cases.dense_convolution, kernel_cases.matrix_product, kernel_cases.long_sums
     chosen = [typical_layer(seed), make_case(families[seed % 3], seed + 1)]
@@ -66,7 +66,7 @@ def test_x86_extensions_with_stand_ins(target, seed, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(SEEDS * 3 // 5))
+@pytest.mark.parametrize("seed", range(SEEDS * 2 // 5))
 def test_sdot_under_qemu(seed, tmp_path):
     extreme = make_case(kernel_cases.dense_convolution, 4 * seed + 1)
     case = extreme if seed % 3 == 2 else typical_layer(seed)

@@ -169,6 +169,7 @@ class Tiling:
     """Tasks among which a band's blocks of channels are divided."""
     pixels_outside: bool
     """Visit every block for one tile before the next tile: good while all weights stay cached."""
+    unrolls: bool = False
 
     @property
     def block(self) -> int:
@@ -194,10 +195,7 @@ class Tiling:
         """Return the steps in one turn of the inner loop."""
         if problem.bytes and problem.has_notes:
             return problem.bytes.steps
-        counts: tuple[int, ...] = (4, 3, 2, 1)
-        # LLVM regroups unrolled sums of pairs into a tree, for which no registers are left.
-        if problem.partial_sums or (self.products == 2 and not problem.bytes):
-            counts = (1,)
+        counts = (4, 3, 2, 1) if self.unrolls else (1,)
         return next(count for count in counts if self.steps(problem) % count == 0)
 
 

@@ -187,8 +187,6 @@ class Band:
                         totals[position] = spread.multiply_add(column, totals[position])
                     else:
                         totals[position] = add_dot(target, totals[position], spread, column)
-                    if problem.bytes and not target.multiplies_by_lane:
-                        totals[position] = self.function.pinned(totals[position])
 
     def _store(
         self,

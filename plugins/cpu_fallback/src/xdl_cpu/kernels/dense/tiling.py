@@ -13,6 +13,8 @@ from xdl_cpu.kernels.dense.problem import WIDEST_TILE, WORD, DenseProblem, Tilin
 # What a task may touch and still find in the second-level cache of any core that we expect.
 _BAND_BYTES = 192 * 1024
 _RESIDENT_WEIGHT_BYTES = 24 * 1024
+# These keep two dot products a cycle going, and each further total has its own code to rescale it.
+_MOST_DOT_TOTALS = 16
 CYCLES_PER_TASK = 150
 CYCLES_TO_SHARE = 1500
 STREAMED_BYTES_PER_CYCLE = 16
@@ -66,6 +68,8 @@ def _candidates(
 ) -> Iterator[Tiling]:
     products = _products(problem, target)
     rows, columns = problem.rows.outputs, problem.columns.outputs
+    # Unless its steps share a load, an unrolled integer loop is no faster, and LLVM makes it spill.
+    unrolls = problem.is_float or (target.multiplies_by_lane and not problem.partial_sums)
     resident = problem.weight_bytes <= _RESIDENT_WEIGHT_BYTES
     output_bytes = rows * columns * min(problem.width, 128) * problem.working_dtype.itemsize
     cached = min(pieces(_band_input_bytes(problem, rows) + output_bytes, _BAND_BYTES), rows)
@@ -82,7 +86,9 @@ def _candidates(
                 band = min(pieces(band, pixels) * pixels, rows)
             for shares in (1, threads, 2 * threads) if threads > 1 else (1,):
                 if band * columns >= pixels and shares <= blocks:
-                    yield Tiling(target.lanes, products, pixels, vectors, band, shares, resident)
+                    yield Tiling(
+                        target.lanes, products, pixels, vectors, band, shares, resident, unrolls
+                    )
 
 
 def _register_tiles(problem: DenseProblem, target: Target) -> Iterator[tuple[int, int]]:
@@ -110,6 +116,8 @@ def _most_pixels(problem: DenseProblem, target: Target, vectors: int) -> int:
         return (target.registers - 2 - min(columns, 2)) // (2 * columns)
     # The product needs a register too, if it is added separately.
     most = most_pixels(target, columns, spare=0 if problem.is_float or problem.bytes else 1)
+    if problem.bytes:
+        most = min(most, _MOST_DOT_TOTALS // vectors)
     return max(most, int(problem.planes == 1))
 
 
