@@ -192,6 +192,7 @@ _PURE: dict[str, Callable[..., Vector]] = {
     "erf": transcendental.erf,
     "normal_distribution": transcendental.normal_distribution,
     "exp": transcendental.exp,
+    "short_exp": transcendental.short_exp,
     "wide_exp": transcendental.wide_exp,
     "sigmoid": transcendental.sigmoid,
     "softplus": transcendental.softplus,

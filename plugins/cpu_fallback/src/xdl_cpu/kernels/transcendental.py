@@ -15,6 +15,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _WIDE_LN2_LOW = -2.1219444005469058277e-4
 _ROUNDER = 1.5 * 2**23
 _WIDE_ROUNDER = 1.5 * 2**52
+# exp(x) within half of ln 2 of zero, with the coefficients that XNNPACK uses.
+_SHORT_EXP = (0.00828929059, 0.0418978222, 0.166676521, 0.499991506, 0.999999702, 1.0)
 # erf(x) / x as a ratio of polynomials in x², with the coefficients that XLA uses.
 _ERF_NUMERATOR = (2.2905065861e-4, 3.4082910107e-3, 5.0955695062e-2, 0.1852083224, 1.1283791435)
 _ERF_DENOMINATOR = (
@@ -44,6 +46,29 @@ def exp(x: Vector) -> Vector:
     return series * _power_of_two(half) * _power_of_two(exponent - half)
 
 
+def short_exp(x: Vector) -> Vector:
+    """`exp` in half the steps, for where only its ratio to a sum counts.
+
+    It is zero where float32 is subnormal, and infinite from 2.4e38 on.
+    """
+    series, scale = _exp_factors(x)
+    return series * scale
+
+
+def _exp_factors(x: Vector) -> tuple[Vector, Vector]:
+    x = x.clipped(-88.0, 89.0)
+    # The sum's low bits are then the biased exponent of 2**n.
+    shifted = x.multiply_add(math.log2(math.e), _ROUNDER + 127)
+    whole = shifted - (_ROUNDER + 127)
+    rest = whole.multiply_add(-_LN2_LOW, whole.multiply_add(-_LN2_HIGH, x))
+    return _polynomial(rest, _SHORT_EXP), (shifted.view(np.int32) << 23).view(np.float32)
+
+
+def _one_plus_exp(x: Vector) -> Vector:
+    series, scale = _exp_factors(x)
+    return series.multiply_add(scale, 1.0)
+
+
 def _power_of_two(exponent: Vector) -> Vector:
     return ((exponent + 127) << 23).view(np.float32)
 
@@ -64,7 +89,7 @@ def wide_exp(x: Vector) -> Vector:
 
 
 def sigmoid(x: Vector) -> Vector:
-    return 1.0 / (exp(-x) + 1.0)
+    return 1.0 / _one_plus_exp(-x)
 
 
 def softplus(x: Vector) -> Vector:
@@ -83,7 +108,7 @@ def tanh(x: Vector) -> Vector:
     series = square.like(62 / 2835)
     for coefficient in (-17 / 315, 2 / 15, -1 / 3, 1.0):
         series = series.multiply_add(square, coefficient)
-    return (1.0 - 2.0 / (exp(x + x) + 1.0)).replaced(square < 0.0625, x * series)
+    return (1.0 - 2.0 / _one_plus_exp(x + x)).replaced(square < 0.0625, x * series)
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -146,5 +171,5 @@ def erf(x: Vector) -> Vector:
 def normal_distribution(x: Vector) -> Vector:
     """(1 + erf(x / √2)) / 2, from the tail, where that sum would cancel."""
     t = 1.0 / x.intrinsic("fabs").multiply_add(math.sqrt(0.125), 1.0)
-    tail = t * 0.5 * exp((x * x).multiply_add(-0.5, _polynomial(t, _ERFC_EXPONENT)))
+    tail = t * 0.5 * short_exp((x * x).multiply_add(-0.5, _polynomial(t, _ERFC_EXPONENT)))
     return tail.replaced(x > 0, 1.0 - tail)

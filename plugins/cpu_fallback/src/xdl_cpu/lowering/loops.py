@@ -34,6 +34,7 @@ def _elementwise_kernel(
     shape, strides = merge_axes([output, *formula.operands])
     # Narrow results come two or four vectors at a time, to fill a register when they are packed.
     widest = schedule.target.lanes * max(min(4 // output.dtype.itemsize, 4 if is_copy else 2), 1)
+    widest = max(widest, schedule.target.lanes * _interleaved(term))
     if any(steps[-1] not in (0, 1, 2) for steps in strides):
         widest = 1 if formula.tables else 4
     elif formula.tables:
@@ -42,6 +43,11 @@ def _elementwise_kernel(
         widest = next((width for width in widths if width <= shape[-1]), 1)
     cycles = 0.25 if is_copy else 0.5
     return Elementwise(shape, strides, dtypes, term, *vector_loops(schedule, shape, widest, cycles))
+
+
+def _interleaved(term: Term) -> int:
+    """Return how many vectors to compute at once. In these formulas, one would wait on itself."""
+    return 2 if any(part.op in ("normal_distribution", "short_exp") for part in term.walk()) else 1
 
 
 def vector_loops(
@@ -71,7 +77,7 @@ def _row_kernel(
     # A bare extreme waits only for its own last step, so several vectors of it run side by side.
     reductions = [part.arguments for part in term.walk() if part.op == "reduce"]
     is_bare = all(each.op == "operand" and kind in _EXTREMES for each, kind, _ in reductions)
-    vectors = 4 if is_bare and not strides[0][-1] and length >= _LONG_ROW else 1
+    vectors = 4 if is_bare and not strides[0][-1] and length >= _LONG_ROW else _interleaved(term)
     lanes = fitting_lanes(length, vectors * schedule.target.lanes)
     return RowFormula((*outer, length), strides, dtypes, term, lanes, band)
 

@@ -51,7 +51,7 @@ def _new_result(schedule: Schedule, node: Node) -> View:
 
 
 def _softmax(shifted: Term) -> Term:
-    exponentials = shifted.apply("exp")
+    exponentials = shifted.apply("short_exp")
     return exponentials * (Term.number(1) / exponentials.reduced("add"))
 
 
