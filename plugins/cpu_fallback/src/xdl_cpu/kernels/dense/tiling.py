@@ -141,7 +141,9 @@ def _tile_cycles(problem: DenseProblem, tiling: Tiling, vectors: int) -> float:
     is_fused = problem.is_float or (problem.bytes is not None and not problem.has_notes)
     totals, step = tiling.pixels * columns, step_cycles(tiling.pixels, columns, is_fused)
     steps = problem.rows.taps * problem.runs * tiling.steps(problem)
-    return steps * step + totals * (1.5 if problem.is_float else 5) + 15
+    # Each vector of channels loads its own constants to rescale with.
+    finish = 1.5 * totals if problem.is_float else 5 * totals + 2 * vectors
+    return steps * step + finish + 15
 
 
 def _group_cycles(problem: DenseProblem, tiling: Tiling) -> float:
