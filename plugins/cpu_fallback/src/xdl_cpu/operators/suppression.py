@@ -47,7 +47,7 @@ def _edges(boxes: Array, is_centred: bool) -> Array:
         low, high = first - second / 2, first + second / 2
     else:
         low, high = np.minimum(first, second), np.maximum(first, second)
-    return np.vstack([low, high, (high - low).prod(0)])
+    return np.ascontiguousarray(np.vstack([low, high, (high - low).prod(0)]))
 
 
 def _overlapping(some: Array, others: Array, threshold: float) -> Array:
@@ -62,16 +62,19 @@ def _survivors(edges: Array, ranking: Array, most: int, threshold: float) -> lis
     kept: list[int] = []
     for start in range(0, len(ranking), _BLOCK):
         block = ranking[start : start + _BLOCK]
+        # Unlike an index, `take` keeps each edge contiguous, so that loops run along the boxes.
         if kept:
-            block = block[~_overlapping(edges[:, kept], edges[:, block], threshold).any(0)]
-        overlaps = _overlapping(edges[:, block], edges[:, block], threshold)
-        suppressed = np.zeros(len(block), bool)
+            beaten = _overlapping(edges.take(kept, 1), edges.take(block, 1), threshold)
+            block = block[~beaten.any(0)]
+        own = edges.take(block, 1)
+        overlaps = np.packbits(_overlapping(own, own, threshold), axis=1, bitorder="little")
+        suppressed = 0
         for position, box in enumerate(block.tolist()):
-            if not suppressed[position]:
+            if not suppressed >> position & 1:
                 kept.append(box)
                 if len(kept) == most:
                     return kept
-                suppressed |= overlaps[position]
+                suppressed |= int.from_bytes(overlaps[position].tobytes(), "little")
     return kept
 
 
