@@ -182,19 +182,6 @@ def test_a_squeeze_and_excite_reads_its_wide_tensor_once():
     assert [link.node.kind for link in last.links] == ["Mul", "Conv"]
 
 
-def test_a_light_layer_stays_on_the_thread_that_has_its_input():
-    case = Case(0, "float32")
-    x = case.add("Softmax", case.input((1, 20_000)))
-    x = case.add("Reshape", x, np.array([1, 10, 250, 8]))
-    case.add("Conv", x, case.data((8, 8, 1, 1)), layout="NHWC")
-    steps = {
-        chains: schedule_of(case, cross_targets()["avx2"], 2, chains).steps
-        for chains in ("never", "auto")
-    }
-    assert steps["never"][-1].kernel.tasks > 1
-    assert steps["auto"][-1].kernel.tasks == 1
-
-
 def test_the_tuner_is_offered_chains_that_the_estimate_takes_and_declines():
     offers = {}
 
@@ -204,7 +191,7 @@ def test_the_tuner_is_offered_chains_that_the_estimate_takes_and_declines():
 
     for case in (sized_block(56, 16), sized_block(14, 160)):
         graph, operators = xdl.plan(case.graph()).graph, Registry.discover().operators
-        lower(graph, operators, cross_targets()["avx2"], 2, methods=Methods(chooser=chooser))
+        lower(graph, operators, cross_targets()["avx2"], 1, methods=Methods(chooser=chooser))
     assert offers["chain"][0] > 0 == offers["chain"][1]["unchained"]
     assert offers["further chain"][0] == 0 < offers["further chain"][1]["2 rows"]
 

@@ -3,9 +3,6 @@
 Each thread runs all the layers of a chain on its own part of the image, and waits for no other. It
 computes again the few rows that its neighbour needs too. This works on steps, and so knows no
 pattern: an inverted residual is a chain because its wide tensors make the estimate say so.
-
-The same estimate keeps layers on one thread where their data would take longer to move between the
-cores than sharing saves.
 """
 
 from __future__ import annotations
@@ -15,21 +12,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdl_cpu.kernels.base import Kernel, pieces
-from xdl_cpu.lowering.chains.estimate import (
-    Estimate,
-    cycles_apart,
-    cycles_to_hand_over,
-    estimate_chains,
-    outgrows_cache,
-)
+from xdl_cpu.lowering.chains.estimate import Estimate, cycles_apart, estimate_chains, outgrows_cache
 from xdl_cpu.lowering.chains.links import Link, link_of
 from xdl_cpu.lowering.chains.script import MOVED_AT_ONCE, chain_step
 from xdl_cpu.lowering.schedule import KernelStep, Schedule
-from xdl_cpu.lowering.views import Buffer, View
+from xdl_cpu.lowering.views import Buffer
 
 _LONGEST = 8
-# In cycles. Work beyond this is worth sharing, whatever its data take to move.
-_SURELY_SHARED = 300_000
 # Where chains are asked for, each link is worth more than any estimate.
 _INSISTENCE = 1e12
 # The tuner also tries the chains that would win, if they took this much of their estimate.
@@ -44,15 +33,6 @@ class _Route(NamedTuple):
     start: int = 0
     chain: Estimate | None = None
     earlier: _Route | None = None
-
-
-class _Option(NamedTuple):
-    """A way to run the steps from `start` to some point."""
-
-    start: int
-    cycles: float
-    is_shared: bool
-    chain: Estimate | None = None
 
 
 def form_chains(schedule: Schedule) -> None:
@@ -76,60 +56,28 @@ def _best_route(schedule: Schedule, factor: float) -> _Route:
     """Find the fewest cycles, if chains take `factor` times their estimate."""
     links = [link_of(step, schedule.target.lanes) for step in schedule.steps]
     users = _users(schedule)
-    # After each step, by whether the latest image is spread over the threads or lies with one.
-    routes = [{False: _Route(0)}]
-    # What it takes to change that, before each step.
-    handovers = [
-        cycles_to_hand_over(_input_bytes(step.views, link), schedule.threads)
-        for step, link in zip(schedule.steps, links, strict=True)
-    ]
-    for stop, (step, link) in enumerate(zip(schedule.steps, links, strict=True), 1):
-        found: dict[bool, _Route] = {}
-        is_shared = isinstance(step, KernelStep) and step.kernel.tasks > 1
+    insistence = _INSISTENCE * (schedule.methods.chains == "always")
+    routes = [_Route(0)]
+    for stop, link in enumerate(links, 1):
         cycles = cycles_apart(link, schedule.threads, schedule.target) if link else 0
-        options = [_Option(stop - 1, cycles, is_shared), *_chains(schedule, links, stop, users)]
-        for option in options:
-            own = option.cycles * (factor if stop - option.start > 1 else 1)
-            for was_shared, earlier in routes[option.start].items():
-                total = earlier.cycles + own
-                total += handovers[option.start] * (was_shared != option.is_shared)
-                # The pool and the gate of a squeeze-and-excite leave the image where it is.
-                state = option.is_shared if link else was_shared or is_shared
-                if state not in found or total < found[state].cycles:
-                    found[state] = _Route(total, option.start, option.chain, earlier)
-        routes.append(found)
-    return min(routes[-1].values(), key=lambda route: route.cycles)
-
-
-def _input_bytes(views: Sequence[View], link: Link[Kernel] | None) -> int:
-    """Return the size of a step's largest input, or else of its largest tensor."""
-    if link is not None:
-        views = [views[position] for position in list(link.accesses)[1:]]
-    tensors = (view for view in views if view.buffer.data is None)
-    return max((view.size * view.dtype.itemsize for view in tensors), default=0)
+        options = [_Route(routes[-1].cycles + cycles, stop - 1, None, routes[-1])]
+        for chain in _chains(schedule, _longest_chain(links, stop), stop, users):
+            start = stop - len(chain.links)
+            cycles = chain.cycles * factor - insistence * (len(chain.links) - 1)
+            options.append(_Route(routes[start].cycles + cycles, start, chain, routes[start]))
+        routes.append(min(options, key=lambda route: route.cycles))
+    return routes[-1]
 
 
 def _chains(
-    schedule: Schedule, links: Sequence[Link[Kernel] | None], stop: int, users: _Users
-) -> Iterator[_Option]:
-    """Return the chains that could end before `stop`, for all the threads and for one."""
-    if not (longest := _longest_chain(links, stop)):
-        return
-    private_from, last = _private_from(longest, stop, users), longest[-1]
-    insists = schedule.methods.chains == "always"
+    schedule: Schedule, longest: Sequence[Link[Kernel]], stop: int, users: _Users
+) -> Iterator[Estimate]:
+    """Estimate the chains that could end before `stop`, unless they have nothing to gain."""
+    private_from = _private_from(longest, stop, users)
     spills = any(outgrows_cache(buffer.size, schedule.target) for buffer in private_from)
-    if schedule.threads == 1 and not (spills or insists):
-        return
-    counts = {min(schedule.threads, last.rows)}
-    if last.cycles < _SURELY_SHARED and not insists:
-        counts.add(1)
-    for parts in counts:
-        for chain in estimate_chains(longest, private_from, parts, schedule.target):
-            length = len(chain.links)
-            # By itself, a layer is only made a chain to keep it on one thread.
-            if length > 1 or parts < min(schedule.threads, last.step.kernel.tasks, 2):
-                cycles = chain.cycles - insists * (length - 1) * _INSISTENCE
-                yield _Option(stop - length, cycles, parts > 1, chain)
+    if len(longest) > 1 and (spills or schedule.threads > 1 or schedule.methods.chains == "always"):
+        parts = min(schedule.threads, longest[-1].rows)
+        yield from estimate_chains(longest, private_from, parts, schedule.target)
 
 
 def _users(schedule: Schedule) -> _Users:

@@ -16,15 +16,14 @@ from xdl_cpu.lowering.views import Buffer
 _CACHE_SHARE = 0.5
 _CYCLES_PER_CALL = 400
 _CYCLES_PER_BARRIER = 6000
-# For a byte: to copy it within a cache, and to fetch it from another core's.
+# For a byte: to copy it within a cache, and to write it to the arena. That is reused, so some of
+# it was last in another core's cache.
 _CYCLES_TO_COPY = 1 / 32
-_CYCLES_TO_CROSS = 0.3
-# The arena is reused, so some of what a thread writes there was last in another's cache.
-_CYCLES_TO_CLAIM = 0.15
+_CYCLES_TO_CLAIM = 0.25
 
 
 class Estimate(NamedTuple):
-    """A chain. If it has one part, the other threads have no share in it."""
+    """A chain, with a part of the image for each thread."""
 
     links: Sequence[Link[Kernel]]
     private: set[Buffer]
@@ -53,8 +52,9 @@ class _Load:
         if not self.growth:
             return self.calls, self.share
         room = self.target.cache_bytes * _CACHE_SHARE - self.least
-        bands = (1 + int(max(left, 0) // self.growth) for left in (room, room - self.weights))
-        return min((self._overhead(band), band) for band in {min(b, self.share) for b in bands})
+        fitting = (1 + int(max(left, 0) // self.growth) for left in (room, room - self.weights))
+        bands = {min(count, self.share) for count in fitting}
+        return min((self._overhead(band), band) for band in bands)
 
     def _overhead(self, band: int) -> float:
         rounds = pieces(self.share, band)
@@ -87,8 +87,9 @@ def estimate_chains(
             load.growth += buffer.size / whole
         else:
             cycles += _cycles_to_store(link, parts, target)
-        overhead, band = load.best()
-        yield Estimate(longest[start:], set(private), parts, band, cycles + overhead)
+        if start < len(longest) - 1:
+            overhead, band = load.best()
+            yield Estimate(longest[start:], set(private), parts, band, cycles + overhead)
 
 
 def cycles_apart(link: Link[Kernel], threads: int, target: Target) -> float:
@@ -97,11 +98,6 @@ def cycles_apart(link: Link[Kernel], threads: int, target: Target) -> float:
     parts = min(threads, tasks)
     cycles = link.cycles * pieces(tasks, parts) / tasks + link.idle_cycles
     return cycles + (parts > 1) * _CYCLES_PER_BARRIER + _cycles_to_store(link, parts, target)
-
-
-def cycles_to_hand_over(size: int, threads: int) -> float:
-    """Return what it takes to spread so many bytes over the threads, or to gather it from them."""
-    return size * (1 - 1 / threads) * _CYCLES_TO_CROSS
 
 
 def outgrows_cache(size: float, target: Target) -> bool:
