@@ -1,5 +1,7 @@
 """Layers that run a few rows at a time give what they give one after another."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -11,9 +13,12 @@ from tests.support.kernel_cases import Case, _convolve, assert_matches_reference
 from xdl.plugin.registry import Registry
 from xdl_cpu.codegen import machine
 from xdl_cpu.codegen.targets import Target, cross_targets
+from xdl_cpu.kernels.dispatch import Header
 from xdl_cpu.lowering import lower
 from xdl_cpu.lowering.methods import Methods
+from xdl_cpu.runtime import executable
 from xdl_cpu.runtime.arena import plan_arena
+from xdl_cpu.runtime.threads import _FUNCTION, Dispatcher
 
 POINT, SAME = {"kernel_shape": [1, 1]}, {"kernel_shape": [3, 3], "pads": [1] * 4}
 STORAGES = ("float32", "int8", "uint8", "float32", "int16")
@@ -100,6 +105,32 @@ def test_results_and_bounds(block, seed, monkeypatch):
         session = session_of(case, "always", threads)
         assert "chains" in session.plan.partitions[0].details
         assert_matches_reference(case, session.run(case.feed))
+
+
+@each_block
+@pytest.mark.parametrize("seed", range(SEEDS // 5))
+def test_a_thread_can_take_over_at_any_round(block, seed, monkeypatch):
+    """One thread runs the tasks. It forgets its windows before every other, or every third."""
+    monkeypatch.setattr(Target, "cache_bytes", 1)
+    monkeypatch.setattr(executable, "usable_cores", lambda: 1)
+    monkeypatch.setattr(Dispatcher, "run", lambda _, program, __: run_forgetfully(program, period))
+    case = make_case(block, seed)
+    session = session_of(case, "always", 2)
+    for period in (2, 3):  # noqa: B007 (the dispatcher reads it)
+        assert_matches_reference(case, session.run(case.feed))
+
+
+def run_forgetfully(program, period):
+    words = ctypes.cast(program, ctypes.POINTER(ctypes.c_int64))
+    scratch = words[Header.SCRATCH]
+    for step in range(words[Header.STEPS]):
+        address, table, tasks = words[len(Header) + 3 * step : len(Header) + 3 * step + 3]
+        for task in range(tasks):
+            if task % period == 0:
+                ctypes.memset(scratch, 0xFF, words[Header.SCRATCH_STRIDE])
+            else:
+                ctypes.c_int64.from_address(scratch).value = task - 1
+            _FUNCTION(address)(table, task, scratch)
 
 
 def test_floats_depend_neither_on_chains_nor_on_threads():

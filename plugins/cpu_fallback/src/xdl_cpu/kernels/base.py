@@ -16,6 +16,9 @@ class Kernel(ABC):
     It is called once for each task, with a table of buffer addresses, the task's number and a
     scratch area of the thread's own. Tasks may run at once and in any order. They may write the
     same value twice, so an output never shares memory with an input.
+
+    The first word of scratch names the task of this step that the thread ran last, or is -1. The
+    rest is as that task left it.
     """
 
     @property

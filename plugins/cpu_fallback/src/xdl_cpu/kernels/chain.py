@@ -33,19 +33,20 @@ class Call(enum.IntEnum):
 class Chain(Kernel):
     """A task makes the calls of its part of a script. All chains have the same code.
 
-    The script begins with where each part starts, and where the last ends. A call is its number of
+    The script begins with two starts and ends for each task: of its calls for a thread that comes
+    new to it, and for one whose windows hold what the task before left. A call is its number of
     words, then a base and an offset for each. They are added up at the start of scratch.
 
     If the first word of the clocks is set, each call adds its time to the word that it names.
     """
 
-    parts: int = field(repr=False)
+    rounds: int = field(repr=False)
     room: int = field(repr=False)
     kernels: tuple[Kernel, ...] = field(repr=False)
 
     @property
     def tasks(self) -> int:
-        return self.parts
+        return self.rounds
 
     @property
     def scratch_bytes(self) -> int:
@@ -57,7 +58,9 @@ class Chain(Kernel):
 
     def emit(self, function: Function) -> None:
         script, words = function.buffer(SCRIPT, INDEX), function.scratch.view(INDEX)
-        position, end = [script.load(function.number)], script.load(function.number + 1)
+        follows = words.load(0).equals(function.number - 1)
+        bounds = script + (4 * function.number + function.index(0).replaced(follows, 2))
+        position, end = [bounds.load(0)], bounds.load(1)
         with function.repeat(position) as calls:
             calls.leave_when(position[0] >= end)
             count = script.load(position[0])
@@ -70,8 +73,8 @@ class Chain(Kernel):
             position[0] += 1 + 2 * count
 
 
-def clocks_of_part(layers: int) -> int:
-    """Return the words between the clocks of two parts, which share no cache line."""
+def clocks_of_task(layers: int) -> int:
+    """Return the words between the clocks of two tasks, which share no cache line."""
     return layers + LINE
 
 

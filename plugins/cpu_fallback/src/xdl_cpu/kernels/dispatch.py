@@ -117,7 +117,8 @@ class _Program:
     def step(self, number: Index) -> Pointer:
         return self.words + (number * len(Step) + len(Header))
 
-    def run_task(self, step: Pointer, task: Index) -> None:
+    def run_task(self, step: Pointer, task: Index, previous: Index) -> None:
+        self.scratch.view(INDEX).store(0, self.function.index(previous))
         buffers = step.load_pointer(int(Step.BUFFERS), INDEX)
         call_kernel(self.function, step.load(int(Step.FUNCTION)), buffers, task, self.scratch)
 
@@ -128,7 +129,8 @@ class _Program:
         done = self.counters + number * (self.threads + 1) * LINE
         # A lone task is the leader's: what it reads is most likely in the leader's cache.
         with function.when((tasks > 1) | self.thread.equals(0)):
-            finished = [function.index(0)]
+            # How many tasks this thread has run, and the last of them.
+            finished = [function.index(0), function.index(-1)]
             for turn in function.range(0, self.threads, carrying=finished):
                 self._drain(step, tasks, done, (self.thread + turn) % self.threads, finished)
             with function.when(finished[0] > 0):
@@ -147,8 +149,8 @@ class _Program:
             loop.leave_when(start + _read(taken) >= stop)
             task = start + _add(taken, self.function.index(1))
             loop.leave_when(task >= stop)
-            self.run_task(step, task)
-            finished[0] += 1
+            self.run_task(step, task, finished[1])
+            finished[:] = finished[0] + 1, task
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ class RunAlone(Kernel):
         for number in function.range(0, program.steps):
             step = program.step(number)
             for task in function.range(0, step.load(int(Step.TASKS))):
-                program.run_task(step, task)
+                program.run_task(step, task, task - 1)
 
 
 @dataclass(frozen=True)

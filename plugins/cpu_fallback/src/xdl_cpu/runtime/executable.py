@@ -28,6 +28,7 @@ from xdl_cpu.runtime.threads import Dispatcher, usable_cores
 from xdl_cpu.stowage import release_all
 
 _PAGE = 4096
+_WORD = 8
 _Call = tuple[KernelStep, list[Code], Sizes]
 """The code is that of the step's kernel, then of those that it calls."""
 
@@ -43,7 +44,7 @@ class NativeExecutable(Executable):
         self._threads = min(schedule.threads, usable_cores())
         native = [step for step in schedule.steps if isinstance(step, KernelStep)]
         kernels = [step.kernel for step in native]
-        largest = max((kernel.scratch_bytes for kernel in kernels), default=0)
+        largest = max([_WORD, *(kernel.scratch_bytes for kernel in kernels)])
         self._scratch_stride = pieces(largest, _PAGE) * _PAGE
         scratch = self._scratch_stride * self._threads
         ends = (*schedule.graph.inputs, *schedule.graph.outputs)

@@ -31,7 +31,7 @@ class Layer(NamedTuple):
     method: str = ""
     links: Sequence[KernelStep] = ()
     clocks: Array | None = None
-    """A chain's: a row that switches them on, then for each part the time of each link."""
+    """A chain's: a row that switches them on, then for each task the time of each link."""
 
     @property
     def nodes(self) -> list[Node]:

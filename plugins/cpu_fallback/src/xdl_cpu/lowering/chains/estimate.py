@@ -20,6 +20,9 @@ _CYCLES_PER_BARRIER = 6000
 # it was last in another core's cache.
 _CYCLES_TO_COPY = 1 / 32
 _CYCLES_TO_CLAIM = 0.25
+# Interrupts and other work slow one core more than another, and this much is allowed for that.
+_UNEVEN = 0.1
+_ROUNDS_TO_BALANCE = 4
 
 
 class Estimate(NamedTuple):
@@ -47,21 +50,27 @@ class _Load:
     calls: float = 0
     """The cycles that a round takes, however few its rows."""
 
-    def best(self) -> tuple[float, int]:
-        """Return the least overhead, and its rows: those that fit with the weights, or without."""
-        if not self.growth:
-            return self.calls, self.share
-        room = self.target.cache_bytes * _CACHE_SHARE - self.least
-        fitting = (1 + int(max(left, 0) // self.growth) for left in (room, room - self.weights))
-        bands = {min(count, self.share) for count in fitting}
-        return min((self._overhead(band), band) for band in bands)
+    def best(self, uneven: float) -> tuple[float, int]:
+        """Return the least overhead, and its rows: those that fit with the weights, or without.
 
-    def _overhead(self, band: int) -> float:
+        `uneven` is the wait for a slower thread, if none of its rounds can be taken over.
+        """
+        room = self.target.cache_bytes * _CACHE_SHARE - self.least
+        fitting = (
+            1 + int(max(left, 0) // max(self.growth, 1)) for left in (room, room - self.weights)
+        )
+        bands = {min(count, self.share) for count in fitting}
+        if uneven:
+            bands.add(min(*bands, pieces(self.share, _ROUNDS_TO_BALANCE)))
+        return min((self._overhead(band, uneven), band) for band in bands)
+
+    def _overhead(self, band: int, uneven: float) -> float:
         rounds = pieces(self.share, band)
         windows = self.least + self.growth * (band - 1)
         again = (self.least - self.growth + self.weights) * _CYCLES_TO_COPY
         spilled = max(windows + self.weights * (rounds > 1) - self.target.cache_bytes, 0)
-        return rounds * (self.calls + spilled * self.target.spill_cycles) + (rounds - 1) * again
+        each = self.calls + spilled * self.target.spill_cycles
+        return rounds * each + (rounds - 1) * again + uneven / min(rounds, _ROUNDS_TO_BALANCE)
 
 
 def estimate_chains(
@@ -88,7 +97,7 @@ def estimate_chains(
         else:
             cycles += _cycles_to_store(link, parts, target)
         if start < len(longest) - 1:
-            overhead, band = load.best()
+            overhead, band = load.best((parts > 1) * cycles * _UNEVEN)
             yield Estimate(longest[start:], set(private), parts, band, cycles + overhead)
 
 
@@ -97,7 +106,9 @@ def cycles_apart(link: Link[Kernel], threads: int, target: Target) -> float:
     tasks = link.step.kernel.tasks
     parts = min(threads, tasks)
     cycles = link.cycles * pieces(tasks, parts) / tasks + link.idle_cycles
-    return cycles + (parts > 1) * _CYCLES_PER_BARRIER + _cycles_to_store(link, parts, target)
+    if parts > 1:
+        cycles += _CYCLES_PER_BARRIER + cycles * _UNEVEN / pieces(tasks, parts)
+    return cycles + _cycles_to_store(link, parts, target)
 
 
 def outgrows_cache(size: float, target: Target) -> bool:

@@ -1,18 +1,19 @@
 """Writes the calls of a chain: which rows each layer computes when, and where they lie.
 
-A tensor that only the chain uses lies in a window in the thread's scratch. Before each round the
+A tensor that only the chain uses lies in a window in the thread's scratch. After each round the
 rows that are still needed move to the window's start, so nothing is computed twice within a part.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from xdl_cpu.kernels.base import Kernel, pieces
-from xdl_cpu.kernels.chain import CLOCKS, NOTHING, SCRATCH, Call, Chain, clocks_of_part
+from xdl_cpu.kernels.chain import CLOCKS, NOTHING, SCRATCH, Call, Chain, clocks_of_task
 from xdl_cpu.lowering.chains.links import Link, Rows, mover
 from xdl_cpu.lowering.schedule import KernelStep
 from xdl_cpu.lowering.views import ALIGNMENT, Buffer, View
@@ -64,45 +65,58 @@ class _Round:
     """The part of each private tensor that its window holds meanwhile."""
 
 
+def _round(links: Sequence[Link[Kernel]], private: Collection[Buffer], rows: list[Rows]) -> _Round:
+    held: dict[Buffer, _Stretch] = {}
+    for link, own in zip(links, rows, strict=True):
+        for access in link.accesses.values():
+            if access.buffer in private:
+                stretch = access.bytes_for(*own)
+                held[access.buffer] = _hull([stretch, held.get(access.buffer, stretch)])
+    return _Round(rows, held)
+
+
 def _rounds(
-    links: Sequence[Link[Kernel]], private: Collection[Buffer], part: Rows, band: int
-) -> Iterator[_Round]:
-    first, stop = part
-    done = [start for start, _ in demands(links, private, first, stop)]
-    count = pieces(stop - first, band)
-    for number in range(1, count + 1):
-        wanted = demands(links, private, first, first + pieces((stop - first) * number, count))
-        rows = [(start, end) for start, (_, end) in zip(done, wanted, strict=True)]
-        held: dict[Buffer, _Stretch] = {}
-        for link, own in zip(links, rows, strict=True):
-            for access in link.accesses.values():
-                if access.buffer in private:
-                    stretch = access.bytes_for(*own)
-                    held[access.buffer] = _hull([stretch, held.get(access.buffer, stretch)])
-        yield _Round(rows, held)
-        done = [end for _, end in rows]
+    links: Sequence[Link[Kernel]], private: Collection[Buffer], parts: int, band: int
+) -> Iterator[tuple[_Round, _Round]]:
+    """Yield each round as it is from nothing, and as it is after the round before."""
+    whole = links[-1].rows
+    each = min(pieces(pieces(whole, parts), band), whole // parts)
+    count, done = parts * each, [0] * len(links)
+    for number in range(count):
+        rows = demands(links, private, whole * number // count, whole * (number + 1) // count)
+        ends = [end for _, end in rows]
+        onward = _round(
+            links, private, list(zip(done, ends, strict=True)) if number % each else rows
+        )
+        # Only another thread could take a round over.
+        yield _round(links, private, rows) if number % each and parts > 1 else onward, onward
+        done = ends
 
 
 def chain_step(
     links: Sequence[Link[Kernel]], private: Collection[Buffer], parts: int, band: int
 ) -> KernelStep:
-    """Return one step for all the layers. Each part computes `band` rows of the last at a time."""
-    whole = links[-1].rows
-    shares = [(whole * part // parts, whole * (part + 1) // parts) for part in range(parts)]
-    plans = [list(_rounds(links, private, share, band)) for share in shares]
-    writer = _Writer(links, [turn for plan in plans for turn in plan])
-    starts: list[int] = []
+    """Return one step for all the layers, in which a task computes about `band` rows of the last.
+
+    Each thread has a part of the tasks. One that is done early takes over rounds of a slower one.
+    """
+    rounds = list(_rounds(links, private, parts, band))
+    writer = _Writer(links, [turn for pair in rounds for turn in pair])
+    bounds: list[int] = []
     words: list[int] = []
-    for part, plan in enumerate(plans):
-        starts.append(parts + 1 + len(words))
-        for call in writer.calls(part, plan):
-            words += [len(call), *(number for word in call for number in word)]
-    script = np.array([*starts, parts + 1 + len(words), *words], np.int64)
-    clocks = np.zeros((parts + 1, clocks_of_part(len(links))), np.int64)
-    views = [View.constant(script), View.constant(clocks), *writer.views]
-    kernel = Chain(parts, writer.room, writer.kernels)
+    for task, (fresh, onward) in enumerate(rounds):
+        is_last = (task + 1) % (len(rounds) // parts) == 0
+        following = None if is_last else rounds[task + 1][1]
+        for turn in [fresh] if fresh is onward else [fresh, onward]:
+            start = 4 * len(rounds) + len(words)
+            for call in writer.calls(task, turn, following):
+                words += [len(call), *itertools.chain.from_iterable(call)]
+            bounds += [start, 4 * len(rounds) + len(words)] * (1 + (fresh is onward))
+    clocks = np.zeros((len(rounds) + 1, clocks_of_task(len(links))), np.int64)
+    views = [View.constant(np.array(bounds + words, np.int64)), View.constant(clocks)]
+    kernel = Chain(len(rounds), writer.room, writer.kernels)
     steps = tuple(link.step for link in links)
-    return KernelStep(steps[-1].node, kernel, views, links=steps)
+    return KernelStep(steps[-1].node, kernel, [*views, *writer.views], links=steps)
 
 
 class _Writer:
@@ -128,20 +142,19 @@ class _Writer:
         self._entries = {view: entry for entry, view in enumerate(self.views, CLOCKS + 1)}
         self._writers = {link.output.buffer: number for number, link in enumerate(links)}
 
-    def calls(self, part: int, rounds: Sequence[_Round]) -> Iterator[list[_Word]]:
-        for earlier, turn in zip([rounds[0], *rounds], rounds, strict=False):
-            for buffer, (start, _) in turn.held.items():
-                yield from self._moves(part, buffer, earlier.held[buffer], start)
-            for number, (link, rows) in enumerate(zip(self._links, turn.rows, strict=True)):
-                if rows[0] < rows[1]:
-                    head = self._head(number, part, number, link.sizes(*rows))
-                    yield [*head, *self._buffers(link, rows[0], turn)]
+    def calls(self, task: int, turn: _Round, following: _Round | None) -> Iterator[list[_Word]]:
+        for number, (link, rows) in enumerate(zip(self._links, turn.rows, strict=True)):
+            if rows[0] < rows[1]:
+                head = self._head(number, task, number, link.sizes(*rows))
+                yield [*head, *self._buffers(link, rows[0], turn)]
+        for buffer, (start, _) in following.held.items() if following else ():
+            yield from self._moves(task, buffer, turn.held[buffer], start)
 
-    def _head(self, kernel: int, part: int, clock: int, sizes: dict[Call, int]) -> list[_Word]:
+    def _head(self, kernel: int, task: int, clock: int, sizes: dict[Call, int]) -> list[_Word]:
         words = {word: (NOTHING, size) for word, size in sizes.items()}
         words[Call.KERNEL] = CLOCKS + 1 + len(self.views) + kernel, 0
         words[Call.SCRATCH] = SCRATCH, self._scratch
-        words[Call.CLOCK] = CLOCKS, ((part + 1) * clocks_of_part(len(self._links)) + clock) * _WORD
+        words[Call.CLOCK] = CLOCKS, ((task + 1) * clocks_of_task(len(self._links)) + clock) * _WORD
         return [words.get(word, (NOTHING, 0)) for word in _CALL]
 
     def _buffers(self, link: Link[Kernel], first: int, turn: _Round) -> Iterator[_Word]:
@@ -155,14 +168,14 @@ class _Writer:
                 yield self._entries[view], offset
 
     def _moves(
-        self, part: int, buffer: Buffer, held: _Stretch, start: int
+        self, task: int, buffer: Buffer, held: _Stretch, start: int
     ) -> Iterator[list[_Word]]:
         """Slide a window on to `start`. Each copy is so short that it does not overlap itself."""
         distance, kept = start - held[0], held[1] - start
         for offset in range(0, kept, distance) if distance else ():
             sizes = {Call.OUTPUT_ROWS: min(distance, kept - offset)}
             target = self._windows[buffer] + offset
-            head = self._head(len(self._links), part, self._writers[buffer], sizes)
+            head = self._head(len(self._links), task, self._writers[buffer], sizes)
             yield [*head, (SCRATCH, target), (SCRATCH, target + distance)]
 
 
