@@ -9,11 +9,17 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from xdl.ir import Rescale
+from xdl.plugin import Array
 from xdl_cpu.codegen.function import Function
+from xdl_cpu.codegen.targets import Target
 from xdl_cpu.codegen.values import Pointer, Vector
-from xdl_cpu.kernels.narrowing import Narrower
+from xdl_cpu.kernels.narrowing import Narrower, Narrowing
+from xdl_cpu.kernels.offset_rescaling import OffsetRescaler
 from xdl_cpu.kernels.rescaling import Rescaler
 from xdl_cpu.kernels.wide_rescaling import WideRescaler
 
@@ -66,8 +72,24 @@ class FloatEpilogue:
 
 @dataclass(frozen=True)
 class IntegerEpilogue:
-    rescaler: Rescaler | WideRescaler
+    rescaler: Rescaler | OffsetRescaler | WideRescaler
     narrower: Narrower
+
+    @classmethod
+    def plan(
+        cls, target: Target, rescale: Rescale, bias: Array, spread: Array, narrowing: Narrowing
+    ) -> tuple[IntegerEpilogue, Array]:
+        """Return the cheapest for int32 sums within `spread` of the bias, with its constants."""
+        bias = bias.astype(np.int64)
+        is_signed = narrowing.low < narrowing.zero_point
+        rescaler, table = Rescaler.plan(rescale, spread + np.abs(bias), is_signed)
+        # NEON has one instruction for the rounded upper word.
+        if target.family == "x86" and rescaler.form in ("high", "long"):
+            planned = OffsetRescaler.plan(rescale, bias, spread, narrowing)
+            if planned is not None:
+                return cls(planned[0], replace(narrowing.code, adds_zero_point=False)), planned[1]
+        rows = [bias, np.broadcast_to(table, (len(table), len(bias)))]
+        return cls(rescaler, narrowing.code), np.vstack(rows).astype(np.int32)
 
     @property
     def accumulator(self) -> str:
@@ -80,11 +102,22 @@ class IntegerEpilogue:
     def finish(
         self, function: Function, totals: Sequence[Vector], channels: Sequence[Channels]
     ) -> list[Vector]:
+        return self.finish_in_order(function, totals, channels, range(totals[0].lanes))
+
+    def finish_in_order(
+        self,
+        function: Function,
+        totals: Sequence[Vector],
+        channels: Sequence[Channels],
+        order: Sequence[int],
+    ) -> list[Vector]:
+        """Each result has the lanes that `order` picks from the next total, or the next two."""
         fields = {place: functools.cache(place.field) for place in channels}
         pairs = zip(totals, channels, strict=True)
         steps = [self.rescaler.emit(function.target, total, fields[at]) for total, at in pairs]
-        numbers = Parameter.ZERO_POINT, Parameter.LOW, Parameter.HIGH
-        return self.narrower.emit_all(steps, [number.read(function) for number in numbers])
+        parameters = Parameter.ZERO_POINT, Parameter.LOW, Parameter.HIGH
+        numbers = [parameter.read(function) for parameter in parameters]
+        return self.narrower.emit_all(function.target, steps, numbers, order)
 
 
 @dataclass(frozen=True)

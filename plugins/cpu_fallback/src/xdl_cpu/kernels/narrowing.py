@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from xdl_cpu.codegen.values import Vector
+from xdl_cpu.codegen.targets import Target
+from xdl_cpu.codegen.values import Vector, call, llvm_type
+
+_PACKS = {4: ("sse2", ".128"), 8: ("avx2", ""), 16: ("avx512", ".512")}
+_PACK_NAMES = {"int16": "packssdw", "int8": "packsswb", "uint8": "packuswb"}
 
 
 @dataclass(frozen=True)
@@ -54,16 +59,58 @@ class Narrower:
         short = steps.clipped(-(2**15), 2**15 - 1).astype(np.int16)
         if self.adds_zero_point:
             short = short.intrinsic("sadd.sat", zero_point.astype(np.int16))
-        result = short.clipped(limits.min, limits.max).astype(self.dtype)
+        return self._clipped(short.clipped(limits.min, limits.max).astype(self.dtype), low, high)
+
+    def emit_all(
+        self,
+        target: Target,
+        vectors: Sequence[Vector],
+        numbers: Sequence[Vector],
+        order: Sequence[int],
+    ) -> list[Vector]:
+        """Narrow vectors several at a time, as the pack instructions do.
+
+        Each result has the lanes that `order` picks from the next vector, or from the next two.
+        """
+        lanes = vectors[0].lanes
+        packs = target.family == "x86" and lanes in _PACKS and np.dtype(self.dtype).itemsize == 1
+        results, size = [], len(order)
+        for start in range(0, len(vectors), 4 if packs else 2):
+            group = vectors[start : start + (4 if packs else 2)]
+            if packs:
+                narrowed = self._packed(group, numbers)
+                places = [
+                    lane // 4 * 16 + number * 4 + lane % 4
+                    for number in range(4)
+                    for lane in range(lanes)
+                ]
+            else:
+                narrowed = self.emit(functools.reduce(Vector.joined, group), numbers)
+                places = list(range(narrowed.lanes))
+            firsts = range(0, len(places), size)
+            ordered = narrowed.shuffle(places[first + lane] for first in firsts for lane in order)
+            results += [
+                ordered[first : first + size] for first in firsts[: len(group) * lanes // size]
+            ]
+        return results
+
+    def _packed(self, vectors: Sequence[Vector], numbers: Sequence[Vector]) -> Vector:
+        """Pack up to four vectors into one, which then has four lanes of each in turn."""
+        zero_point, low, high = numbers
+        shorts = [_pack(pair[0], pair[-1], "int16") for pair in (vectors[:2], vectors[2:]) if pair]
+        if self.adds_zero_point:
+            shorts = [short.intrinsic("sadd.sat", zero_point.astype(np.int16)) for short in shorts]
+        return self._clipped(_pack(shorts[0], shorts[-1], self.dtype), low, high)
+
+    def _clipped(self, result: Vector, low: Vector, high: Vector) -> Vector:
         result = result.at_least(low.astype(self.dtype)) if self.clips_low else result
         return result.at_most(high.astype(self.dtype)) if self.clips_high else result
 
-    def emit_all(self, vectors: Sequence[Vector], numbers: Sequence[Vector]) -> list[Vector]:
-        """Narrow vectors two at a time, since a pack instruction takes two."""
-        results = []
-        for first, second in zip(vectors[::2], vectors[1::2], strict=False):
-            both = self.emit(first.joined(second), numbers)
-            results += [both[: first.lanes], both[first.lanes :]]
-        if len(vectors) % 2:
-            results.append(self.emit(vectors[-1], numbers))
-        return results
+
+def _pack(first: Vector, second: Vector, dtype: str) -> Vector:
+    """Saturate two vectors into one. Each 128 bits of it come from the same 128 bits of them."""
+    family, suffix = _PACKS[first.lanes * first.dtype.itemsize // 4]
+    name = f"llvm.x86.{family}.{_PACK_NAMES[dtype]}{suffix}"
+    returns = llvm_type(np.dtype(dtype), 2 * first.lanes)
+    packed = call(first.builder, name, returns, [first.value, second.value])
+    return Vector(first.builder, packed, dtype, 2 * first.lanes)

@@ -11,11 +11,11 @@ import numpy as np
 from xdl.ir import Node, Value
 from xdl.plugin import Array
 from xdl_cpu.codegen.function import parameter_slots
+from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Axis
 from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Patches, Prefetch
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
 from xdl_cpu.kernels.narrowing import Narrowing
-from xdl_cpu.kernels.rescaling import Rescaler
 from xdl_cpu.kernels.wide_rescaling import WideRescaler
 from xdl_cpu.lowering import formulas
 from xdl_cpu.lowering.alternatives import WINOGRAD_SIZES, method_for, tiling_for, winograd_for
@@ -93,7 +93,7 @@ def _middle(dtype: np.dtype[Any]) -> int:
     return 1 << (8 * dtype.itemsize - 1) if dtype.kind == "u" else 0
 
 
-def filter_of(node: Node, last: Node, weights: Array, bias: Array | None) -> Filter:
+def filter_of(target: Target, node: Node, last: Node, weights: Array, bias: Array | None) -> Filter:
     """`last` is the node whose result the kernel stores."""
     channels = len(weights)
     bias = np.broadcast_to(0 if bias is None else bias.ravel(), channels)
@@ -101,23 +101,21 @@ def filter_of(node: Node, last: Node, weights: Array, bias: Array | None) -> Fil
         epilogue = FloatEpilogue(*(last.clamp or (-math.inf, math.inf)))
         return Filter(weights, bias.astype(np.float32)[None], epilogue)
     source, narrowing = node.input(0), formulas.narrowing(node)
-    rescaler: Rescaler | WideRescaler
     if is_wide(node):
         rescaler, table = WideRescaler.plan(node.arithmetic.output)
+        integer = IntegerEpilogue(rescaler, narrowing.code)
+        rows = [bias, np.broadcast_to(table, (len(table), channels))]
+        constants = np.vstack(rows).astype(integer.accumulator)
     else:
         # As unsigned, the magnitude of -128 is right too.
         sizes = np.abs(weights).view(f"u{weights.itemsize}").reshape(channels, -1)
-        bound = sizes.sum(axis=1, dtype=np.int64) * magnitude(source) + np.abs(
-            bias.astype(np.int64)
+        spread = sizes.sum(axis=1, dtype=np.int64) * magnitude(source)
+        integer, constants = IntegerEpilogue.plan(
+            target, node.arithmetic.output, bias, spread, narrowing
         )
-        rescaler, table = Rescaler.plan(
-            node.arithmetic.output, bound, narrowing.low < narrowing.zero_point
-        )
-    integer = IntegerEpilogue(rescaler, narrowing.code)
-    constants = np.vstack([bias, np.broadcast_to(table, (len(table), channels))])
     return Filter(
         weights,
-        constants.astype(integer.accumulator),
+        constants,
         integer,
         formulas.zero_point(source),
         narrowing,
