@@ -1,7 +1,8 @@
 """How a convolution's accumulators begin and end.
 
 The constants come from one table of rows over the channels, in the accumulator's type: the bias,
-then the rescaler's. An integer kernel's last buffer has the numbers that all channels share.
+then the rescaler's. An int32 bias may hold an offset too, so sums that start from it must wrap.
+An integer kernel's last buffer has the numbers that all channels share.
 """
 
 from __future__ import annotations

@@ -53,6 +53,7 @@ class OffsetRescaler:
         zero_point = np.where(varies, narrowing.zero_point, least)
 
         nudge = varies * (1 << 30 if is_double else 0)
+        # A step finer than the left shift is dropped: all products are then multiples of 2**31.
         step = nudge // np.maximum(multiplier & -multiplier, 1) >> left << left
         offset = 2**31 + np.where(bias < 0, step, -step)
         excess = offset * multiplier >> 31

@@ -1,0 +1,100 @@
+"""The cheaper rescales are exact on both sides of every step, and step aside where they are not."""
+
+import numpy as np
+import pytest
+
+from tests.cpu_fallback.kernels.test_against_reference import SEEDS
+from tests.cpu_fallback.kernels.test_methods import schedule_for, session_for
+from tests.support.kernel_cases import Case, assert_matches_reference
+from tests.support.stand_ins import stand_in_for
+from xdl.ir import Arithmetic, Quantization, Rescale, Rounding, Value
+from xdl_cpu.codegen import targets
+from xdl_cpu.kernels.offset_rescaling import OffsetRescaler
+
+INTEGER_ROUNDINGS = Rounding.DOUBLE, Rounding.HALF_UP
+
+
+def multipliers(case, count):
+    """Of 31 bits, with any number of trailing zeros, and both ends."""
+    zeros = case.random.integers(0, 31, count) * case.random.integers(0, 2, count)
+    chosen = (case.random.integers(2**30, 2**31, count) >> zeros | 1) << zeros
+    chosen[::16], chosen[1::16] = 2**30, 2**31 - 1
+    return chosen
+
+
+def swept(case, rescale, bias, zero_point, is_depthwise=False, clamp=None):
+    """Each channel's accumulator takes the 256 values about its bias."""
+    count, least = len(bias), np.iinfo(case.storage).min
+    depth = count if is_depthwise else 1
+    x = case.input((1, 16, 16, depth), Quantization(1.0, least + 128))
+    case.feed[x.name][:] = np.arange(least, least + 256).reshape(16, 16, 1)
+    weights = np.zeros((count, 1, 3, 3), np.int8)
+    weights[:, :, 1, 1] = 1
+    case.add(
+        "Conv",
+        x,
+        Value.constant("w", weights, Quantization(1.0)),
+        Value.constant("b", bias.astype(np.int32), Quantization(1.0)),
+        like=Value("", case.storage, None, Quantization(1.0, zero_point)),
+        arithmetic=Arithmetic(output=rescale),
+        clamp=clamp,
+        layout="NHWC",
+        group=depth,
+        pads=[1] * 4,
+    )
+    return case
+
+
+def every_step(seed):
+    """A channel for each step of the result, with its bias on that step."""
+    case, count = Case(seed, ("int8", "uint8")[seed % 2]), 259
+    rounding, least = INTEGER_ROUNDINGS[seed // 2 % 2], np.iinfo(case.storage).min
+    zero_point = least + case.pick(0, 128, 255, case.number(1, 254))
+    left = case.random.integers(0, 5, count) * (seed % 3 == 0)
+    shift = case.random.integers(31, 52, count)
+    rescale = Rescale.exact(multipliers(case, count), shift, rounding, left)
+    steps = case.random.permutation(count) + least - zero_point - 1.5
+    bias = np.rint(steps / rescale.ratio)
+    return swept(case, rescale, bias, zero_point, seed % 5 == 4, case.pick(None, None, (0.0, 99.0)))
+
+
+def uses_an_offset(case):
+    (kernel,) = (step.kernel for step in schedule_for(case).steps)
+    return isinstance(getattr(kernel, "problem", kernel).epilogue.rescaler, OffsetRescaler)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS * 3 // 5))
+def test_both_sides_of_every_step(seed):
+    case, names = every_step(seed), list(targets.host_targets())
+    assert uses_an_offset(case)
+    for name in {names[0], names[seed % len(names)]}:
+        assert_matches_reference(case, session_for(case, instructions=name).run(case.feed))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("target", "seed"), [("avx512", 0), ("avx512vnni", 3), ("avx512", 4)])
+def test_every_step_with_stand_ins(target, seed, monkeypatch):
+    stand_in_for(target, monkeypatch)
+    case = every_step(seed)
+    assert_matches_reference(case, session_for(case).run(case.feed))
+
+
+def extreme_channel(seed):
+    """Only one channel, since any other could call for the general form and hide it."""
+    case = Case(seed, "int8")
+    multiplier = case.pick(0, 1, 3, 2**30, 2**31 - 1, *multipliers(case, 6))
+    shift = case.pick(31, 32, 54, 55, 56, 61, 62, case.number(31, 62))
+    left = case.pick(0, 0, 0, 1, 22, 23, 24, 30)
+    rescale = Rescale.exact(multiplier, shift, case.pick(*INTEGER_ROUNDINGS), left)
+    step = case.pick(-1.5, -0.5, 0.5, case.number(-255, 255) + 0.5) / (rescale.ratio[0] or 1)
+    bias = case.pick(step, step, step, 0, 2**30 >> left, -(2**30) >> left, 2**31, -(2**31))
+    bias = np.clip([bias], 128 - 2**31, 2**31 - 129)
+    return swept(case, rescale, bias, case.pick(-128, -1, 0, 127))
+
+
+@pytest.mark.slow
+def test_extreme_numbers():
+    cases = [extreme_channel(seed) for seed in range(4 * SEEDS)]
+    assert {uses_an_offset(case) for case in cases} == {True, False}
+    for case in cases:
+        assert_matches_reference(case, session_for(case).run(case.feed))
