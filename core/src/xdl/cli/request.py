@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from xdl.bundle import Bundle
 from xdl.errors import FAULTS, BackendError, UsageError, XdlError, summarise
 from xdl.feeds import Shapes
 from xdl.models import open_bundle, open_model
-from xdl.plugin import Flag, Request
+from xdl.plugin import Flag, Outcome, Request
 from xdl.plugin.registry import Registry
 from xdl.target import choose_target
 
@@ -83,10 +83,21 @@ def apply_flags(request: Request) -> None:
         if request.is_bundle and flag.edits_model:
             cause = f"{flag.option().opts[0]} cannot change a bundle"
             raise UsageError(cause, "Give it with the source model, to 'xdl compile'.")
-        try:
-            flag.prepare(request, value)
-        except XdlError:
-            raise
-        except FAULTS as error:
-            cause = f"The flag '{flag.name}' failed: {summarise(error)}"
-            raise BackendError(cause, "Report this to its plugin's authors.") from error
+        _call(flag, flag.prepare, request, value)
+
+
+def finish_flags(outcome: Outcome) -> None:
+    """Give the plugins' flags a command's results."""
+    outcome.flags |= {flag.name: value for flag, value in _given_flags()}
+    for flag, value in _given_flags():
+        _call(flag, flag.finish, outcome, value)
+
+
+def _call(flag: Flag, method: Callable[..., None], *arguments: Any) -> None:
+    try:
+        method(*arguments)
+    except XdlError:
+        raise
+    except FAULTS as error:
+        cause = f"The flag '{flag.name}' failed: {summarise(error)}"
+        raise BackendError(cause, "Report this to its plugin's authors.") from error

@@ -8,15 +8,19 @@ from typing import Any
 import click
 
 from xdl.cli import flags, results
-from xdl.cli.console import Document, reporting
+from xdl.cli.console import Document, reporting, show_table
 from xdl.cli.job import Job, show_job
-from xdl.plugin import check_destination
+from xdl.cli.request import finish_flags
+from xdl.plugin import Outcome, check_destination
 from xdl.plugin.registry import Registry
 
 
 def _show(document: Document) -> None:
     show_job(document)
     results.show_outputs(document["outputs"])
+    for table in document.get("tables", ()):
+        print(f"\n{table['title']}")
+        show_table(table["rows"], table["header"] if table["rows"] else ())
     if document["saved"]:
         print(f"Saved to {document['saved']}")
 
@@ -32,8 +36,9 @@ def run(registry: Registry, /, labels: Path | None, output: Path | None, **given
     """Run a model, and show its plan and its results."""
     lines = results.read_labels(labels) if labels else None
     job = Job(registry, **given)
+    files_read = [*job.files_read, *filter(None, [labels])]
     if output:
-        check_destination(output, [*job.files_read, *filter(None, [labels])])
+        check_destination(output, files_read)
     session = job.start()
     arrays = session.run(job.feed)
     if output:
@@ -48,7 +53,12 @@ def run(registry: Registry, /, labels: Path | None, output: Path | None, **given
             document["warnings"].append(f"Not the bundle's golden output: {', '.join(differing)}.")
         else:
             document["notes"].append("The outputs agree with the bundle's golden ones.")
-    if lines and all(at["label"] is None for item in outputs for at in item.get("top", ())):
+    ran: dict[str, Any] = {"job": job, "session": session, "outputs": arrays}
+    outcome = Outcome(document=document, plans=[session.plan], files_read=files_read, **ran)
+    outcome.flags["labels"] = labels
+    finish_flags(outcome)
+    is_labelled = any(at["label"] is not None for item in outputs for at in item.get("top", ()))
+    if lines and not is_labelled and not document.get("tables"):
         document["warnings"].append(
             f"The labels are not used: no output has one score for each of the "
             f"{sum(map(bool, lines))} lines of '{labels}'."

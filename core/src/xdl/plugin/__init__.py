@@ -17,7 +17,7 @@ from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.estimates import Estimate, LayerEstimate
 from xdl.plugin.evaluation import evaluate, evaluate_graph, integer_bounds, keeps_integers
-from xdl.plugin.flags import Flag, Request
+from xdl.plugin.flags import Flag, Outcome, Request
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.hooks import hookimpl
 from xdl.plugin.operators import Array, Operator, Operators, TensorType, operator
@@ -46,6 +46,7 @@ __all__ = [
     "Operator",
     "Operators",
     "Option",
+    "Outcome",
     "Reader",
     "Refusal",
     "Request",

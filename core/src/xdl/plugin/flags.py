@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,9 @@ from xdl.ir import Graph
 
 if TYPE_CHECKING:
     import click
+
+    from xdl import Plan, Session
+    from xdl.cli import Job
 
 
 @dataclass(kw_only=True)
@@ -40,6 +43,23 @@ class Request:
         return {key: getattr(self, key) for key in ("backend", "device", "options", "plugins")}
 
 
+@dataclass(kw_only=True)
+class Outcome:
+    """What a command found, before it is shown."""
+
+    document: dict[str, Any]
+    """The command's report, which a flag may add to."""
+    plans: Sequence[Plan]
+    """One, or with `--device all` one for each of the document's `devices`."""
+    files_read: Sequence[Path]
+    job: Job | None = None
+    """With `session` and `outputs`, only if the model ran."""
+    session: Session | None = None
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    flags: dict[str, Any] = field(default_factory=dict)
+    """The values of the plugins' flags that the user gave, by name, and `run`'s `labels`."""
+
+
 class Flag(ABC):
     """One more flag of some commands that plan a model."""
 
@@ -54,6 +74,8 @@ class Flag(ABC):
     def option(self) -> click.Option:
         """Return the flag as click declares it. Import nothing heavy."""
 
-    @abstractmethod
-    def prepare(self, request: Request, value: Any) -> None:
+    def prepare(self, request: Request, value: Any) -> None:  # noqa: B027
         """Edit the request before it is planned. Only called if the user gives the flag."""
+
+    def finish(self, outcome: Outcome, value: Any) -> None:  # noqa: B027
+        """Use the results of `run` or `check`. Only called if the user gives the flag."""
