@@ -43,12 +43,31 @@ def depthwise_3x3(case):
     _convolve_3x3(case, x, 1, channels, channels, clamp=case.clamp(), **window)
 
 
+def depthwise_pairs(case):
+    """Odd and even windows, some wholly in the padding, over channels that fill no vector."""
+    case.layout = "NHWC"
+    channels, kernel = case.pick(8, 13, 16, 40, 67), case.numbers(1, 6, 2)
+    x = case.input((case.pick(1, 2), *case.numbers(11, 25, 2), channels), dtype=case.mixed())
+    weights, bias, arithmetic = case.weighted(
+        (channels, 1, *kernel), channels, math.prod(kernel), x
+    )
+    window = {
+        "layout": case.layout,
+        "group": channels,
+        "pads": case.numbers(0, 4, 4),
+        "strides": case.numbers(1, 3, 2),
+        "dilations": case.numbers(1, 2, 2),
+    }
+    case.add("Conv", x, weights, bias, arithmetic=arithmetic, clamp=case.clamp(), **window)
+
+
 _ALL = ("float32", "int8", "uint8", "int16")
 # For each family: its storage types, and the option that asks for its method.
 FAMILIES = {
     winograd: (("float32",), {"convolution": "winograd"}),
     gemm: (_ALL, {"convolution": "gemm"}),
     depthwise_3x3: (_ALL, {"depthwise": "3x3"}),
+    depthwise_pairs: (("int8", "uint8"), {"depthwise": "pairs"}),
 }
 
 

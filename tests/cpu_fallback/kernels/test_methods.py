@@ -111,9 +111,9 @@ def test_sixteen_lanes(family, seed, monkeypatch):
         ((40, 48, 48), {"group": 48}, {}, "depthwise"),
         ((40, 48, 48), {"group": 48}, {"depthwise": "3x3"}, "depthwise 3x3"),
         ((40, 48, 48), {"group": 48, "taps": 5}, {"depthwise": "3x3"}, "depthwise"),
-        ((128, 48, 48), {"group": 48, "storage": "int8"}, {}, "depthwise 3x3"),
+        ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "3x3"}, "depthwise 3x3"),
         ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "generic"}, "depthwise"),
-        ((8, 48, 48), {"group": 48, "storage": "int8"}, {}, "depthwise"),
+        ((8, 48, 48), {"group": 48, "storage": "int8", "taps": 5}, {}, "depthwise pairs"),
     ],
 )
 def test_the_choice_of_method(shape, attributes, options, expected):

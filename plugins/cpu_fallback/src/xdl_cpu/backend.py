@@ -51,7 +51,7 @@ class CpuBackend(Backend):
             "cpu:depthwise",
             "auto",
             "The kernel of each depthwise convolution that it suits.",
-            ("auto", "generic", "3x3"),
+            ("auto", "generic", "3x3", "pairs"),
         ),
         Option.choice(
             "cpu:chains",

@@ -124,15 +124,8 @@ class Sliding(Kernel):
                         if not is_multiple(self.channels, self.lanes):
                             channel = at_most(channel, self.channels - self.lanes)
                         tile = Tile(function, row, column, block)
-                        totals = [self.initial(tile, buffers)] * pixels
-                        self._accumulate(
-                            tile,
-                            buffers,
-                            totals,
-                            corner + channel * self.source.channel,
-                            taps,
-                            uses,
-                        )
+                        first = corner + channel * self.source.channel
+                        totals = self._sums(tile, buffers, pixels, first, taps, uses)
                         place = line + (column * self.output_stride + channel)
                         for pixel, result in enumerate(self.finish(tile, buffers, totals)):
                             place.store(pixel * self.output_stride, result)
@@ -203,18 +196,20 @@ class Sliding(Kernel):
                 uses.setdefault(offset, []).append((pixel, tap))
         return tuple((offset, tuple(uses[offset])) for offset in sorted(uses))
 
-    def _accumulate(
+    def _sums(
         self,
         tile: Tile,
         buffers: Sequence[Pointer],
-        totals: list[Vector],
+        pixels: int,
         corner: Pointer,
         taps: tuple[Index, Index],
         uses: Uses,
-    ) -> None:
+    ) -> list[Vector]:
+        totals = [self.initial(tile, buffers)] * pixels
         for row_tap in tile.function.range(*taps, carrying=totals):
             line = corner + row_tap * (self.rows.dilation * self.source.row)
             self._add_line(tile, buffers, totals, line, row_tap, uses)
+        return totals
 
     def _add_line(
         self,

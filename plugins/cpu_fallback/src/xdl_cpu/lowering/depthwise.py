@@ -8,51 +8,62 @@ import numpy as np
 
 from xdl_cpu.kernels.base import Axis, fitting_lanes
 from xdl_cpu.kernels.depthwise import Depthwise
-from xdl_cpu.kernels.depthwise_3x3 import TAPS, Depthwise3x3
+from xdl_cpu.kernels.depthwise_pairs import LEAST_LANES, DepthwisePairs
+from xdl_cpu.kernels.depthwise_unrolled import UnrolledDepthwise
+from xdl_cpu.kernels.epilogue import IntegerEpilogue
 from xdl_cpu.lowering.filters import Filter
 from xdl_cpu.lowering.images import sliding_fields
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
 
-_LEAST_OUTPUTS = 500_000
-
 
 def add_depthwise(
     schedule: Schedule, images: View, window: tuple[Axis, Axis], constants: Filter, output: View
 ) -> None:
-    kernel = _choose_kernel(schedule, images, window, constants, output)
-    packed = kernel.pack_weights(constants.weights), kernel.pack_constants(constants.constants)
-    buffers = [*map(View.constant, packed), *constants.parameters(constants.zero_point)]
-    if isinstance(kernel, Depthwise3x3) and kernel.rows.is_padded:
+    kernels = _kernels(schedule, images, window, constants, output)
+    if schedule.methods.depthwise == "auto":
+        # Unrolling alone gains nothing.
+        default = kernels.get("pairs", kernels["generic"])
+        chosen = schedule.choose("kernel", default, lambda: kernels)
+    else:
+        chosen = kernels.get(schedule.methods.depthwise, kernels["generic"])
+    kernel = schedule.choose("pixels", chosen, lambda: _other_tiles(chosen))
+    offset, table = constants.zero_point, constants.constants
+    if isinstance(kernel, DepthwisePairs):
+        sums = constants.weights.reshape(kernel.channels, -1).sum(axis=1, dtype=np.int32)
+        offset, table = 0, np.vstack([table[0] - sums * offset, table[1:]])
+    packed = kernel.pack_weights(constants.weights), kernel.pack_constants(table)
+    buffers = [*map(View.constant, packed), *constants.parameters(offset)]
+    if isinstance(kernel, UnrolledDepthwise) and kernel.rows.is_padded:
         padding = np.full(kernel.padding_length, constants.zero_point, images.dtype)
         buffers.append(View.constant(padding))
     schedule.add(kernel, images, output, *buffers)
 
 
-def _choose_kernel(
+def _kernels(
     schedule: Schedule, images: View, window: tuple[Axis, Axis], constants: Filter, output: View
-) -> Depthwise:
-    target, epilogue, wanted = schedule.target, constants.epilogue, schedule.methods.depthwise
-    widest = target.lanes * 4 // np.dtype(epilogue.accumulator).itemsize
-    lanes = fitting_lanes(len(constants.weights), widest)
+) -> dict[str, Depthwise]:
+    """Name the kernels that can compute the layer."""
+    target, epilogue, channels = schedule.target, constants.epilogue, len(constants.weights)
+    lanes = fitting_lanes(channels, target.lanes * 4 // np.dtype(epilogue.accumulator).itemsize)
     fields = sliding_fields(schedule, images, *window, output, lanes)
     fields.update(has_zero_point=constants.zero_point != 0, epilogue=epilogue)
-    _, _, pixel_stride, channel_stride = images.strides
-    applies = (
-        all(axis.taps == TAPS for axis in window) and channel_stride == 1 and pixel_stride >= 0
-    )
-    pairs_rows = epilogue.accumulator == "int32" and target.products_per_lane == 2 and lanes >= 4
-    # Unrolling alone gains nothing. Pairing gains a little, which must be worth the longer code.
-    pays = pairs_rows and output.size >= _LEAST_OUTPUTS and not schedule.sizes_vary
     kernels = {"generic": Depthwise(**fields)}
-    if applies:
-        kernels["3x3"] = Depthwise3x3(**fields, pairs_rows=pairs_rows)
-    if wanted == "auto":
-        default = kernels["3x3" if applies and pays else "generic"]
-        kernel = schedule.choose("kernel", default, lambda: kernels)
-    else:
-        kernel = kernels.get(wanted, kernels["generic"])
-    return schedule.choose("pixels", kernel, lambda: _other_tiles(kernel))
+    _, _, pixel_stride, channel_stride = images.strides
+    if channel_stride != 1 or pixel_stride < 0:
+        return kernels
+    if all(axis.taps == 3 for axis in window):
+        kernels["3x3"] = UnrolledDepthwise(**fields)
+    has_bytes = isinstance(epilogue, IntegerEpilogue) and epilogue.accumulator == "int32"
+    if has_bytes and target.products_per_lane == 2 and channels >= LEAST_LANES:
+        fields.update(
+            lanes=fitting_lanes(channels, 2 * target.lanes),
+            # Beside two totals a pixel: two inputs, their two interleavings, and a product.
+            pixels=min(fields["pixels"], (target.registers - 5) // 2),
+            has_zero_point=False,
+        )
+        kernels["pairs"] = DepthwisePairs(**fields)
+    return kernels
 
 
 def _other_tiles(kernel: Depthwise) -> dict[str, Depthwise]:
