@@ -98,3 +98,59 @@ def test_extreme_numbers():
     assert {uses_an_offset(case) for case in cases} == {True, False}
     for case in cases:
         assert_matches_reference(case, session_for(case).run(case.feed))
+
+
+def every_pair(seed):
+    """A sum as TFLite defines it, of every two bytes. Powers of two put many sums on ties."""
+    case = Case(seed, ("int8", "uint8")[seed % 2])
+    a, b = case.input((256, 1)), case.input((256,))
+    for value in (a, b):
+        case.feed[value.name].flat = np.arange(256).astype(case.storage)
+    scales = np.array([0.5, 0.25]) if seed % 5 == 3 else 2.0 ** case.random.uniform(-3, 1, 2)
+    common = 2 * scales.max()
+    inputs = tuple(Rescale.from_ratio(scale / common, Rounding.DOUBLE, 20) for scale in scales)
+    arithmetic = Arithmetic(
+        output=Rescale.from_ratio(common / 2**20, Rounding.DOUBLE), inputs=inputs
+    )
+    middle = np.iinfo(case.storage).min + case.number(60, 200)
+    like = Value("", case.storage, None, Quantization(0.02, middle))
+    case.add(case.pick("Add", "Sub"), a, b, like=like, arithmetic=arithmetic, clamp=case.clamp())
+    return case
+
+
+def operations(case):
+    (step,) = schedule_for(case).steps
+    return {term.op for term in step.formula.term.walk()}
+
+
+def test_sums_are_exact_for_every_pair_whether_one_rounding_fits_or_not():
+    cases = [every_pair(seed) for seed in range(SEEDS)]
+    fitted = ["rescale" not in operations(case) for case in cases]
+    assert len(cases) / 2 < sum(fitted) < len(cases)
+    for case in cases:
+        assert_matches_reference(case, session_for(case).run(case.feed))
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "ratio", "zero_point", "operation"),
+    [
+        ("uint8", "int8", 1, -128, None),
+        ("int8", "uint8", 1, 128, None),
+        ("uint8", "int8", 1, -127, "shift_right"),
+        ("int8", "int8", 3.3, 5, "shift_right"),
+        ("int8", "int8", 0.25, 0, "rescale"),
+        ("int8", "int8", 2.0**29, 0, "rescale"),
+    ],
+)
+def test_requantization_takes_the_cheapest_exact_form(source, result, ratio, zero_point, operation):
+    case = Case(0, source)
+    x = case.input((256,), Quantization(1.0, 0))
+    case.feed[x.name][:] = np.arange(256).astype(source)
+    case.add(
+        "QuantizeLinear",
+        x,
+        like=Value("", np.dtype(result), None, Quantization(1.0, zero_point)),
+        arithmetic=Arithmetic(output=Rescale.from_ratio(ratio, Rounding.DOUBLE)),
+    )
+    assert operations(case) & {"shift_right", "rescale"} == {operation} - {None}
+    assert_matches_reference(case, session_for(case).run(case.feed))

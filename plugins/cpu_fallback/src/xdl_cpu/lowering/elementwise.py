@@ -14,6 +14,7 @@ from xdl.ir import Method, Node, Rescale, Rounding, Value
 from xdl_cpu.kernels.rescaling import LARGEST_ROUNDED
 from xdl_cpu.kernels.terms import Term
 from xdl_cpu.lowering import formulas, tables
+from xdl_cpu.lowering.byte_sums import fitted_sum
 from xdl_cpu.lowering.schedule import Lower, Schedule
 from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.activations import SELU_ALPHA, SELU_GAMMA
@@ -216,6 +217,9 @@ def _lower_integer(schedule: Schedule, node: Node) -> bool:
         return False
     if any(rescale.multiplier.size > 1 for rescale in (arithmetic.output, *arithmetic.inputs)):
         return False
+    operands = [schedule.view(value) for value in node.operands]
+    if node.kind != "Mul" and (fitted := fitted_sum(node, _ACCUMULATORS[node.kind])):
+        return _add(schedule, node, fitted, operands)
     terms = [
         formulas.centred(value, Term.operand(index)) for index, value in enumerate(node.operands)
     ]
@@ -230,7 +234,6 @@ def _lower_integer(schedule: Schedule, node: Node) -> bool:
     dtype = formulas.accumulator_type(node, arithmetic.output, bound)
     total = _ACCUMULATORS[node.kind](*(term.apply("convert", dtype) for term in terms))
     steps = formulas.rescaled(node, total, arithmetic.output, bound)
-    operands = [schedule.view(value) for value in node.operands]
     return _add(schedule, node, steps.narrowed(formulas.narrowing(node)), operands)
 
 
