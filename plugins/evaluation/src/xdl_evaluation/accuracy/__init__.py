@@ -1,0 +1,1 @@
+"""`xdl eval`: the accuracy of a model on labelled data, on the CPU and offloaded."""

@@ -1,0 +1,51 @@
+"""What a data set is, whatever its task and its form on disk."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xdl.plugin import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One input of a model, with the right answer."""
+
+    name: str
+    """What the user knows it by."""
+    source: Path | Mapping[str, Array]
+    """A file, which the runner reads, or arrays by the names of the model's inputs."""
+    truth: Any
+    """Only its task looks inside."""
+
+
+class DataSet(ABC):
+    """Samples in a fixed order, of which few are in memory at once."""
+
+    description: str
+    """Its form, such as "a folder for each class"."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, positions: Iterable[int]) -> Iterator[Sample]:
+        """Yield the samples at some positions, which ascend."""
+
+
+class SampleList(DataSet):
+    """A data set of samples that are only names until they are read."""
+
+    def __init__(self, samples: Sequence[Sample], description: str) -> None:
+        self._samples = samples
+        self.description = description
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def read(self, positions: Iterable[int]) -> Iterator[Sample]:
+        return (self._samples[position] for position in positions)
