@@ -10,7 +10,8 @@ import xdl
 from tests.cpu_fallback.kernels.test_against_reference import OTHER_TARGETS, SEEDS, fence_buffers
 from tests.cpu_fallback.kernels.test_other_machines import THREADS, run_under_qemu
 from tests.support.kernel_cases import Case, assert_matches_reference
-from tests.support.method_cases import FAMILIES, make_case
+from tests.support.method_cases import FAMILIES, depthwise_pairs, make_case
+from tests.support.stand_ins import stand_in_for
 from xdl.plugin.registry import Registry
 from xdl_cpu.codegen import machine, targets
 from xdl_cpu.kernels.winograd import Winograd
@@ -91,6 +92,18 @@ def test_sixteen_lanes(family, seed, monkeypatch):
     assert_matches_reference(case, session_for(case, THREADS, **methods).run(case.feed))
 
 
+@pytest.mark.parametrize("target", ["avx512", "avxvnni", "avx512vnni"])
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
+def test_pairs_with_newer_instructions(target, seed, monkeypatch):
+    case, methods = make_case(depthwise_pairs, seed)
+    schedule = schedule_for(case, target, **methods)
+    for step in schedule.steps:
+        assert machine.object_code(step.kernel, "kernel", schedule.target)
+    stand_in_for(target, monkeypatch)
+    fence_buffers(monkeypatch, at_end=True)
+    assert_matches_reference(case, session_for(case, **methods).run(case.feed))
+
+
 @pytest.mark.parametrize(
     ("shape", "attributes", "options", "expected"),
     [
@@ -114,6 +127,7 @@ def test_sixteen_lanes(family, seed, monkeypatch):
         ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "3x3"}, "depthwise 3x3"),
         ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "generic"}, "depthwise"),
         ((8, 48, 48), {"group": 48, "storage": "int8", "taps": 5}, {}, "depthwise pairs"),
+        ((8, 48, 48), {"group": 48, "storage": "int8", "strides": [1, 2**14]}, {}, "depthwise"),
     ],
 )
 def test_the_choice_of_method(shape, attributes, options, expected):

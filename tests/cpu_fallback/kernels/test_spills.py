@@ -97,6 +97,14 @@ def test_no_vnni_loop_spills(core):
     assert spills(*kernel_and_target("int8 3x3", core)) == []
 
 
+@pytest.mark.parametrize("layer", ["int8 depthwise", "int8 depthwise 5x5"])
+def test_8_bit_depthwise_loops_mostly_multiply(layer):
+    kernel, target = kernel_and_target(layer, "cortex-a53")
+    loops = multiplying_loops(dataclasses.replace(kernel, has_zero_point=True), target)
+    busiest = max(loops, key=lambda loop: len(_PRODUCT.findall(loop)))
+    assert busiest.count("\tsmlal") > busiest.count("\n") / 2
+
+
 def test_a_tile_too_large_for_the_registers_is_noticed():
     kernel, target = kernel_and_target("float 1x1", "cortex-a53")
     tiling = dataclasses.replace(kernel.tiling, pixels=8, vectors=4)

@@ -45,6 +45,10 @@ class Depthwise(Sliding):
             buffers[1] + tile.block * self.lanes, len(self.block_starts) * self.lanes, self.lanes
         )
 
+    def _halved_channels(self, tile: Tile, buffers: Sequence[Pointer]) -> list[Channels]:
+        whole, lanes = self._channels(tile, buffers), self.lanes // 2
+        return [Channels(whole.start + half * lanes, whole.row_length, lanes) for half in (0, 1)]
+
     def prepare(self, function: Function) -> Sequence[Pointer]:
         return [function.buffer(position, self.epilogue.accumulator) for position in (2, 3)]
 
@@ -66,13 +70,12 @@ class Depthwise(Sliding):
             self.columns.taps * self.lanes
         )
         weight = functools.cache(lambda tap: row.load(tap * self.lanes, self.lanes))
+        return lambda total, seen, tap: self._add_product(tile, total, seen, weight(tap))
 
-        def combine(total: Vector, seen: Vector, tap: int) -> Vector:
-            if total.dtype.kind == "f":
-                return seen.multiply_add(weight(tap), total)
-            return total + short_product(tile.function.target, seen, weight(tap))
-
-        return combine
+    def _add_product(self, tile: Tile, total: Vector, seen: Vector, weight: Vector) -> Vector:
+        if total.dtype.kind == "f":
+            return seen.multiply_add(weight, total)
+        return total + short_product(tile.function.target, seen, weight)
 
     def finish(
         self, tile: Tile, buffers: Sequence[Pointer], totals: Sequence[Vector]

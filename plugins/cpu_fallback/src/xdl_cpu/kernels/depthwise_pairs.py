@@ -25,7 +25,7 @@ from xdl_cpu.codegen.instructions import add_dot
 from xdl_cpu.codegen.values import Index, Pointer, Vector
 from xdl_cpu.kernels.base import pieces
 from xdl_cpu.kernels.depthwise_unrolled import UnrolledDepthwise
-from xdl_cpu.kernels.epilogue import Channels, IntegerEpilogue, Parameter
+from xdl_cpu.kernels.epilogue import IntegerEpilogue, Parameter
 from xdl_cpu.kernels.sliding import Tile, Uses
 
 LEAST_LANES = 8
@@ -66,10 +66,6 @@ class DepthwisePairs(UnrolledDepthwise):
     def prepare(self, function: Function) -> Sequence[Pointer]:
         return [function.buffer(2, "int16"), function.buffer(3, "int32")]
 
-    def _places(self, tile: Tile, buffers: Sequence[Pointer]) -> list[Channels]:
-        whole, lanes = self._channels(tile, buffers), self.lanes // 2
-        return [Channels(whole.start + half * lanes, whole.row_length, lanes) for half in (0, 1)]
-
     def _sums(
         self,
         tile: Tile,
@@ -80,7 +76,7 @@ class DepthwisePairs(UnrolledDepthwise):
         uses: Uses,
     ) -> list[Vector]:
         rows, columns = self.rows, self.columns
-        totals = [place.bias() for place in self._places(tile, buffers)] * pixels
+        totals = [place.bias() for place in self._halved_channels(tile, buffers)] * pixels
         weights = buffers[0] + tile.block * (self._products * 2 * self.lanes)
         row_length = columns.taps * 2 * self.lanes
 
@@ -138,6 +134,6 @@ class DepthwisePairs(UnrolledDepthwise):
     def finish(
         self, tile: Tile, buffers: Sequence[Pointer], totals: Sequence[Vector]
     ) -> list[Vector]:
-        places = self._places(tile, buffers) * (len(totals) // 2)
+        places = self._halved_channels(tile, buffers) * (len(totals) // 2)
         order = np.argsort(np.concatenate(self._halves)).tolist()
         return self.epilogue.finish_in_order(tile.function, totals, places, order)

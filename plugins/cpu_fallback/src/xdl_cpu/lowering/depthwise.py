@@ -9,12 +9,15 @@ import numpy as np
 from xdl_cpu.kernels.base import Axis, fitting_lanes
 from xdl_cpu.kernels.depthwise import Depthwise
 from xdl_cpu.kernels.depthwise_pairs import LEAST_LANES, DepthwisePairs
+from xdl_cpu.kernels.depthwise_shorts import DepthwiseShorts
 from xdl_cpu.kernels.depthwise_unrolled import UnrolledDepthwise
 from xdl_cpu.kernels.epilogue import IntegerEpilogue
 from xdl_cpu.lowering.filters import Filter
 from xdl_cpu.lowering.images import sliding_fields
 from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
+
+_HARMLESS_PADDING = 2**20
 
 
 def add_depthwise(
@@ -49,12 +52,16 @@ def _kernels(
     fields = sliding_fields(schedule, images, *window, output, lanes)
     fields.update(has_zero_point=constants.zero_point != 0, epilogue=epilogue)
     kernels = {"generic": Depthwise(**fields)}
+    has_bytes = isinstance(epilogue, IntegerEpilogue) and epilogue.accumulator == "int32"
+    if has_bytes and target.family == "aarch64" and channels >= 2 * target.lanes:
+        kernels["generic"] = replace(DepthwiseShorts(**fields), lanes=2 * target.lanes)
     _, _, pixel_stride, channel_stride = images.strides
-    if channel_stride != 1 or pixel_stride < 0:
+    # The others read a row of padding, which a vast stride or dilation would make as vast.
+    padding = window[1].span(fields["pixels"]) * pixel_stride
+    if channel_stride != 1 or not 0 <= padding <= max(images.size, _HARMLESS_PADDING):
         return kernels
     if all(axis.taps == 3 for axis in window):
         kernels["3x3"] = UnrolledDepthwise(**fields)
-    has_bytes = isinstance(epilogue, IntegerEpilogue) and epilogue.accumulator == "int32"
     if has_bytes and target.products_per_lane == 2 and channels >= LEAST_LANES:
         fields.update(
             lanes=fitting_lanes(channels, 2 * target.lanes),
