@@ -14,7 +14,7 @@ from xdl.cli.placement import describe_plan, show_plan
 from xdl.cli.request import apply_flags, open_request
 from xdl.errors import UsageError
 from xdl.feeds import SEED, Shapes, assume_batch_of_one, bind_shapes, random_feed
-from xdl.ir import Graph, format_shape
+from xdl.ir import Graph, Value, format_shape
 from xdl.models import OpenedFile
 from xdl.plugin import Array
 from xdl.plugin.registry import Registry
@@ -31,11 +31,12 @@ class Job:
     """A model with its feed and its calibration data, read and checked.
 
     The arguments are click's context object, and all that `planning` and `running` add.
+    Outside a command, a list of `Session`'s `plugins` takes the object's place.
     """
 
     def __init__(
         self,
-        installed: Registry,
+        installed: Registry | Sequence[object],
         model: Path,
         backend: str | None,
         device: str | None,
@@ -47,6 +48,10 @@ class Job:
         signature: str | None = None,
         **reader_flags: Any,
     ) -> None:
+        if not isinstance(installed, Registry):
+            installed = Registry.discover(installed)
+            flags = (flag for reader in installed.readers.values() for flag in reader.flags())
+            reader_flags = dict.fromkeys(str(flag.name) for flag in flags) | reader_flags
         self.threads = choose_target(installed, None, None, None, threads).context.threads
         self.request, self._bundle = open_request(
             installed, model, backend, device, shapes, options, signature
@@ -56,7 +61,7 @@ class Job:
             # Files bring their own sizes. A default is for when nothing does.
             for value in self._interface.inputs:
                 value.shape = self.request.graph.resizable.get(value.name, value.shape)
-        self._files = Files(installed, reader_flags)
+        self.files = Files(installed, reader_flags)
         self._calibration = calibration
         self._calibration_files: list[Path] = []
         self._stand_in: str | None = None
@@ -65,10 +70,10 @@ class Job:
         if self._bundle is not None:
             if calibration is not None:
                 raise UsageError(f"'{model}' is calibrated already", "Leave --calibration out.")
-            self._notes += self._files.restore(self._bundle.metadata.get("preprocessing"))
+            self._notes += self.files.restore(self._bundle.metadata.get("preprocessing"))
         if calibration is not None:
             self._calibration_files, strays = inputs.list_calibration_files(
-                calibration, self._files
+                calibration, self.files
             )
             if strays:
                 self._notes.append(f"Skipped {strays} file(s) in '{calibration}': not data.")
@@ -86,11 +91,18 @@ class Job:
 
     def frames(self) -> Iterator[dict[str, Array]]:
         """Yield the feeds of `--calibration`."""
-        return inputs.read_frames(self._calibration_files, self._interface.inputs, self._files)
+        return inputs.read_frames(self._calibration_files, self._interface.inputs, self.files)
 
-    def start(self, stand_in: Literal["feed", "random"] | None = "feed") -> Session:
+    def example(self, inputs: Sequence[Value]) -> dict[str, Array]:
+        """Return arrays whose sizes fix those that `inputs` leave open, if anything tells."""
+        return next(self.frames(), {})
+
+    def start(
+        self, stand_in: Literal["feed", "random"] | Iterable[Mapping[str, Any]] | None = "feed"
+    ) -> Session:
         """Calibrate and compile. Without `--calibration`, a partition that must gets `stand_in`.
 
+        Feeds in its place are the command's own data, and count as calibration for all of them.
         The session takes the request's graph over, so that the weights are not held twice.
         """
         if self._has_started:
@@ -106,6 +118,8 @@ class Job:
         elif stand_in == "feed" and self._bundle is None:
             frames = (StandIn if self._paths else RandomFeeds)([self.feed])
             self._stand_in = "inputs" if self._paths else "random"
+        elif not isinstance(stand_in, str) and self._bundle is None:
+            frames, self._stand_in = stand_in, "data"
         return Session(
             OpenedFile(self.request.path, self._bundle or self.request.graph),
             shapes={name: array.shape for name, array in self.feed.items()},
@@ -128,10 +142,10 @@ class Job:
             }
             for name, array in self.feed.items()
         ]
-        document["preprocessing"] = self._files.preprocessing
+        document["preprocessing"] = self.files.preprocessing
         document["calibration"] = self._describe_calibration(session)
         document["notes"] += self._notes
-        if unused := self._files.unused_flags():
+        if unused := self.files.unused_flags():
             document["warnings"].append(f"No effect on these inputs: {', '.join(unused)}.")
         return document
 
@@ -139,7 +153,7 @@ class Job:
         """Write a bundle, with the preprocessing and the most real input that there is."""
         if not self._paths and (first := next(self.frames(), None)):
             self.feed, self._origin = first, "the first calibration frame"
-        session.metadata["preprocessing"] = self._files.store()
+        session.metadata["preprocessing"] = self.files.store()
         session.save(path, golden=self.feed)
 
     def check_golden(self, outputs: Mapping[str, Array]) -> list[str] | None:
@@ -150,7 +164,7 @@ class Job:
     def _read_feed(self, input_files: Sequence[str]) -> dict[str, Array]:
         wanted = self._interface.inputs
         if input_files:
-            feed, self._paths = inputs.read_feed(input_files, wanted, self._files)
+            feed, self._paths = inputs.read_feed(input_files, wanted, self.files)
             return feed
         if self._bundle:
             golden = self._bundle.golden.inputs
@@ -158,7 +172,7 @@ class Job:
                 self._origin = _GOLDEN
                 return dict(golden)
         if not all(value.is_static for value in wanted):
-            _bind_to(self._interface, next(self.frames(), {}))
+            _bind_to(self._interface, self.example(wanted))
         for name, shape in assume_batch_of_one(wanted).items():
             self._notes.append(f"Input '{name}' has an open batch: run as {format_shape(shape)}.")
         return random_feed(wanted)
@@ -175,6 +189,9 @@ class Job:
             text += " of random data" if self._bundle.calibration.random else ""
         elif self._calibration is not None:
             source, text = "files", f"{frames} frame(s) from {self._calibration}"
+        elif self._stand_in == "data":
+            source = "data"
+            text = f"{frames} frame(s) spread over the data, as there is no --calibration"
         else:
             source, is_random = self._stand_in, self._stand_in == "random"
             text = f"on {_RANDOM if is_random else 'the inputs'}, as there is no --calibration: "
