@@ -25,6 +25,8 @@ from xdl.target import choose_target
 _RANDOM = f"seeded random data (seed {SEED})"
 _GOLDEN = "the bundle's golden input"
 _RANDOM_FRAMES = 10
+_Feeds = Iterable[Mapping[str, Any]]
+_StandIn = Literal["feed", "random"] | _Feeds | None
 
 
 class Job:
@@ -72,9 +74,7 @@ class Job:
                 raise UsageError(f"'{model}' is calibrated already", "Leave --calibration out.")
             self._notes += self.files.restore(self._bundle.metadata.get("preprocessing"))
         if calibration is not None:
-            self._calibration_files, strays = inputs.list_calibration_files(
-                calibration, self.files
-            )
+            self._calibration_files, strays = inputs.list_calibration_files(calibration, self.files)
             if strays:
                 self._notes.append(f"Skipped {strays} file(s) in '{calibration}': not data.")
         self._paths: dict[str, Path] = {}
@@ -97,33 +97,43 @@ class Job:
         """Return arrays whose sizes fix those that `inputs` leave open, if anything tells."""
         return next(self.frames(), {})
 
-    def start(
-        self, stand_in: Literal["feed", "random"] | Iterable[Mapping[str, Any]] | None = "feed"
-    ) -> Session:
-        """Calibrate and compile. Without `--calibration`, a partition that must gets `stand_in`.
+    def read(self, path: Path) -> Iterator[tuple[Path, dict[str, Array]]]:
+        """Yield the feeds of anything that `--calibration` takes, each with its file."""
+        for file in inputs.list_calibration_files(path, self.files)[0]:
+            for feed in inputs.read_frames([file], self._interface.inputs, self.files):
+                yield file, feed
 
-        Feeds in its place are the command's own data, and count as calibration for all of them.
+    def calibration(self, stand_in: _StandIn = "feed") -> _Feeds | None:
+        """Return `--calibration` as `Session` takes it, else `stand_in` for partitions that must.
+
+        Feeds as `stand_in` are the command's own data, and count as calibration for all of them.
+        """
+        if self._calibration is not None:
+            return self.frames()
+        if stand_in == "random":
+            self._stand_in = "random"
+            seeds = range(SEED, SEED + _RANDOM_FRAMES)
+            return RandomFeeds(random_feed(self._interface.inputs, seed) for seed in seeds)
+        if stand_in is None or self._bundle is not None:
+            return None
+        if isinstance(stand_in, str):
+            self._stand_in = "inputs" if self._paths else "random"
+            return (StandIn if self._paths else RandomFeeds)([self.feed])
+        self._stand_in = "data"
+        return stand_in
+
+    def start(self, stand_in: _StandIn = "feed") -> Session:
+        """Calibrate on `calibration(stand_in)`, and compile.
+
         The session takes the request's graph over, so that the weights are not held twice.
         """
         if self._has_started:
             raise UsageError("A job has one session", "Make another Job.")
         self._has_started = True
-        frames: Iterable[Mapping[str, Any]] | None = None
-        if self._calibration is not None:
-            frames = self.frames()
-        elif stand_in == "random":
-            seeds = range(SEED, SEED + _RANDOM_FRAMES)
-            frames = RandomFeeds(random_feed(self._interface.inputs, seed) for seed in seeds)
-            self._stand_in = "random"
-        elif stand_in == "feed" and self._bundle is None:
-            frames = (StandIn if self._paths else RandomFeeds)([self.feed])
-            self._stand_in = "inputs" if self._paths else "random"
-        elif not isinstance(stand_in, str) and self._bundle is None:
-            frames, self._stand_in = stand_in, "data"
         return Session(
             OpenedFile(self.request.path, self._bundle or self.request.graph),
             shapes={name: array.shape for name, array in self.feed.items()},
-            calibration=frames,
+            calibration=self.calibration(stand_in),
             threads=self.threads,
             progress=progress,
             **self.request.choices,
