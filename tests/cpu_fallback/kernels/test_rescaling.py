@@ -5,6 +5,7 @@ import pytest
 
 from tests.cpu_fallback.kernels.test_against_reference import SEEDS
 from tests.cpu_fallback.kernels.test_methods import schedule_for, session_for
+from tests.cpu_fallback.kernels.test_other_machines import run_under_qemu
 from tests.support.kernel_cases import Case, assert_matches_reference
 from tests.support.stand_ins import stand_in_for
 from xdl.ir import Arithmetic, Quantization, Rescale, Rounding, Value
@@ -58,9 +59,13 @@ def every_step(seed):
     return swept(case, rescale, bias, zero_point, seed % 5 == 4, case.pick(None, None, (0.0, 99.0)))
 
 
-def uses_an_offset(case):
+def rescaler_of(case):
     (kernel,) = (step.kernel for step in schedule_for(case).steps)
-    return isinstance(getattr(kernel, "problem", kernel).epilogue.rescaler, OffsetRescaler)
+    return getattr(kernel, "problem", kernel).epilogue.rescaler
+
+
+def uses_an_offset(case):
+    return isinstance(rescaler_of(case), OffsetRescaler)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS * 3 // 5))
@@ -98,6 +103,17 @@ def test_extreme_numbers():
     assert {uses_an_offset(case) for case in cases} == {True, False}
     for case in cases:
         assert_matches_reference(case, session_for(case).run(case.feed))
+
+
+@pytest.mark.parametrize(
+    ("ratio", "bias", "form"),
+    [(0.5, 0, "small"), (2**-20, 5 << 19, "small"), (1, 200 - 2**21, "small"), (2e7, 0, "float32")],
+)
+def test_float_rescales_clamp_only_what_could_be_too_large_to_round(ratio, bias, form):
+    rescale = Rescale.from_ratio(ratio, Rounding.HALF_EVEN)
+    case = swept(Case(0, "int8"), rescale, bias + np.arange(9), zero_point=3)
+    assert rescaler_of(case).form == form
+    assert_matches_reference(case, session_for(case).run(case.feed))
 
 
 def every_pair(seed):
@@ -154,3 +170,18 @@ def test_requantization_takes_the_cheapest_exact_form(source, result, ratio, zer
     )
     assert operations(case) & {"shift_right", "rescale"} == {operation} - {None}
     assert_matches_reference(case, session_for(case).run(case.feed))
+
+
+@pytest.mark.parametrize(("make", "seeds"), [(every_step, (2, 10, 22)), (every_pair, (0, 2, 4))])
+def test_other_numbers_share_the_code(make, seeds):
+    cases = [make(seed) for seed in seeds]
+    for case in cases:
+        case.nodes[0].clamp = None
+    assert len({step.kernel for case in cases for step in schedule_for(case).steps}) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [every_step, every_pair])
+def test_neon_under_qemu(make, tmp_path):
+    case = make(0)
+    assert_matches_reference(case, run_under_qemu(schedule_for(case, "neon"), case.feed, tmp_path))

@@ -17,7 +17,7 @@ from xdl_cpu.codegen.values import Vector
 Fields = Callable[[int], Vector]
 """Returns one row of a rescaler's table of constants, for the channels at hand."""
 
-Form = Literal["narrow", "high", "long", "float32", "float64"]
+Form = Literal["narrow", "high", "long", "small", "float32", "float64"]
 
 # Results beyond this saturate in every output type, and float32 still holds halves here.
 LARGEST_ROUNDED = 1 << 21
@@ -39,7 +39,9 @@ class Rescaler:
         """Choose a form for accumulators no larger than `bound`. Return it with its table."""
         rounding = rescale.rounding
         if rounding is Rounding.HALF_EVEN:
-            return cls("float32", rounding), rescale.ratio.astype(np.float32).view(np.int32)[None]
+            is_small = np.all(bound * rescale.ratio < LARGEST_ROUNDED)
+            table = rescale.ratio.astype(np.float32).view(np.int32)[None]
+            return cls("small" if is_small else "float32", rounding), table
         if rounding is Rounding.HALF_AWAY:
             return cls("float64", rounding), rescale.ratio.view(np.int32).reshape(-1, 2).T
         multiplier, shift, left = rescale.multiplier, rescale.shift, rescale.left_shift
@@ -65,8 +67,10 @@ class Rescaler:
             return self._high(target, accumulator, field)
         if self.form == "long":
             return self._long(accumulator, field)
-        if self.form == "float32":
+        if self.form in ("small", "float32"):
             product = accumulator.astype(np.float32) * field(0).view(np.float32)
+            if self.form == "small":
+                return _nearest_even(product)
         else:
             low, high = (field(half).view(np.uint32).astype(np.uint64) for half in (0, 1))
             product = accumulator.astype(np.float64) * (low | high << 32).view(np.float64)
@@ -107,6 +111,12 @@ def normalise(multiplier: Array, shift: Array, left: Array) -> tuple[Array, Arra
     room = 31 - np.frexp(multiplier.astype(np.float64))[1]
     on_multiplier = np.minimum(wanting, room)
     return multiplier << on_multiplier, shift + wanting, left + wanting - on_multiplier
+
+
+def _nearest_even(real: Vector) -> Vector:
+    """Round float32 lanes within 2**22. After this addition, their low bits are the integer."""
+    magic = np.float32(1.5 * 2**23)
+    return (real + float(magic)).view(np.int32) - int(magic.view(np.int32))
 
 
 def round_to_integer(real: Vector, rounding: Rounding) -> Vector:
