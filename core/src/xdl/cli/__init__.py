@@ -4,6 +4,7 @@ from xdl.cli.console import Document, progress, reporting, show_table
 from xdl.cli.flags import planning, running
 from xdl.cli.frame import main
 from xdl.cli.job import Job, show_job
+from xdl.cli.labels import fit_labels, read_labels, read_text
 from xdl.cli.placement import describe_plan, show_plan
 from xdl.cli.request import read_request
 
@@ -11,10 +12,13 @@ __all__ = [
     "Document",
     "Job",
     "describe_plan",
+    "fit_labels",
     "main",
     "planning",
     "progress",
+    "read_labels",
     "read_request",
+    "read_text",
     "reporting",
     "running",
     "show_job",

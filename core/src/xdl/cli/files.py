@@ -10,7 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
-from xdl.errors import InputError, ModelError
+from xdl.errors import InputError, ModelError, UsageError
 from xdl.feeds import check_feed
 from xdl.ir import Shape, Value, format_shape
 from xdl.loading import read_head
@@ -62,10 +62,22 @@ class Files:
                     return (np.asarray(reader.adapt(item, wanted, settings)) for item in items)
         return frames
 
+    def use(self, name: str, wanted: Value) -> Mapping[str, Any]:
+        """Return a reader's settings, to a command that reads such files for `wanted` itself."""
+        if (reader := self._registry.readers.get(name)) is None:
+            raise UsageError(f"No reader '{name}' is loaded", "See 'xdl plugins'.")
+        self._record(reader, wanted)
+        return self._settings[reader]
+
+    def label_offset(self) -> int | None:
+        """Return the first label offset that a reader's settings state."""
+        offsets = (reader.label_offset(own) for reader, own in self._settings.items())
+        return next((offset for offset in offsets if offset is not None), None)
+
     def unused_flags(self) -> list[str]:
         """Return the flags that were given for a reader which read nothing."""
         unused = (given for reader, given in self._given.items() if reader not in self._used)
-        return [flag.opts[0] for given in unused for flag in given]
+        return [flag.opts[0] for given in unused for flag in _typed(given)]
 
     def store(self) -> dict[str, Any]:
         """Return the settings of the readers that matter, for a bundle."""
@@ -88,7 +100,9 @@ class Files:
             settings, given = self._settings[reader], self._given[reader]
             own = {str(flag.name): settings[str(flag.name)] for flag in given}
             self._settings[reader] = {**settings, **reader.restore(kept), **own}
-            notes += [f"{flag.opts[0]} replaces the bundle's own setting." for flag in given]
+            notes += [
+                f"{flag.opts[0]} replaces the bundle's own setting." for flag in _typed(given)
+            ]
         return notes
 
     def _record(self, reader: Reader, wanted: Value) -> None:
@@ -120,10 +134,22 @@ class Files:
 
 def _changed(reader: Reader, settings: Mapping[str, Any]) -> list[click.Option]:
     """Return the reader's flags that the user gave."""
+    values = ((flag, settings[str(flag.name)]) for flag in reader.flags())
     return [
         flag
-        for flag in reader.flags()
-        if settings[str(flag.name)] not in (None, False, flag.default)
+        for flag, value in values
+        if value not in (None, flag.default) and (value is not False or flag.secondary_opts)
+    ]
+
+
+def _typed(flags: list[click.Option]) -> list[click.Option]:
+    """Leave out the flags whose values came from a file of defaults."""
+    context = click.get_current_context(silent=True)
+    from_file = click.core.ParameterSource.DEFAULT_MAP
+    return [
+        flag
+        for flag in flags
+        if not context or context.get_parameter_source(str(flag.name)) != from_file
     ]
 
 

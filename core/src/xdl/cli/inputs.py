@@ -10,7 +10,7 @@ from xdl.cli.files import Files
 from xdl.errors import InputError, nearest
 from xdl.feeds import check_feed
 from xdl.ir import Value
-from xdl.plugin import Array
+from xdl.plugin import Array, list_files
 
 Feed = dict[str, Array]
 
@@ -64,12 +64,7 @@ def list_calibration_files(path: Path, files: Files) -> tuple[list[Path], int]:
     """Return the files of `--calibration` in order, and the number of stray ones passed over."""
     if not path.is_dir():
         return [path], 0
-    visible = [
-        child
-        for child in sorted(path.rglob("*"))
-        if not child.is_dir()
-        and not any(part.startswith(".") for part in child.relative_to(path).parts)
-    ]
+    visible = list_files(path)
     found = [child for child in visible if files.is_data(child)]
     if not found:
         cause = f"The calibration folder '{path}' has no images or tensors"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import itertools
 import json
 import zipfile
@@ -13,32 +12,12 @@ from typing import Any
 import numpy as np
 
 from xdl.cli.console import Document, show_table
-from xdl.errors import InputError
+from xdl.cli.labels import fit_labels
 from xdl.feeds import is_extension
 from xdl.ir import Value, format_shape
-from xdl.loading import read_head
 from xdl.plugin import Array, write_atomically
 
 _TOP = 5
-_IMAGENET_CLASSES = 1000
-
-
-def read_labels(path: Path) -> list[str]:
-    """Return a text file's lines, blank ones included."""
-    is_utf16 = read_head(path, "labels file", InputError)[:2] in (codecs.BOM_LE, codecs.BOM_BE)
-    text = path.read_text("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    if "\0" in text or not text.strip():
-        raise InputError(f"'{path}' is not a list of labels", "Give text, one label on each line.")
-    return [line.strip() for line in text.rstrip().split("\n")]
-
-
-def _fit_labels(lines: list[str], classes: int) -> list[str] | None:
-    # A blank line is spacing, unless the count says that it stands for an unnamed class.
-    labels = lines if len(lines) == classes else [line for line in lines if line]
-    if (len(labels), classes) == (_IMAGENET_CLASSES, _IMAGENET_CLASSES + 1):
-        # TensorFlow's ImageNet models put one more class first.
-        return ["background", *labels]
-    return labels if len(labels) == classes else None
 
 
 def _plain(array: Array) -> Array:
@@ -68,7 +47,9 @@ def _describe_objects(name: str, output: Any) -> Document:
     return {"name": name, "dtype": kind, "shape": shape, "first": _preview(output), "range": None}
 
 
-def describe_output(value: Value, array: Any, lines: list[str] | None) -> Document:
+def describe_output(
+    value: Value, array: Any, lines: list[str] | None, offset: int | None = None
+) -> Document:
     """Summarise an output in real numbers. A vector of scores is ranked too."""
     if not isinstance(array, np.ndarray) or array.dtype.kind in "Oc":
         return _describe_objects(value.name, array)
@@ -79,7 +60,7 @@ def describe_output(value: Value, array: Any, lines: list[str] | None) -> Docume
     # Of a batch, the first item. Its other axes may only be padding, as in 1x1000x1x1.
     scores = np.squeeze(real[0] if real.ndim > 1 and len(real) else real)
     if real.dtype.kind == "f" and scores.ndim == 1 and scores.size > 1:
-        labels = _fit_labels(lines, scores.size) if lines else None
+        labels = fit_labels(lines, scores.size, offset) if lines else None
         document["top"] = [
             {"index": index, "label": labels and labels[index], "score": scores[index].item()}
             for index in np.argsort(-scores, kind="stable")[:_TOP].tolist()

@@ -10,6 +10,7 @@ import click
 from xdl.cli import flags, results
 from xdl.cli.console import Document, reporting, show_table
 from xdl.cli.job import Job, show_job
+from xdl.cli.labels import read_labels
 from xdl.cli.request import finish_flags
 from xdl.plugin import Outcome, check_destination
 from xdl.plugin.registry import Registry
@@ -34,7 +35,7 @@ def _show(document: Document) -> None:
 @click.pass_obj
 def run(registry: Registry, /, labels: Path | None, output: Path | None, **given: Any) -> Document:
     """Run a model, and show its plan and its results."""
-    lines = results.read_labels(labels) if labels else None
+    lines = read_labels(labels) if labels else None
     job = Job(registry, **given)
     files_read = [*job.files_read, *filter(None, [labels])]
     if output:
@@ -44,7 +45,8 @@ def run(registry: Registry, /, labels: Path | None, output: Path | None, **given
     if output:
         results.save_outputs(output, arrays)
     outputs = [
-        results.describe_output(value, arrays[value.name], lines) for value in session.outputs
+        results.describe_output(value, arrays[value.name], lines, job.files.label_offset())
+        for value in session.outputs
     ]
     document = {**job.describe(session), "outputs": outputs, "saved": output and str(output)}
     if (differing := job.check_golden(arrays)) is not None:

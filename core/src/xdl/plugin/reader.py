@@ -45,6 +45,10 @@ class Reader(ABC):
         """Tell the user what `read` does to the data."""
         return f"read as {self.name}"
 
+    def label_offset(self, settings: Mapping[str, Any]) -> int | None:
+        """Return how many of the model's classes come before the data's first, if that is set."""
+        return None
+
     def store(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the settings as JSON values, for a bundle."""
         return dict(settings)

@@ -63,5 +63,11 @@ def readings(wanted: Value) -> list[Axes]:
     return found
 
 
+def is_picture(array: Array) -> bool:
+    """Tell whether an array is a decoded image: uint8 rows and columns, with any channels last."""
+    has_its_shape = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in CHANNEL_COUNTS)
+    return has_its_shape and array.dtype == np.uint8 and array.size > 0
+
+
 def _unlikeliness(axes: Axes) -> tuple[bool, int]:
     return "C" not in axes.order, CHANNEL_COUNTS.index(axes.channels)

@@ -1,16 +1,33 @@
-"""One flag for each field of `Preprocessing`."""
+"""The flags that describe preprocessing, and the description that they add up to."""
 
 from __future__ import annotations
 
+import dataclasses
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
-from xdl_imaging.preprocessing import Size
+from xdl import UsageError
+from xdl_imaging.preprocessing import INTERPOLATIONS, Preprocessing, Size
+from xdl_imaging.recipes import RECIPES, find_recipe
+
+RECIPE = "recipe"
+STORED = "stored"
+"""Among the settings, a bundle's description."""
+
+_FIELDS = [field.name for field in dataclasses.fields(Preprocessing)]
 
 
 def make_flags() -> list[click.Option]:
     return [
+        click.Option(
+            ["--recipe"],
+            type=_recipe,
+            metavar="NAME",
+            help=f"Preprocess images as these do: {', '.join(RECIPES)}. The flags below amend it.",
+        ),
         click.Option(
             ["--resize"],
             type=_side_or_size,
@@ -18,9 +35,23 @@ def make_flags() -> list[click.Option]:
             help="Resize images to this short side, or this size. Default: the model's size.",
         ),
         click.Option(
-            ["--resize-with-pad"],
-            is_flag=True,
-            help="Keep an image's aspect ratio, and pad it with black.",
+            ["--letterbox"],
+            type=click.Choice(["centre", "center", "corner", "none"], case_sensitive=False),
+            metavar="centre|corner|none",
+            help="Keep an image's aspect ratio, put it here, and pad the rest.",
+        ),
+        click.Option(["--resize-with-pad"], is_flag=True, help="TI's name for --letterbox centre."),
+        click.Option(
+            ["--pad-color", "--pad-colour"],
+            type=_color,
+            metavar="GREY|R,G,B",
+            help="The colour of a letterbox. Default: black.",
+        ),
+        click.Option(
+            ["--interpolation"],
+            type=click.Choice(INTERPOLATIONS, case_sensitive=False),
+            metavar="NAME",
+            help=f"How to resize: {', '.join(INTERPOLATIONS)}. Default: Pillow's bilinear.",
         ),
         click.Option(
             ["--crop"],
@@ -28,7 +59,11 @@ def make_flags() -> list[click.Option]:
             metavar="SIDE|HxW",
             help="Cut this from the centre. Default after --resize: the model's size.",
         ),
-        click.Option(["--reverse-channels"], is_flag=True, help="Give the model BGR, not RGB."),
+        click.Option(
+            ["--reverse-channels/--no-reverse-channels"],
+            default=None,
+            help="Give the model BGR, not RGB.",
+        ),
         click.Option(
             ["--mean"],
             type=_numbers,
@@ -41,7 +76,46 @@ def make_flags() -> list[click.Option]:
             metavar="S[,S,S]",
             help="Then multiply by this. Fractions will do: 1/255.",
         ),
+        click.Option(
+            ["--label-offset"],
+            type=int,
+            metavar="N",
+            help="The data's class is the model's minus N: 1 if a background class comes first.",
+        ),
     ]
+
+
+def settle(settings: Mapping[str, Any]) -> Preprocessing:
+    """Return the recipe, else a bundle's description, with the other flags' changes."""
+    base = settings.get(RECIPE) or settings.get(STORED) or Preprocessing()
+    changes = {name: settings[name] for name in _FIELDS if settings.get(name) is not None}
+    if not changes.get("resize_with_pad", True):
+        del changes["resize_with_pad"]
+    if letterbox := settings.get("letterbox"):
+        changes.update(resize_with_pad=letterbox != "none", pad_corner=letterbox == "corner")
+    if changes.get("resize_with_pad", base.resize_with_pad):
+        # A letterbox has no short side: one that is given is its square, and a recipe's is void.
+        if isinstance(side := changes.get("resize"), int):
+            changes["resize"] = (side, side)
+        elif isinstance(base.resize, int):
+            changes.setdefault("resize", None)
+    elif "pad_color" in changes:
+        raise UsageError("--pad-color has nothing to pad", "Add --letterbox centre or corner.")
+    if "mean" in changes or "scale" in changes:
+        changes["input_optimization"] = False
+    return dataclasses.replace(base, **changes)
+
+
+def _recipe(given: str | Preprocessing) -> Preprocessing:
+    # That of --config arrives as this flag's default.
+    return given if isinstance(given, Preprocessing) else find_recipe(given)
+
+
+def _color(text: str) -> tuple[int, ...]:
+    levels = _numbers(text)
+    if len(levels) not in (1, 3) or not all(level in range(256) for level in levels):
+        raise ValueError(f"'{text}' is not a colour. Write it as 114 or as 255,128,0.")
+    return tuple(map(int, levels))
 
 
 def _side_or_size(text: str) -> int | Size:

@@ -12,6 +12,10 @@ from xdl import UsageError
 
 VERSION = 1
 LARGEST_SIDE = 16384
+INTERPOLATIONS = ("bilinear", "bicubic", "lanczos", "nearest", "cv2-linear", "cv2-area")
+ROUNDINGS = ("nearest", "torchvision")
+# The others are stored only where they are used, so that earlier releases can read the rest.
+_ALWAYS_STORED = ("resize", "resize_with_pad", "crop", "reverse_channels", "mean", "scale")
 
 Size = tuple[int, int]
 """Height, then width, as in a tensor's shape."""
@@ -24,7 +28,16 @@ class Preprocessing:
     resize: int | Size | None = None
     """The short side, or both sides. With neither this nor `crop`, the model's size."""
     resize_with_pad: bool = False
-    """Keep the aspect ratio, and centre the image on black, where it would be stretched."""
+    """Letterbox: keep the aspect ratio, and pad, where the image would be stretched."""
+    pad_corner: bool = False
+    """Put the image in the top left corner, not in the centre."""
+    pad_color: tuple[int, ...] = (0,)
+    """A grey level, or red, green and blue."""
+    interpolation: str = "bilinear"
+    """One of Pillow's filters, which antialias, or OpenCV's "cv2-linear" or "cv2-area"."""
+    rounding: str = "nearest"
+    """With "torchvision", as in TI's tools, a scaled side is truncated and a crop's margin is
+    rounded to even. Otherwise the side is rounded and the margin truncated."""
     crop: Size | None = None
     """Cut from the centre. After `resize`, the default is the model's size."""
     reverse_channels: bool = False
@@ -33,6 +46,10 @@ class Preprocessing:
     """Subtracted: one value, or one for each channel in the order that the model gets them."""
     scale: tuple[float, ...] | None = None
     """Multiplied by, like `mean`."""
+    input_optimization: bool = False
+    """A model with a uint8 input applies `mean` and `scale` itself, so it gets the pixels."""
+    label_offset: int | None = None
+    """The data set's class is the model's minus this: 1 where a background class comes first."""
 
     def __post_init__(self) -> None:
         if not (self.resize is None or _is_side(self.resize) or _is_size(self.resize)):
@@ -42,23 +59,38 @@ class Preprocessing:
         for name, values in (("mean", self.mean), ("scale", self.scale)):
             if not (values is None or _are_numbers(values)):
                 raise _invalid(name, values, "one finite number, or one for each channel")
-        for name in ("resize_with_pad", "reverse_channels"):
+        for name in ("resize_with_pad", "pad_corner", "reverse_channels", "input_optimization"):
             if not isinstance(getattr(self, name), bool):
                 raise _invalid(name, getattr(self, name), "true or false")
+        for name, choices in (("interpolation", INTERPOLATIONS), ("rounding", ROUNDINGS)):
+            if getattr(self, name) not in choices:
+                raise _invalid(name, getattr(self, name), f"one of {', '.join(choices)}")
+        if not _is_color(self.pad_color):
+            raise _invalid("pad_color", self.pad_color, "one or three whole numbers from 0 to 255")
+        if not (self.label_offset is None or type(self.label_offset) is int):
+            raise _invalid("label_offset", self.label_offset, "a whole number")
         if self.resize_with_pad and isinstance(self.resize, int):
             cause = "Resizing the short side leaves nothing to pad"
             raise UsageError(cause, "Give --resize HEIGHTxWIDTH, or leave it out.")
 
+    @classmethod
+    def named(cls, name: str) -> Preprocessing:
+        """Return one of the recipes of `--recipe`."""
+        from xdl_imaging.recipes import find_recipe
+
+        return find_recipe(name)
+
     @property
     def normalises(self) -> bool:
-        """Whether a mean or a scale is given."""
-        return self.mean is not None or self.scale is not None
+        """Whether the mean or the scale changes a pixel."""
+        return any(self.mean or ()) or any(factor != 1 for factor in self.scale or ())
 
     def to_dict(self) -> dict[str, Any]:
         """Return the description as JSON values, with its version."""
         fields = {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in dataclasses.asdict(self).items()
+            if name in _ALWAYS_STORED or value != getattr(Preprocessing, name)
         }
         return {"version": VERSION, **fields}
 
@@ -86,6 +118,12 @@ def _is_side(value: object) -> bool:
 
 def _is_size(value: object) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and all(map(_is_side, value))
+
+
+def _is_color(value: object) -> bool:
+    if not isinstance(value, tuple) or len(value) not in (1, 3):
+        return False
+    return all(type(level) is int and 0 <= level <= 255 for level in value)
 
 
 def _are_numbers(values: object) -> bool:

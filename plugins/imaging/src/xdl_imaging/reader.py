@@ -1,39 +1,37 @@
-"""Images as the command line's inputs, and the flags that describe their preprocessing."""
+"""Images as the command line's inputs."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from xdl.ir import Value
 from xdl.plugin import Array, Reader
-from xdl_imaging.axes import CHANNEL_COUNTS, readings
+from xdl_imaging.axes import is_picture, readings
+from xdl_imaging.folders import has_signature
 from xdl_imaging.preprocessing import Preprocessing
-from xdl_imaging.recipe import Recipe
 
 if TYPE_CHECKING:
     import click
 
-_SIGNATURES = re.compile(
-    rb"\x89PNG | \xff\xd8\xff | GIF8[79]a | RIFF....WEBP | II\*\0 | MM\0\* | BM....\0\0\0\0"
-    rb" | P[1-6]\s+[\#\d]",
-    re.VERBOSE | re.DOTALL,
-)
+    from xdl.cli import Job
+    from xdl_imaging.pipeline import Pipeline
 
 
 def read_image(
     path: str | os.PathLike[str], wanted: Value, preprocessing: Preprocessing | None = None
 ) -> Array:
     """Return an image file in the size, layout and type of `wanted`, one of `Session.inputs`."""
-    from xdl_imaging import pixels
+    from xdl_imaging.pipeline import Pipeline
 
-    recipe = Recipe(preprocessing or Preprocessing(), wanted)
-    return recipe.to_tensor(pixels.from_file(Path(path), recipe))
+    return Pipeline(preprocessing or Preprocessing(), wanted).read(path)[0]
+
+
+def pipeline_of(job: Job, wanted: Value) -> Pipeline:
+    """Return the pipeline that a command's flags, or its bundle, describe for an input."""
+    return _pipeline(wanted, job.files.use(ImageReader.name, wanted))
 
 
 class ImageReader(Reader):
@@ -46,25 +44,38 @@ class ImageReader(Reader):
         return make_flags()
 
     def recognises(self, path: Path, head: bytes) -> bool:
-        return _SIGNATURES.match(head) is not None
+        return has_signature(head)
 
     def read(self, path: Path, wanted: Value, settings: Mapping[str, Any]) -> Array:
-        return read_image(path, wanted, Preprocessing(**settings))
+        return _pipeline(wanted, settings).read(path)[0]
 
     def adapt(self, array: Array, wanted: Value, settings: Mapping[str, Any]) -> Array | None:
-        is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in CHANNEL_COUNTS)
-        if array.dtype != np.uint8 or not is_picture or not array.size or not readings(wanted):
+        if not is_picture(array) or not readings(wanted):
             return None
-        from xdl_imaging import pixels
-
-        recipe = Recipe(Preprocessing(**settings), wanted)
-        return recipe.to_tensor(pixels.from_array(array, recipe))
+        return _pipeline(wanted, settings).convert(array)[0]
 
     def describe(self, wanted: Value, settings: Mapping[str, Any]) -> str:
-        return str(Recipe(Preprocessing(**settings), wanted))
+        return str(_pipeline(wanted, settings))
+
+    def label_offset(self, settings: Mapping[str, Any]) -> int | None:
+        return _settle(settings).label_offset
 
     def store(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return Preprocessing(**settings).to_dict()
+        return _settle(settings).to_dict()
 
     def restore(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
-        return vars(Preprocessing.from_dict(stored))
+        from xdl_imaging.flags import STORED
+
+        return {STORED: Preprocessing.from_dict(stored)}
+
+
+def _settle(settings: Mapping[str, Any]) -> Preprocessing:
+    from xdl_imaging.flags import settle
+
+    return settle(settings)
+
+
+def _pipeline(wanted: Value, settings: Mapping[str, Any]) -> Pipeline:
+    from xdl_imaging.pipeline import Pipeline
+
+    return Pipeline(_settle(settings), wanted)

@@ -1,0 +1,263 @@
+"""TI's `param.yaml`, and the model configs of its zoo, which have the same keys."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+import xdl
+from xdl.cli import read_text
+from xdl.ir import Graph, Value
+from xdl_imaging.preprocessing import Preprocessing
+
+_PACKAGED = ("param.yaml", "config.yaml")
+# By TI's backend, then the library's own number for the filter. TI reads 0 as the default too.
+_INTERPOLATIONS = {
+    "pil": {0: "bilinear", 1: "lanczos", 2: "bilinear", 3: "bicubic"},
+    "cv2": {0: "cv2-linear", 1: "cv2-linear", 3: "cv2-area"},
+}
+# The layout is the model's own, so data_layout has nothing to add.
+_PREPROCESS_KEYS = (
+    *("resize", "crop", "resize_with_pad", "pad_color", "reverse_channels"),
+    *("backend", "interpolation", "mean", "scale", "data_layout", "name"),
+)
+_PATH_OPTIONS = (
+    "artifacts_folder",
+    "object_detection:meta_layers_names_list",
+    "advanced_options:quant_params_proto_path",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TiConfig:
+    """What one of TI's files says of a model."""
+
+    path: Path
+    model: Path | None
+    """`model_path`, from the file's own folder."""
+    task_type: str | None
+    preprocessing: Preprocessing
+    device: str | None
+    options: Mapping[str, Any]
+    """All of `runtime_options`, of which xdl may refuse some: see `usable_options`."""
+    postprocess: Mapping[str, Any]
+    metric: Mapping[str, Any]
+    notes: Sequence[str]
+    """Sentences that name the steps of preprocessing that are not honoured."""
+
+    @property
+    def label_map(self) -> dict[int, int] | None:
+        """The data set's id for each of the model's classes, if the file has a table of them."""
+        table = self.metric.get("label_offset_pred")
+        return dict(table) if isinstance(table, dict) else None
+
+    def usable_options(
+        self,
+        backend: str | None = None,
+        device: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        plugins: Sequence[Any] = (),
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Return `options` with those of the file that this target takes, and notes on the rest."""
+        own = dict(options or {})
+        target: dict[str, Any] = {"backend": backend, "device": device, "plugins": plugins}
+        offered = {key: value for key, value in self.options.items() if key not in own}
+        if not offered or refusal_of(options={**offered, **own}, **target) is None:
+            return {**offered, **own}, []
+        if refusal_of(options=own, **target) is not None:
+            return own, []  # The user's own mistake, which planning will report.
+        if (device is None and backend in (None, "cpu")) or backend == "cpu":
+            why = "the model runs on the CPU" + ("" if backend else ". Name a SoC with --device")
+            return own, [f"Not honoured in '{self.path}': runtime_options, as {why}."]
+        notes = []
+        for key, value in offered.items():
+            if (error := refusal_of(options={**own, key: value}, **target)) is None:
+                own[key] = value
+            else:
+                notes.append(f"Not honoured in '{self.path}': {key}. {_reason(error)}")
+        return own, notes
+
+
+def refusal_of(**choices: Any) -> xdl.UsageError | None:
+    """Return what is wrong with the keywords of `xdl.plan`, whatever the model."""
+    value = Value("x", np.dtype(np.float32), (1,))
+    try:
+        xdl.plan(Graph([value], [value], []), **choices)
+    except xdl.UsageError as error:
+        return error
+    return None
+
+
+def _reason(error: xdl.UsageError) -> str:
+    if error.cause.startswith("Unknown option"):
+        return "xdl has no such option."
+    # A remedy of the form "Give 0 here: why" ends with the reason.
+    _, colon, why = error.remedy.partition(" here: ")
+    return why if colon else f"{error.cause}."
+
+
+def read_config(path: str | os.PathLike[str]) -> TiConfig:
+    """Read one of TI's files, or the one in a package's folder."""
+    path = Path(path)
+    if path.is_dir():
+        path = next(
+            (path / name for name in _PACKAGED if (path / name).exists()), path / "param.yaml"
+        )
+    document = _load(path)
+    session, preprocess, postprocess, metric = (
+        _section(document, name, path)
+        for name in ("session", "preprocess", "postprocess", "metric")
+    )
+    if not session and not preprocess:
+        cause = f"'{path}' has neither 'preprocess' nor 'session'"
+        raise xdl.InputError(cause, "Give TI's param.yaml, or one model's *_config.yaml.")
+    unknown = [str(key) for key in preprocess if key not in _PREPROCESS_KEYS and preprocess[key]]
+    notes = [f"Not honoured in '{path}': {', '.join(unknown)} of preprocess."] if unknown else []
+    try:
+        steps = _preprocessing(preprocess, session, metric, path, notes)
+    except xdl.UsageError as error:
+        raise xdl.InputError(f"In '{path}': {error.cause}", error.remedy) from error
+    device = session.get("target_device") or document.get("target_device")
+    return TiConfig(
+        path=path,
+        model=_find_model(session.get("model_path"), path.parent),
+        task_type=str(document["task_type"]) if document.get("task_type") else None,
+        preprocessing=steps,
+        device=str(device) if device else None,
+        options=_options(session, path),
+        postprocess=postprocess,
+        metric=metric,
+        notes=notes,
+    )
+
+
+class _Loader(yaml.SafeLoader):
+    """Takes the Python tags that `yaml.dump` leaves for plain data, and builds no objects."""
+
+    def construct_plainly(self, _: str, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.SequenceNode):
+            return self.construct_sequence(node, deep=True)
+        if isinstance(node, yaml.MappingNode):
+            return self.construct_mapping(node, deep=True)
+        return node.value
+
+
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _Loader.construct_plainly)  # type: ignore[no-untyped-call]
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml.load(read_text(path, "config"), _Loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = f"'{path}' is not valid YAML: {' '.join(str(error).split())[:300]}"
+        raise xdl.InputError(cause, "Mend it there, and indent with spaces.") from error
+    return document if isinstance(document, dict) else {}
+
+
+def _section(parent: Mapping[str, Any], name: str, path: Path) -> dict[str, Any]:
+    section = parent.get(name) or {}
+    if not isinstance(section, dict):
+        raise xdl.InputError(f"In '{path}', '{name}' has no keys", "Write it as TI's files do.")
+    return section
+
+
+def _preprocessing(
+    preprocess: Mapping[str, Any],
+    session: Mapping[str, Any],
+    metric: Mapping[str, Any],
+    path: Path,
+    notes: list[str],
+) -> Preprocessing:
+    padding = _listed(preprocess.get("resize_with_pad")) or (False,)
+    is_padded = padding[0] or False
+    resize, crop = _size(preprocess.get("resize")), _size(preprocess.get("crop"))
+    library, number = preprocess.get("backend") or "pil", preprocess.get("interpolation") or 0
+    filters = _INTERPOLATIONS.get(str(library), {})
+    interpolation = filters.get(number) if isinstance(number, int) else None
+    if interpolation is None:
+        interpolation = filters.get(0, "bilinear")
+        what = f"{library}'s interpolation {number}"
+        notes.append(f"Not honoured in '{path}': {what}. {interpolation} takes its place.")
+    color = _listed(preprocess.get("pad_color")) or (0,)
+    if len(color) == 1 and library == "cv2":
+        color = (*color, 0, 0) if color[0] else color  # OpenCV gives a lone number to red alone.
+    offset = metric.get("label_offset_pred")
+    return Preprocessing(
+        resize=(resize, resize) if is_padded and isinstance(resize, int) else resize,
+        resize_with_pad=is_padded,
+        pad_corner="corner" in padding,
+        pad_color=tuple(int(level) if level in range(256) else level for level in color),
+        interpolation=interpolation,
+        rounding="torchvision",
+        crop=(crop, crop) if isinstance(crop, int) else crop,
+        reverse_channels=preprocess.get("reverse_channels") or False,
+        # Before SDK 8.4 these two were steps of preprocess.
+        mean=_numbers(session.get("input_mean", preprocess.get("mean"))),
+        scale=_numbers(session.get("input_scale", preprocess.get("scale"))),
+        input_optimization=session.get("input_optimization") or False,
+        label_offset=-offset if isinstance(offset, int) else _no_offset(offset),
+    )
+
+
+def _no_offset(table: Any) -> None:
+    is_table = isinstance(table, dict) and all(
+        type(number) is int for pair in table.items() for number in pair
+    )
+    if table is not None and not is_table:
+        raise xdl.UsageError("label_offset_pred is malformed", "Give a number, or a table of them.")
+
+
+def _listed(given: Any) -> tuple[Any, ...] | None:
+    if given is None:
+        return None
+    items = tuple(given) if isinstance(given, list) else (given,)
+    # YAML's aliases can nest lists to a size that no message could show.
+    return tuple("..." if isinstance(item, list | dict) else item for item in items)
+
+
+def _size(given: Any) -> Any:
+    sides = _listed(given)
+    return sides[0] if sides and len(sides) == 1 else sides
+
+
+def _numbers(given: Any) -> Any:
+    items = _listed(given)
+    try:
+        # YAML 1.1 takes 1e-2 for text.
+        return items and tuple(map(float, items))
+    except (TypeError, ValueError):
+        return items
+
+
+def _options(session: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    options = {key: session[key] for key in ("tensor_bits", "tidl_offload") if key in session}
+    for key, value in _section(session, "runtime_options", path).items():
+        if not isinstance(value, dict):
+            options[str(key)] = value
+        elif key != "info":  # Remarks of TI's scripts, which its runtimes never see.
+            # TVM's options are nested, where the other runtimes' have a prefix.
+            options.update({f"{key}:{inner}": item for inner, item in value.items()})
+    for key in _PATH_OPTIONS:
+        if options.get(key) and isinstance(options[key], str):
+            options[key] = str(path.parent / options[key])
+    return {
+        key: ",".join(map(str, _listed(value) or ())) if isinstance(value, list | dict) else value
+        for key, value in options.items()
+        if value is not None
+    }
+
+
+def _find_model(stated: Any, folder: Path) -> Path | None:
+    """A package that was moved still has the paths of the machine that made it."""
+    # MXNet's is a list, with the graph first.
+    if not (names := _listed(stated)) or not isinstance(names[0], str):
+        return None
+    written = Path(names[0].replace("\\", "/"))
+    candidates = (folder / written, folder / "model" / written.name, folder / written.name)
+    return next(filter(os.path.isfile, candidates), candidates[0])
