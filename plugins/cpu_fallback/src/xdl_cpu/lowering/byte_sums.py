@@ -18,6 +18,8 @@ from xdl_cpu.lowering import formulas
 
 # A weight has this many more bits than int32 can sum. They are multiplied apart.
 _FINE_BITS = 8
+# Arrays of all the pairs at once would each come from fresh pages, which takes most of the time.
+_ROWS = 32
 
 
 def fitted_sum(node: Node, combine: Callable[..., Array]) -> Term | None:
@@ -35,9 +37,12 @@ def fitted_sum(node: Node, combine: Callable[..., Array]) -> Term | None:
         terms[index] = own.apply(terms[index])
         ratios[index] *= own.ratio[0]
     narrowing = formulas.narrowing(node)
-    results = rescale.apply(combine(*terms)) + narrowing.zero_point
-    results = results.clip(narrowing.low, narrowing.high)
-    if count == 1 and not np.ptp(moves := results - stored[0]):
+
+    def results_of(rows: slice) -> Array:
+        steps = rescale.apply(combine(terms[0][rows], *terms[1:]))
+        return (steps + narrowing.zero_point).clip(narrowing.low, narrowing.high)
+
+    if count == 1 and not np.ptp(moves := results_of(slice(None)) - stored[0]):
         # A model's own conversion between uint8 and int8 only moves the zero point.
         move = Term.parameter(moves[0], narrowing.dtype)
         return Term.operand(0).apply("convert", narrowing.dtype) + move
@@ -47,12 +52,16 @@ def fitted_sum(node: Node, combine: Callable[..., Array]) -> Term | None:
     if shift < 0:
         return None
     weights = np.rint(np.ldexp(ratios, shift + _FINE_BITS)).astype(np.int64)
-    sums = sum(x * weight for x, weight in zip(stored, weights, strict=True)) >> _FINE_BITS
-    # Each input allows the constants that put its sum on its step, or beyond one that is clipped.
-    wanting = (results << shift) - sums
-    least = wanting[results > narrowing.low].max(initial=-(2**62))
-    beyond = wanting[results < narrowing.high].min(initial=2**62) + (1 << shift)
-    if least >= beyond or np.abs(sums + least).max() >= 2**31:
+    first, *others = products = [x * weight for x, weight in zip(stored, weights, strict=True)]
+    least, most = -(2**62), 2**62
+    for rows in (slice(start, start + _ROWS) for start in range(0, 256, _ROWS)):
+        # Each input allows the constants that put its sum on its step, or beyond a clipped one.
+        results = results_of(rows)
+        wanting = (results << shift) - (sum(others, first[rows]) >> _FINE_BITS)
+        least = wanting[results > narrowing.low].max(initial=least)
+        most = (wanting[results < narrowing.high] + (2**shift - 1)).min(initial=most)
+    ends = [sum(map(end, products)) >> _FINE_BITS for end in (np.min, np.max)]
+    if least > most or any(abs(end + least) >= 2**31 for end in ends):
         return None
     total = _weighted(weights >> _FINE_BITS) + Term.parameter(least, "int32")
     total += _weighted(weights % 2**_FINE_BITS).apply("shift_right", _FINE_BITS)
