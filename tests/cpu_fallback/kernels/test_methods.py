@@ -127,6 +127,7 @@ def test_pairs_with_newer_instructions(target, seed, monkeypatch):
         ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "3x3"}, "depthwise 3x3"),
         ((128, 48, 48), {"group": 48, "storage": "int8"}, {"depthwise": "generic"}, "depthwise"),
         ((8, 48, 48), {"group": 48, "storage": "int8", "taps": 5}, {}, "depthwise pairs"),
+        ((8, 8, 8), {"group": 8, "storage": "int8"}, {}, "depthwise"),
         ((8, 48, 48), {"group": 48, "storage": "int8", "strides": [1, 2**14]}, {}, "depthwise"),
     ],
 )

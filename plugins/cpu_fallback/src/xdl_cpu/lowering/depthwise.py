@@ -18,6 +18,8 @@ from xdl_cpu.lowering.schedule import Schedule
 from xdl_cpu.lowering.views import View
 
 _HARMLESS_PADDING = 2**20
+# A fifth fits the registers, but gains 1% for a quarter more time to compile.
+_PAIRED_PIXELS = 4
 
 
 def add_depthwise(
@@ -25,8 +27,9 @@ def add_depthwise(
 ) -> None:
     kernels = _kernels(schedule, images, window, constants, output)
     if schedule.methods.depthwise == "auto":
-        # Unrolling alone gains nothing.
-        default = kernels.get("pairs", kernels["generic"])
+        # Unrolling alone gains nothing, and nor do pairs unless they take more channels at once.
+        generic = kernels["generic"]
+        default = max(generic, kernels.get("pairs", generic), key=lambda kernel: kernel.lanes)
         chosen = schedule.choose("kernel", default, lambda: kernels)
     else:
         chosen = kernels.get(schedule.methods.depthwise, kernels["generic"])
@@ -65,8 +68,7 @@ def _kernels(
     if has_bytes and target.products_per_lane == 2 and channels >= LEAST_LANES:
         fields.update(
             lanes=fitting_lanes(channels, 2 * target.lanes),
-            # Beside two totals a pixel: two inputs, their two interleavings, and a product.
-            pixels=min(fields["pixels"], (target.registers - 5) // 2),
+            pixels=min(fields["pixels"], _PAIRED_PIXELS),
             has_zero_point=False,
         )
         kernels["pairs"] = DepthwisePairs(**fields)
