@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ _LANE = ir.IntType(32)
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
 
 
+@functools.cache
 def llvm_type(dtype: np.dtype[Any], lanes: int = 1) -> Any:
     if dtype.kind == "f":
         element = _FLOATS[dtype.itemsize]
@@ -30,13 +32,15 @@ def constant(
     """Make a vector from one number, or from one for each lane."""
     dtype = np.dtype(dtype)
     with np.errstate(over="ignore"):  # A bound beyond float32 is infinite, as it is for NumPy.
-        items = np.broadcast_to(np.asarray(numbers).astype(dtype), lanes).tolist()
-    return Vector(
-        builder,
-        ir.Constant(llvm_type(dtype, lanes), items if lanes > 1 else items[0]),
-        dtype,
-        lanes,
-    )
+        data = np.asarray(numbers).astype(dtype).tobytes()
+    return Vector(builder, _literal(data, dtype, lanes), dtype, lanes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _literal(data: bytes, dtype: np.dtype[Any], lanes: int) -> Any:
+    """Share constants: llvmlite is slow to build and print one, but remembers its text."""
+    items = np.broadcast_to(np.frombuffer(data, dtype), lanes).tolist()
+    return ir.Constant(llvm_type(dtype, lanes), items if lanes > 1 else items[0])
 
 
 def call(builder: Any, name: str, returns: Any, arguments: Sequence[Any]) -> Any:
@@ -214,7 +218,7 @@ class Vector:
             return self._new(
                 self.builder.extract_element(source, _LANE(picked[0] % self.lanes)), lanes=1
             )
-        mask = ir.Constant(ir.VectorType(_LANE, len(picked)), picked)
+        mask = constant(self.builder, picked, np.int32, len(picked)).value
         return self._new(self.builder.shuffle_vector(first, second, mask), lanes=len(picked))
 
     def _as_vector(self) -> Any:
