@@ -5,12 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from xdl.errors import blame_backend
 from xdl.ir import Graph, Node, Value
 from xdl.partitioner import CPU
-from xdl.plugin import Estimate, Executable, Layer, Refusal
+from xdl.plugin import Backend, Context, Estimate, Executable, Frames, Layer, Refusal
 from xdl.target import Target
+
+
+class Compiled(NamedTuple):
+    """What a session made of a partition, and what from."""
+
+    backend: Backend
+    context: Context
+    executable: Executable
+    calibration: Frames | None
+    """Kept only if the backend read it and shows no insides: it may then have to compile again."""
 
 
 @dataclass(eq=False)
@@ -23,7 +34,8 @@ class Partition:
     outputs: Sequence[Value] = field(repr=False)
     macs: int
     _target: Target = field(repr=False)
-    _executable: Executable | None = field(default=None, repr=False)
+    compiled: Compiled | None = field(default=None, repr=False)
+    """For tools that look inside a session. A plan alone has none."""
 
     @property
     def source_names(self) -> list[str]:
@@ -58,12 +70,12 @@ class Partition:
     @property
     def executor(self) -> str | None:
         """What computes the results, once a session has compiled the partition."""
-        return (self._executable.executor or self.backend) if self._executable else None
+        return (self.compiled.executable.executor or self.backend) if self.compiled else None
 
     @property
     def details(self) -> dict[str, str]:
         """What the backend reports about the compiled partition."""
-        return dict(self._executable.details) if self._executable else {}
+        return dict(self.compiled.executable.details) if self.compiled else {}
 
     def graph(self) -> Graph:
         """Return a copy of the partition as a graph of its own."""

@@ -15,7 +15,7 @@ from xdl.calibration import Calibration, PartitionFrames, Spool
 from xdl.errors import FAULTS, BackendError, XdlError, backend_failure, blame_backend
 from xdl.ir import Graph, Value, format_shape
 from xdl.partitioner import CPU
-from xdl.plans import Partition, Plan
+from xdl.plans import Compiled, Partition, Plan
 from xdl.plugin import Array, Backend, Executable, Stage, Stored
 from xdl.plugin.evaluation import read_only
 from xdl.target import Target
@@ -67,13 +67,17 @@ class Program:
         self, partition: Partition, kept: StoredPartition | None, spent: list[Value]
     ) -> _Step:
         backend, context = self.target.backends[partition.backend], self.target.context
+        frames = self._frames[partition]
         with blame_backend(backend.name, "compile a partition"):
             if kept and kept.stored:
                 executable = backend.restore(partition.graph(), kept.stored, context)
                 executable.details = {**kept.details, **executable.details}
             else:
-                executable = backend.compile(partition.graph(), context, self._frames[partition])
-            partition._executable = executable
+                executable = backend.compile(partition.graph(), context, frames)
+            is_needed = frames and frames.was_read and executable.insides() is None
+            partition.compiled = Compiled(
+                backend, context, executable, frames if is_needed else None
+            )
             return _Step(partition, executable, spent)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
@@ -95,7 +99,7 @@ class Program:
         """The size of each array that it keeps, by address."""
         arrays = [value.data for value in self.plan.graph.values() if value.data is not None]
         for partition in self.plan.partitions:
-            arrays += partition._executable.arrays if partition._executable else ()
+            arrays += partition.compiled.executable.arrays if partition.compiled else ()
         return {array.ctypes.data: array.nbytes for array in arrays}
 
     @cached_property
@@ -108,7 +112,7 @@ class Program:
         kept = []
         for partition in self.plan.partitions:
             with blame_backend(partition.backend, "store a partition"):
-                kept.append(partition._executable.store() if partition._executable else None)
+                kept.append(partition.compiled.executable.store() if partition.compiled else None)
             if kept[-1] is None and partition in self._calibrated:
                 cause = f"Backend '{partition.backend}' cannot store what it has calibrated"
                 raise BackendError(cause, "Ask its authors for `Executable.store`.")

@@ -70,7 +70,7 @@ def test_the_emulators_weights_are_stowed_and_still_saved(wide, tmp_path):
     again = xdl.Session(tmp_path / "wide.xdl", threads=1)
     for each in (session, again):
         (partition,) = each.plan.partitions
-        assert are_stowed(partition._executable.graph) == [True]
+        assert are_stowed(partition.compiled.executable.graph) == [True]
     np.testing.assert_equal(again.run(job.feed), session.run(job.feed))
 
 

@@ -79,7 +79,7 @@ def test_separate_buffers_share_nothing(tmp_path):
     for buffers in ("packed", "separate"):
         session = xdl.Session(tmp_path / "model.onnx", options={"cpu:buffers": buffers}, threads=1)
         np.testing.assert_allclose(session.run({"x": X})["y"], expected, atol=1e-4)
-        sizes[buffers] = session.plan.partitions[0]._executable.arrays[0].nbytes
+        sizes[buffers] = session.plan.partitions[0].compiled.executable.arrays[0].nbytes
     assert sizes == {"packed": 2 * X.nbytes, "separate": 6 * X.nbytes}
 
 

@@ -83,7 +83,7 @@ def test_the_memory_of_old_shapes_is_bounded(monkeypatch):
     for width in range(64, 100):
         run(session, width)
     *older, _ = session._programs._programs.values()
-    arenas = [program.plan.partitions[0]._executable.arrays[0].nbytes for program in older]
+    arenas = [program.plan.partitions[0].compiled.executable.arrays[0].nbytes for program in older]
     assert limit / 2 < sum(arenas) <= limit
     gc.collect()
     assert len(session._programs._constants._entries) <= 4

@@ -87,7 +87,7 @@ def test_version_1_keeps_its_meaning(path, sample):
     sample()
     case = layer(12, 16, 32)
     session = session_for(case, path, instructions="portable")
-    tiling = session.plan.partitions[0]._executable._schedule.steps[-1].kernel.tiling
+    tiling = session.plan.partitions[0].compiled.executable._schedule.steps[-1].kernel.tiling
     assert (details(session)["convolutions"], session.plan.notes) == ("1 gemm", [])
     assert (tiling.pixels, tiling.vectors, tiling.band, tiling.pixels_outside) == (1, 2, 144, False)
     assert_matches_reference(case, session.run(case.feed))

@@ -1,11 +1,12 @@
 """Everything that a plugin needs, beside `xdl.ir` (docs/plugins.md)."""
 
-from xdl.errors import nearest, printable
+from xdl.errors import blame_backend, nearest, printable
 from xdl.plugin.backend import (
     Backend,
     Context,
     Executable,
     Frames,
+    Insides,
     Layer,
     Limits,
     Refusal,
@@ -18,6 +19,7 @@ from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.estimates import Estimate, LayerEstimate
 from xdl.plugin.evaluation import evaluate, evaluate_graph, integer_bounds, keeps_integers
 from xdl.plugin.flags import Flag, Outcome, Request
+from xdl.plugin.folders import list_files
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.hooks import hookimpl
 from xdl.plugin.operators import Array, Operator, Operators, TensorType, operator
@@ -40,6 +42,7 @@ __all__ = [
     "Flag",
     "Frames",
     "Frontend",
+    "Insides",
     "Layer",
     "LayerEstimate",
     "Limits",
@@ -56,12 +59,14 @@ __all__ = [
     "Stored",
     "Subgraph",
     "TensorType",
+    "blame_backend",
     "check_destination",
     "evaluate",
     "evaluate_graph",
     "hookimpl",
     "integer_bounds",
     "keeps_integers",
+    "list_files",
     "nearest",
     "operator",
     "printable",

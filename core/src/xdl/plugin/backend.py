@@ -92,6 +92,18 @@ class Stored:
     """Numbers, strings and NumPy arrays, and lists, tuples and dicts of these."""
 
 
+@dataclass(frozen=True)
+class Insides:
+    """A compiled partition as a graph on which the CPU gives the same results, for a comparison."""
+
+    graph: Graph
+    """Its inputs and outputs are the partition's, in order."""
+    tensors: Mapping[str, Value]
+    """Which of its values stands for a tensor of the model, by that tensor's name."""
+    gains: Mapping[str, Array] = field(default_factory=dict)
+    """What such a value is the tensor multiplied by, if anything. It must broadcast."""
+
+
 class Executable(ABC):
     """A compiled partition."""
 
@@ -110,6 +122,10 @@ class Executable(ABC):
 
     def store(self) -> Stored | None:
         """Return what `Backend.restore` needs. None means that compiling again gives the same."""
+        return None
+
+    def insides(self) -> Insides | None:
+        """Show the layers. With None, a comparison compiles again and asks for more outputs."""
         return None
 
 
@@ -256,6 +272,16 @@ class Backend(ABC):
         had given it, so it must not change the plan.
         """
         return {}
+
+    def remedies(
+        self, model: Graph, suspects: Sequence[Node], decibels: float, context: Context
+    ) -> Iterable[tuple[str, Mapping[str, str]]]:
+        """Yield options that may bring the outputs to so many dB, each after what they do.
+
+        The suspects are this backend's least exact nodes, worst first. A comparison tries the
+        options in order, on top of the user's, so the cheapest to run on the device come first.
+        """
+        return ()
 
     def stow(self, model: Graph, context: Context) -> None:  # noqa: B027 (optional)
         """Give a model's constants equal `data` that takes less memory. Only the CPU is asked."""

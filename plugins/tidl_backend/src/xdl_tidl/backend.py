@@ -116,6 +116,13 @@ class TidlBackend(Backend):
 
         return tune(model, stages, calibration, context)
 
+    def remedies(
+        self, model: Graph, suspects: Sequence[Node], decibels: float, context: Context
+    ) -> Iterable[tuple[str, Mapping[str, str]]]:
+        from xdl_tidl.remedies import remedies
+
+        return remedies(model, suspects, decibels, context)
+
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         from xdl_tidl.emulator import emulate
         from xdl_tidl.lowering import lower

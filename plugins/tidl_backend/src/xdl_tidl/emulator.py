@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from xdl import ModelError
 from xdl.ir import Graph
-from xdl.plugin import Array, Context, Executable, Frames, Stored
-from xdl_tidl import fidelity, options
+from xdl.plugin import Array, Context, Executable, Frames, Insides, Stored
+from xdl_tidl import fidelity, insides, options
 from xdl_tidl.calibration import report
 from xdl_tidl.calibration.fitting import calibrate, keeps_quantization
 from xdl_tidl.lowering import Network
@@ -19,17 +19,21 @@ from xdl_tidl.precision.lists import precision_of
 class Emulator(Executable):
     executor = "xdl's TIDL emulator on this machine's CPU, not TI's hardware"
 
-    def __init__(self, graph: Graph, context: Context, details: Mapping[str, str]) -> None:
-        context.stow(graph)
-        self.graph = graph
+    def __init__(self, shown: Insides, context: Context, details: Mapping[str, str]) -> None:
+        context.stow(shown.graph)
+        self.graph = shown.graph
+        self._shown = shown
         self.details = details
-        self._integer_network = context.compile_on_cpu(graph)
+        self._integer_network = context.compile_on_cpu(shown.graph)
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return self._integer_network.run(inputs)
 
     def store(self) -> Stored:
-        return Stored(graphs={"quantized": self.graph})
+        return Stored(graphs={"quantized": self.graph}, data=insides.store(self._shown))
+
+    def insides(self) -> Insides:
+        return self._shown
 
 
 def restore(graph: Graph, stored: Stored, context: Context) -> Emulator:
@@ -38,7 +42,7 @@ def restore(graph: Graph, stored: Stored, context: Context) -> Emulator:
     if quantized is None or _interface(quantized) != _interface(graph):
         cause = "The bundle is damaged: it has no quantized graph that fits a TIDL partition"
         raise ModelError(cause, "Compile the model again.")
-    return Emulator(quantized, context, {})
+    return Emulator(insides.restore(quantized, stored.data), context, {})
 
 
 def _interface(graph: Graph) -> list[list[object]]:
@@ -52,7 +56,7 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Execut
     graph, precision = network.graph, precision_of(network, context)
     calibration = calibrate(network, context, frames)
     builder = calibration.quantize(precision)
-    quantized = builder.graph(graph.outputs)
+    shown = insides.describe(builder.graph(graph.outputs), builder, calibration)
     details = {"quantization": f"{precision} {calibration.scheme}", **report.describe(calibration)}
     details |= precision_report.describe(network, precision, context)
     fidelity.check_ranges(graph, calibration.ranges, precision, context)
@@ -69,4 +73,4 @@ def emulate(network: Network, context: Context, frames: Frames | None) -> Execut
             f"{options.device_of(context).name} cannot keep the model's own quantization in this "
             "mode, so it was quantized again. Calibration data would tighten the ranges."
         )
-    return Emulator(quantized, context, details)
+    return Emulator(shown, context, details)

@@ -59,6 +59,7 @@ class Calibration:
     profiles: Profiles = field(default_factory=dict)
     sensitivities: Mapping[Value, Array] = field(default_factory=dict)
     equalized: equalization.Outcome | None = None
+    factors: equalization.Factors = field(default_factory=dict)
 
     def quantize(self, precision: Precision | None = None, quick: bool = False) -> Builder:
         """Quantize the network. A quick run corrects each bias for its own layer's error alone."""
@@ -165,6 +166,7 @@ def _with_factors(plain: Calibration, factors: equalization.Factors) -> Calibrat
     lessened = {value: plain.sensitivities[value] / each**2 for value, each in factors.items()}
     return replace(
         plain,
+        factors=factors,
         ranges=plain.ranges | ranges,
         profiles=plain.profiles | profiles,
         sensitivities={**plain.sensitivities, **lessened},

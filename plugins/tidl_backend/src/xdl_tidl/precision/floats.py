@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdl.ir import Graph
-from xdl.plugin import Array, Context, Executable
+from xdl.plugin import Array, Context, Executable, Insides
 from xdl_tidl.lowering import Network
 from xdl_tidl.precision import options
 
@@ -21,6 +21,10 @@ class FloatEmulator(Executable):
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return self._network.run(inputs)
+
+    def insides(self) -> Insides:
+        results = (value for node in self.graph.nodes for value in node.outputs)
+        return Insides(self.graph, {value.name: value for value in results})
 
 
 def emulate_in_float(network: Network, context: Context) -> FloatEmulator | None:
