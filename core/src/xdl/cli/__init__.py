@@ -6,12 +6,13 @@ from xdl.cli.frame import main
 from xdl.cli.job import Job, show_job
 from xdl.cli.labels import fit_labels, read_labels, read_text
 from xdl.cli.placement import describe_plan, show_plan
-from xdl.cli.request import read_request
+from xdl.cli.request import finish_flags, read_request
 
 __all__ = [
     "Document",
     "Job",
     "describe_plan",
+    "finish_flags",
     "fit_labels",
     "main",
     "planning",

@@ -97,9 +97,13 @@ class Job:
         """Return arrays whose sizes fix those that `inputs` leave open, if anything tells."""
         return next(self.frames(), {})
 
+    def data_files(self, path: Path) -> list[Path]:
+        """Return the files of anything that `--calibration` takes, without the strays."""
+        return inputs.list_calibration_files(path, self.files)[0]
+
     def read(self, path: Path) -> Iterator[tuple[Path, dict[str, Array]]]:
         """Yield the feeds of anything that `--calibration` takes, each with its file."""
-        for file in inputs.list_calibration_files(path, self.files)[0]:
+        for file in self.data_files(path):
             for feed in inputs.read_frames([file], self._interface.inputs, self.files):
                 yield file, feed
 

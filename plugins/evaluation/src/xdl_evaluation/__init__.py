@@ -10,9 +10,17 @@ from xdl.plugin import Flag, hookimpl
 if TYPE_CHECKING:
     import click
 
-__all__: list[str] = []
+    from xdl_evaluation.accuracy.evaluation import evaluate
+    from xdl_evaluation.comparison.api import compare
+    from xdl_evaluation.comparison.sides import Reference
 
-_HOMES: dict[str, str] = {}
+__all__ = ["Reference", "compare", "evaluate"]
+
+_HOMES = {
+    "Reference": "comparison.sides",
+    "compare": "comparison.api",
+    "evaluate": "accuracy.evaluation",
+}
 """The module that defines each public name."""
 
 
@@ -25,7 +33,10 @@ def __getattr__(name: str) -> Any:
 
 @hookimpl
 def xdl_commands() -> list[click.Command]:
-    return []
+    from xdl_evaluation.accuracy.command import eval_command
+    from xdl_evaluation.comparison.command import compare
+
+    return [eval_command, compare]
 
 
 @hookimpl

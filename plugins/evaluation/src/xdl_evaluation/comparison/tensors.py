@@ -1,0 +1,80 @@
+"""Between a tensor's stored form and the numbers that it stands for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xdl.ir import Value
+from xdl.plugin import Array
+
+Numbers = dict[Value, Array]
+"""Tensors of one frame, as real numbers."""
+
+
+class Form(NamedTuple):
+    """How one side holds a tensor: as `value` says, and perhaps multiplied by a gain."""
+
+    value: Value
+    gain: Array | None = None
+
+    @property
+    def bits(self) -> int | None:
+        """The width of a quantized tensor."""
+        return 8 * self.value.static_dtype.itemsize if self.value.quantization else None
+
+    def real(self, data: Array) -> Array:
+        """Return the numbers that some contents stand for."""
+        quantization = self.value.quantization
+        if quantization is not None and quantization.axis is None and data.dtype.itemsize <= 2:
+            # `dequantize` goes through int64, which is several times slower.
+            data = (data - np.float32(quantization.zero_point[0])) * quantization.scale[0]
+        elif quantization is not None:
+            data = quantization.dequantize(data)
+        return np.asarray(data if self.gain is None else data / self.gain)
+
+    def stored(self, numbers: Array) -> Array:
+        """Return the contents that are nearest to some numbers."""
+        value, dtype = self.value, self.value.static_dtype
+        if value.is_static:
+            numbers = numbers.reshape(value.static_shape)
+        if self.gain is not None:
+            numbers = numbers * self.gain
+        if value.quantization is not None:
+            return value.quantization.quantize(numbers, dtype)
+        with np.errstate(all="ignore"):
+            return np.asarray(numbers, dtype, order="C")
+
+    def bounds(self) -> tuple[Array, Array] | None:
+        """Return the least and the most that a quantized tensor holds, to within half a step."""
+        quantization = self.value.quantization
+        if quantization is None or quantization.axis is not None:
+            return None
+        limits = np.iinfo(self.value.static_dtype.name)
+        step = quantization.scale[0] / (np.float32(1) if self.gain is None else self.gain)
+        zero_point = int(quantization.zero_point[0])
+        return (
+            np.asarray(step * (limits.min - zero_point - 0.5)),
+            np.asarray(step * (limits.max - zero_point + 0.5)),
+        )
+
+
+def is_numeric(value: Value) -> bool:
+    """Tell tensors of numbers or truth values from strings and sequences."""
+    return value.dtype is not None and value.dtype.kind not in "OSUc"
+
+
+def is_real(value: Value) -> bool:
+    """Tell real numbers, float or quantized, from indices and truth values."""
+    return value.quantization is not None or (value.dtype is not None and value.dtype.kind == "f")
+
+
+def channel_axis(value: Value) -> int | None:
+    """Return the axis of the layout's channels, else the last that has several elements."""
+    if not value.is_static:
+        return None
+    shape = value.static_shape
+    if value.layout == "NCHW" and len(shape) > 1:
+        return 1
+    return next((axis for axis in reversed(range(len(shape))) if shape[axis] > 1), None)
