@@ -31,8 +31,11 @@ class Setup:
     """The file of class names."""
     label_offset: int | None = None
     """The model's class less this is the data's. None if nobody said."""
+    label_map: Mapping[int, int] | None = None
+    """The data's id for each of the model's classes, if TI's config lists them."""
     inputs: Sequence[Value]
     outputs: Sequence[Value]
+    """Like `inputs`, with a batch of 1."""
     config: Mapping[str, Any] = field(default_factory=dict)
     """TI's `task_type`, `postprocess` and `metric`, if the user gave such a file."""
     settings: Mapping[str, Any] = field(default_factory=dict)

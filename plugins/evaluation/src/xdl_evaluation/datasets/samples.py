@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xdl.plugin import Array
 
 
@@ -49,3 +51,14 @@ class SampleList(DataSet):
 
     def read(self, positions: Iterable[int]) -> Iterator[Sample]:
         return (self._samples[position] for position in positions)
+
+
+def spread(total: int, count: int | None) -> Sequence[int]:
+    """Return `count` ascending positions, the same on every call: one from each equal stretch.
+
+    Where in its stretch is random, since a fixed stride would miss most interleaved classes.
+    """
+    if count is None or count >= total:
+        return range(total)
+    edges = np.arange(count + 1) * total // count
+    return [int(position) for position in np.random.default_rng(0).integers(edges[:-1], edges[1:])]

@@ -1,0 +1,56 @@
+"""Which task a model and its data stand for."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from xdl import UsageError
+from xdl.ir import Value
+from xdl_evaluation.accuracy.flags import TASKS, options_of
+from xdl_evaluation.accuracy.task import Setup, Task
+
+
+def open_task(name: str | None, setup: Setup) -> tuple[str, Task[Any]]:
+    """Return the task of that name, else the likeliest, with its data open."""
+    if name is None:
+        name, reason = _guess(setup)
+        if name != "classification":
+            setup.notes.append(f"The task is taken for {name}, as {reason}. --task overrides that.")
+    if name not in TASKS:
+        raise UsageError(f"There is no task '{name}'", f"Give --task {', or '.join(TASKS)}.")
+    if foreign := sorted(set(setup.settings) - {option.name for option in options_of(name)}):
+        flag = f"--{foreign[0].replace('_', '-')}"
+        raise UsageError(f"{name.capitalize()} has no {flag}", "Leave it out, or give --task.")
+    module = importlib.import_module(TASKS[name])
+    return name, getattr(module, name.capitalize())(setup)
+
+
+def _guess(setup: Setup) -> tuple[str, str]:
+    if stated := setup.config.get("task_type"):
+        return str(stated), "the config says so"
+    for name in TASKS:
+        for option in options_of(name):
+            if option.name in setup.settings:
+                return name, f"{option.opts[0]} is given"
+    has_plane = len(setup.outputs) == 1 and _is_plane(setup.outputs[0], setup.inputs[0])
+    if has_plane:
+        return "segmentation", "the output has the proportions of the image"
+    if setup.data.suffix.lower() == ".json":
+        return "detection", "the data is COCO JSON"
+    return "classification", "nothing says otherwise"
+
+
+def _is_plane(output: Value, image: Value) -> bool:
+    """Tell whether two neighbouring axes of an output are the image's, or a few times smaller."""
+    if not (output.is_static and image.is_static) or len(image.static_shape) != 4:
+        return False
+    _, *sides = image.static_shape
+    height, width = sides[:2] if sides[2] < sides[0] else sides[1:]
+    sizes = output.static_shape[1:]
+    return any(
+        sizes[axis : axis + 2] == (-(-height // stride), -(-width // stride))
+        for stride in (1, 2, 4, 8)
+        for axis in range(len(sizes) - 1)
+        if min(height, width) > stride
+    )

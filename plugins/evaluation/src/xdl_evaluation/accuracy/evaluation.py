@@ -1,0 +1,220 @@
+"""An evaluation from its choices to its document, for the command and for Python alike."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xdl import InputError, Session, UsageError
+from xdl.cli import Document, Job
+from xdl.ir import Value
+from xdl.plugin import Array
+from xdl_evaluation.accuracy.choice import open_task
+from xdl_evaluation.accuracy.feeding import Feeder
+from xdl_evaluation.accuracy.runner import Runner
+from xdl_evaluation.accuracy.summary import summarise
+from xdl_evaluation.accuracy.task import Setup
+from xdl_evaluation.datasets.samples import spread
+from xdl_imaging import Preprocessing, TiConfig, pipeline_of
+
+Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
+_Path = str | os.PathLike[str]
+_CALIBRATION_SAMPLES = 20
+_TI_FRAMES = "calibration_frames"
+
+
+def evaluate(
+    model: _Path,
+    data: _Path,
+    *,
+    backend: str | None = None,
+    device: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    threads: int | None = None,
+    plugins: Sequence[object] | None = None,
+    calibration: _Path | None = None,
+    preprocessing: Preprocessing | None = None,
+    config: TiConfig | None = None,
+    task: str | None = None,
+    labels: _Path | None = None,
+    images: _Path | None = None,
+    label_offset: int | None = None,
+    limit: int | None = None,
+    max_loss: float | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Document:
+    """Return what `xdl eval --json` prints. The keywords are `Session`'s, and the command's flags.
+
+    `preprocessing` replaces that of a bundle or of `config`, which also gives the task and its
+    post-processing, but not the SoC or the options. `settings` are the flags of one task.
+    """
+    choices = Choices(
+        data=_path(data),
+        task=task,
+        labels=None if labels is None else _path(labels),
+        images=None if images is None else _path(images),
+        label_offset=label_offset,
+        limit=limit,
+        max_loss=max_loss,
+        config=config,
+        settings=settings,
+    )
+    job = EvaluationJob(
+        plugins or (),
+        _path(model),
+        backend,
+        device,
+        shapes or {},
+        options or {},
+        (),
+        None if calibration is None else _path(calibration),
+        threads,
+        signature,
+        preprocessing=preprocessing or (config.preprocessing if config else None),
+    )
+    return run_evaluation(job, choices, progress)[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What `eval` takes beyond what every command that runs a model does."""
+
+    data: Path
+    task: str | None = None
+    labels: Path | None = None
+    images: Path | None = None
+    label_offset: int | None = None
+    limit: int | None = None
+    max_loss: float | None = None
+    config: TiConfig | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for flag, path in (("--data", self.data), ("--images", self.images)):
+            if path is not None and not os.path.exists(path):  # noqa: PTH110 (Path's may raise)
+                raise InputError(f"'{path}' does not exist", f"Check {flag}.")
+        if not (self.limit is None or (type(self.limit) is int and self.limit > 0)):
+            raise UsageError(f"--limit cannot be {self.limit!r}", "Give a whole number from 1 up.")
+        if not (self.label_offset is None or type(self.label_offset) is int):
+            cause = f"--label-offset cannot be {self.label_offset!r}"
+            raise UsageError(cause, "Give a whole number.")
+        loss = self.max_loss
+        if not (loss is None or (isinstance(loss, int | float) and math.isfinite(loss))):
+            raise UsageError(f"--max-loss cannot be {loss!r}", "Give percentage points, as 0.5.")
+
+
+class EvaluationJob(Job):
+    """A job whose open sizes come from the preprocessing, since it has no `--input`."""
+
+    def __init__(
+        self, *arguments: Any, preprocessing: Preprocessing | None = None, **flags: Any
+    ) -> None:
+        self._preprocessing = preprocessing
+        super().__init__(*arguments, **flags)
+        self._adopt_preprocessing()
+
+    def example(self, inputs: Sequence[Value]) -> dict[str, Array]:
+        self._adopt_preprocessing()
+        if frame := super().example(inputs):
+            return frame
+        if len(inputs) != 1 or len(shape := inputs[0].shape or ()) != 4:
+            return {}
+        if all(isinstance(size, int) for size in shape[1:]):
+            return {}
+        pipeline = pipeline_of(self, inputs[0])
+        steps = pipeline.preprocessing
+        if steps.crop is None and not isinstance(steps.resize, tuple):
+            return {}
+        return {inputs[0].name: pipeline.convert(np.zeros(steps.crop or (1, 1), np.uint8))[0]}
+
+    def _adopt_preprocessing(self) -> None:
+        if self._preprocessing is not None:
+            self.files.restore({"image": self._preprocessing.to_dict()})
+
+
+def run_evaluation(
+    job: Job, choices: Choices, progress: Progress | None
+) -> tuple[Document, Session]:
+    """Return the document, and the session under test."""
+    request = job.request
+    may_offload = request.is_bundle or request.device or request.backend not in (None, "cpu")
+    if choices.max_loss is not None and not may_offload:
+        cause = "--max-loss compares an offloaded model with the CPU, and nothing is offloaded"
+        raise UsageError(cause, "Give --device or --backend.")
+    # The data's faults should not have to wait for a calibration, so the CPU's session is first.
+    cpu = _start_on_cpu(job) if may_offload else job.start(None)
+    feeder = Feeder(job, cpu.inputs, cpu.outputs)
+    setup = _set_up(job, choices, feeder)
+    name, task = open_task(choices.task, setup)
+    data, sessions = task.data, [cpu]
+    if not len(data):
+        raise InputError(f"'{choices.data}' has no samples", "Give other --data.")
+    if may_offload:
+        sample = spread(len(data), _calibration_samples(request.options, feeder.batch))
+        tested = job.start(feeder.frames(data.read(sample)))
+        sessions = [cpu, tested] if tested.plan.offloads else [tested]
+    runner = Runner(task, feeder, sessions)
+    positions = spread(len(data), choices.limit)
+    samples: Iterable[Any] = zip(positions, data.read(positions), strict=True)
+    runner.run(progress(samples, "Evaluating", len(positions)) if progress else samples)
+
+    document = job.describe(sessions[-1])
+    document["task"] = name
+    for given in document["inputs"]:
+        given["origin"] = str(choices.data)
+    document["notes"] += setup.notes
+    document["data"] = {
+        "path": str(choices.data),
+        "description": data.description,
+        "total": len(data),
+        "selected": len(positions),
+        "evaluated": runner.count,
+        "unreadable": runner.unreadable,
+    }
+    return summarise(document, task, runner, choices.max_loss), sessions[-1]
+
+
+def _start_on_cpu(job: Job) -> Session:
+    request = job.request
+    options = {key: value for key, value in request.options.items() if key.startswith("cpu:")}
+    return Session(request.graph, threads=job.threads, options=options, plugins=request.plugins)
+
+
+def _set_up(job: Job, choices: Choices, feeder: Feeder) -> Setup:
+    offset = job.files.label_offset() if choices.label_offset is None else choices.label_offset
+    setup = Setup(
+        data=choices.data,
+        images=choices.images,
+        labels=choices.labels,
+        label_offset=offset,
+        inputs=feeder.inputs,
+        outputs=feeder.outputs,
+        settings={name: value for name, value in choices.settings.items() if value is not None},
+    )
+    if (config := choices.config) is None:
+        return setup
+    stated = {key: getattr(config, key) for key in ("task_type", "postprocess", "metric")}
+    return replace(setup, config=stated, label_map=config.label_map if offset is None else None)
+
+
+def _calibration_samples(options: Mapping[str, Any], batch: int) -> int:
+    """A backend that is told how many frames to use takes the first, so it gets no more."""
+    asked = [str(value) for key, value in options.items() if key.endswith(_TI_FRAMES)]
+    if asked and asked[0].isdecimal():
+        return int(asked[0]) * batch
+    return math.ceil(_CALIBRATION_SAMPLES / batch) * batch
+
+
+def _path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"A {type(path).__name__} is given for a file", "Give a path.")
+    return Path(path)

@@ -1,0 +1,151 @@
+"""Streams samples through the sessions. It keeps each one's score, and only the worst whole."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xdl import InputError, Session
+from xdl.cli import Document
+from xdl.ir import Value
+from xdl.plugin import Array
+from xdl_evaluation.accuracy.feeding import Feed, Feeder, UnreadableError
+from xdl_evaluation.accuracy.task import Task
+from xdl_evaluation.datasets.samples import Sample
+from xdl_imaging import Placement
+
+WORST_KEPT = 10
+# With this many unreadable samples and no other, the rest would fare no better.
+_MOST_FAILURES_AT_FIRST = 100
+
+
+class _Ready(NamedTuple):
+    position: int
+    sample: Sample
+    feed: Feed
+    placement: Placement | None
+
+
+class _Side:
+    """A session, whose outputs come as real numbers."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._conversions = [
+            (value.name, convert) for value in session.outputs if (convert := _to_real(value))
+        ]
+
+    def run(self, feed: Feed) -> dict[str, Any]:
+        # A recurrent model must not remember the sample before.
+        self._session.reset()
+        outputs = self._session.run(feed)
+        for name, convert in self._conversions:
+            outputs[name] = convert(outputs[name])
+        return outputs
+
+
+class Runner:
+    """One pass over the data, for the CPU's session and then any offloaded one."""
+
+    def __init__(self, task: Task[Any], feeder: Feeder, sessions: Sequence[Session]) -> None:
+        self._task, self._feeder = task, feeder
+        self._sides = [_Side(session) for session in sessions]
+        self._worst: list[tuple[float, float, int, Sample, list[Any]]] = []
+        self._agreement = 0.0
+        self.accumulators = [task.accumulator() for _ in sessions]
+        self.count = 0
+        self.unreadable: list[Document] = []
+
+    def run(self, samples: Iterable[tuple[int, Sample]]) -> None:
+        """Score samples, which come with their positions."""
+        size = self._feeder.batch
+        for batch in self._batches(samples):
+            feed = self._feeder.join([ready.feed for ready in batch])
+            results = [side.run(feed) for side in self._sides]
+            for row, ready in enumerate(batch):
+                self._score(ready, results if size == 1 else [_row(each, row) for each in results])
+
+    @property
+    def agreement(self) -> float:
+        """The mean of the task's agreement, in percent."""
+        return 100 * self._agreement / self.count
+
+    def worst(self) -> list[Document]:
+        """Return the samples that lost most by offloading, and then those that fared worst."""
+        described = []
+        for *_, order, sample, predictions in sorted(self._worst, reverse=True):
+            cpu, *offloaded = map(self._task.describe_prediction, predictions)
+            described.append(
+                {
+                    "name": sample.name,
+                    "path": str(sample.source) if isinstance(sample.source, Path) else None,
+                    "position": -order,
+                    "truth": self._task.describe_truth(sample),
+                    "cpu": cpu,
+                    "offloaded": offloaded[0] if offloaded else None,
+                }
+            )
+        return described
+
+    def _batches(self, samples: Iterable[tuple[int, Sample]]) -> Iterator[list[_Ready]]:
+        batch: list[_Ready] = []
+        failure = None
+        for position, sample in samples:
+            try:
+                batch.append(_Ready(position, self._load(sample), *self._feeder.read(sample)))
+            except UnreadableError as error:
+                failure = failure or error
+                self.unreadable.append({"name": sample.name, "reason": error.cause})
+                if len(self.unreadable) == _MOST_FAILURES_AT_FIRST and not (batch or self.count):
+                    break
+            if len(batch) == self._feeder.batch:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+        if failure and not self.count:
+            cause = f"None of {len(self.unreadable)} sample(s) can be used. {failure.cause}"
+            raise InputError(cause, failure.remedy)
+
+    def _load(self, sample: Sample) -> Sample:
+        try:
+            return self._task.load(sample)
+        except InputError as error:
+            raise UnreadableError(error.cause, error.remedy) from error
+
+    def _score(self, ready: _Ready, results: Sequence[dict[str, Any]]) -> None:
+        position, sample, _, placement = ready
+        predictions, qualities = [], []
+        for outputs, accumulator in zip(results, self.accumulators, strict=False):
+            prediction = self._task.predict(outputs, sample, placement)
+            predictions.append(prediction)
+            qualities.append(accumulator.add(sample, prediction))
+        self.count += 1
+        if len(predictions) == 2:
+            self._agreement += self._task.agreement(*predictions)
+        if qualities[-1] < 1:
+            keep = heapq.heappush if len(self._worst) < WORST_KEPT else heapq.heappushpop
+            lost = qualities[0] - qualities[-1]
+            keep(self._worst, (lost, -qualities[-1], -position, sample, predictions))
+
+
+def _row(outputs: dict[str, Any], row: int) -> dict[str, Any]:
+    return {name: array[row : row + 1] for name, array in outputs.items()}
+
+
+def _to_real(value: Value) -> Callable[[Array], Array] | None:
+    quantization, dtype = value.quantization, value.dtype
+    if dtype is None or quantization is None:
+        is_narrow = dtype is not None and "float" in dtype.name and dtype.itemsize < 4
+        return (lambda array: array.astype(np.float32)) if is_narrow else None
+    if quantization.axis is not None or dtype.itemsize == 2:
+        return quantization.dequantize
+    if dtype.itemsize == 1:
+        # A negative index counts from the end, just as its byte does.
+        return quantization.dequantize(np.arange(256).astype(dtype)).take
+    # In float32, neighbouring 32-bit scores would tie.
+    return lambda array: quantization.centre(array) * float(quantization.scale[0])

@@ -1,0 +1,82 @@
+"""The results of an evaluation, as JSON values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xdl.cli import Document
+from xdl_evaluation.accuracy.intervals import CONFIDENCE, Estimate
+from xdl_evaluation.accuracy.runner import Runner
+from xdl_evaluation.accuracy.task import Metric, Task
+
+
+def summarise(
+    document: Document, task: Task[Any], runner: Runner, max_loss: float | None
+) -> Document:
+    """Add the results to a document that describes the plan and the data."""
+    metrics = task.metrics(runner.accumulators, runner.count)
+    offloaded = [each for each in document["partitions"] if each["backend"] != "cpu"]
+    agreement = {"title": task.agreement_title, "value": runner.agreement}
+    gate = None if max_loss is None else _gate(metrics[0], max_loss)
+    document |= {
+        "sides": _describe_sides(offloaded),
+        "confidence": CONFIDENCE,
+        "metrics": [_describe_metric(metric, task.titles[metric.key]) for metric in metrics],
+        "result": {metric.key: metric.sides[-1].value for metric in metrics},
+        "agreement": agreement if offloaded else None,
+        "worst": runner.worst(),
+        "details": task.details(runner.accumulators),
+        "gate": gate,
+        "exit_status": int(gate is not None and not gate["passed"]),
+    }
+    document["result"]["num_subgraphs"] = len(offloaded)
+    if document["estimated_ms"] is not None:
+        document["result"]["perfsim_time_ms"] = document["estimated_ms"]
+    document["warnings"] += task.diagnose(runner.accumulators[0])
+    if unreadable := runner.unreadable:
+        document["warnings"].append(
+            f"{len(unreadable)} of {document['data']['selected']} samples cannot be read, and are "
+            f"in no figure. The first is '{unreadable[0]['name']}'."
+        )
+    if gate and not offloaded:
+        document["warnings"].append("Nothing is offloaded, so --max-loss has nothing to test.")
+    return document
+
+
+def _describe_sides(offloaded: Sequence[Document]) -> Document:
+    cpu = {"basis": "measured", "description": "the model as it is, on this machine's CPU"}
+    if not offloaded:
+        return {"cpu": cpu, "offloaded": None}
+    executors = "; ".join(dict.fromkeys(each["executor"] or each["backend"] for each in offloaded))
+    # A backend's executor says in words what computes its results.
+    is_emulated = any(word in executors.lower() for word in ("emulat", "simulat"))
+    basis = "emulated" if is_emulated else "measured"
+    return {"cpu": cpu, "offloaded": {"basis": basis, "description": executors}}
+
+
+def _describe_metric(metric: Metric, title: str) -> Document:
+    def described(estimate: Estimate | None) -> Document | None:
+        return None if estimate is None else estimate._asdict()
+
+    cpu, *offloaded = map(described, metric.sides)
+    return {
+        "key": metric.key,
+        "title": title,
+        "method": metric.method,
+        "cpu": cpu,
+        "offloaded": offloaded[0] if offloaded else None,
+        "loss": described(metric.loss),
+    }
+
+
+def _gate(metric: Metric, max_loss: float) -> Document:
+    loss = metric.loss or Estimate(0.0, 0.0, 0.0)
+    return {
+        "key": metric.key,
+        "max_loss": max_loss,
+        "loss": loss.value,
+        "passed": loss.value <= max_loss or math.isclose(loss.value, max_loss),
+        "is_conclusive": loss.high <= max_loss or loss.low > max_loss,
+    }

@@ -1,0 +1,157 @@
+"""Samples in a .npz, read a row at a time. NumPy would load each array whole."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+
+from xdl import InputError, XdlError
+from xdl.ir import format_shape
+from xdl.plugin import Array
+from xdl_evaluation.datasets.classes import Classes
+from xdl_evaluation.datasets.samples import DataSet, Sample
+
+# The likeliest first. Keras's files hold the training set too.
+_INPUT_KEYS = ("x_test", "test_images", "x_val", "val_images", "images", "x", "data", "inputs")
+_LABEL_KEYS = ("y_test", "test_labels", "y_val", "val_labels", "labels", "y", "label", "targets")
+_BLOCK_BYTES = 1 << 18
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+
+
+class Archive(DataSet):
+    """Arrays of one length: one for each of the model's inputs, and the labels."""
+
+    def __init__(self, path: Path, input_names: Sequence[str], classes: Classes) -> None:
+        self._path = path
+        with self._opened() as archive:
+            headers = {}
+            for member in archive.namelist():
+                if member.endswith(".npy"):
+                    with archive.open(member) as stream:
+                        headers[member.removesuffix(".npy")] = _read_header(stream)
+            self._keys, label_key = _choose_keys(path, headers, input_names)
+            with archive.open(f"{label_key}.npy") as stream:
+                labels = npy.read_array(stream, allow_pickle=False)
+        for key in self._keys.values():
+            if headers[key].dtype.kind not in "biuf":
+                cause = f"The array '{key}' of '{path}' holds {headers[key].dtype}"
+                raise InputError(cause, "Save numbers, with one shape for all the samples.")
+            if headers[key].shape[:1] != labels.shape[:1] or not labels.size or not labels.ndim:
+                raise InputError(
+                    f"In '{path}', '{key}' is {format_shape(headers[key].shape)} "
+                    f"and '{label_key}' is {format_shape(labels.shape)}",
+                    "Give as many labels as samples, at least one, along the first axis.",
+                )
+        self._truths = _resolve(labels, classes, f"'{label_key}' of '{path}'")
+        keys = ", ".join(f"'{key}'" for key in self._keys.values())
+        self.description = f"the arrays {keys} and '{label_key}'"
+
+    def __len__(self) -> int:
+        return len(self._truths)
+
+    def read(self, positions: Iterable[int]) -> Iterator[Sample]:
+        with self._opened() as archive:
+            columns = {name: _rows(archive, key) for name, key in self._keys.items()}
+            passed, stem = 0, self._path.name
+            for position in positions:
+                while passed <= position:
+                    arrays = {name: next(rows) for name, rows in columns.items()}
+                    passed += 1
+                yield Sample(f"{stem}[{position}]", arrays, int(self._truths[position]))
+
+    @contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                yield archive
+        except XdlError:
+            raise
+        except Exception as error:
+            # Damage shows as an error of zipfile, zlib or the header's parser.
+            cause = f"Cannot read '{self._path}' as NumPy arrays: {error}"
+            raise InputError(cause, "Save plain arrays with numpy.savez.") from error
+
+
+def _read_header(stream: IO[bytes]) -> _Header:
+    is_first = npy.read_magic(stream) == (1, 0)
+    return _Header(*(npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream))
+
+
+def _rows(archive: zipfile.ZipFile, key: str) -> Iterator[Array]:
+    with archive.open(f"{key}.npy") as stream:
+        (count, *row), is_fortran, dtype = _read_header(stream)
+        row_bytes = math.prod(row) * dtype.itemsize
+        # In Fortran's order, each row is scattered over the whole array.
+        step = count if is_fortran else max(1, _BLOCK_BYTES // max(1, row_bytes))
+        for start in range(0, count, step):
+            rows = min(step, count - start)
+            block = np.frombuffer(stream.read(rows * row_bytes), dtype)
+            yield from block.reshape(rows, *row, order="F" if is_fortran else "C")
+
+
+def _choose_keys(
+    path: Path, headers: Mapping[str, _Header], input_names: Sequence[str]
+) -> tuple[dict[str, str], str]:
+    """Return the key of each input's array, and that of the labels."""
+    keys = {name: name for name in input_names if name in headers}
+    if not keys and len(input_names) == 1:
+        stacks = [key for key, header in headers.items() if len(header.shape) > 1]
+        most = max((math.prod(headers[key].shape) for key in stacks), default=0)
+        if len(headers) == 2:
+            stacks = [key for key in stacks if math.prod(headers[key].shape) == most]
+        if key := _usual(_INPUT_KEYS, headers) or _only(stacks):
+            keys = {input_names[0]: key}
+    rest = [key for key in headers if key not in keys.values()]
+    label_key = _usual(_LABEL_KEYS, rest) or _only(rest)
+    if len(keys) < len(input_names) or label_key is None:
+        wanted = ", ".join(f"'{name}'" for name in input_names)
+        raise InputError(
+            f"Cannot tell the samples and their labels among the arrays of '{path}': "
+            f"{', '.join(headers) or 'none'}",
+            f"Name them {wanted} and 'labels'.",
+        )
+    return keys, label_key
+
+
+def _usual(usual: Sequence[str], keys: Iterable[str]) -> str | None:
+    by_spelling = {key.lower(): key for key in keys}
+    return next((by_spelling[key] for key in usual if key in by_spelling), None)
+
+
+def _only(keys: Sequence[str]) -> str | None:
+    return keys[0] if len(keys) == 1 else None
+
+
+def _resolve(labels: Array, classes: Classes, subject: str) -> Array:
+    """Return the model's classes for numbers, names or one-hot rows."""
+    table = labels.reshape(len(labels), -1)
+    if table.shape[1] == 1:
+        labels = table[:, 0]
+    elif labels.dtype.kind in "biuf" and ((table != 0).sum(axis=1) == 1).all():
+        labels = table.argmax(axis=1)
+    else:
+        cause = f"{subject} is {format_shape(labels.shape)}, and not one class for each sample"
+        raise InputError(cause, "Give numbers, names or one-hot rows.")
+    distinct, inverse = np.unique(labels, return_inverse=True)
+    if distinct.dtype.kind in "bf":
+        if not (np.isfinite(distinct).all() and (distinct % 1 == 0).all()):
+            raise InputError(f"{subject} are not whole numbers", "Give each sample's class.")
+        distinct = distinct.astype(np.int64)
+    texts = [
+        label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+        for label in distinct.tolist()
+    ]
+    indices = classes.resolve(texts)
+    return np.array([indices[text] for text in texts], np.int32)[inverse]
