@@ -64,7 +64,8 @@ class CpuTrial:
         """Only these layers run, so no input has to be found that the whole model accepts."""
         times = Counter[Hashable]()
         for layer in self._executable.layers_of(nodes):
-            self._blank(layer.nodes[0].input(0))
+            for value in {value for node in layer.nodes for value in node.operands}:
+                self._blank(value)
             start, end, shares = layer.timed({}, self.clock)
             for node, _, fraction in shares:
                 times[node] += round((end - start) * fraction)
