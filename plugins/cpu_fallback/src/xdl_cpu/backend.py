@@ -158,7 +158,10 @@ def _is_tuned(context: Context) -> bool:
         return False
     if context.is_auxiliary:
         # Calibration compiles many graphs for a few runs, and must not depend on a clock.
-        context.note("Only the CPU's own partitions are tuned, not calibration or an emulator.")
+        context.note(
+            "Only the CPU's own layers of fixed shape are tuned: not calibration, an emulator, "
+            "or layers whose shapes depend on data."
+        )
     elif context.sizes_vary:
         context.note("This model is not tuned, since its sizes are open. Give its shapes.")
     return not (context.is_auxiliary or context.sizes_vary)
