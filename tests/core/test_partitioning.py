@@ -277,7 +277,8 @@ def test_a_returned_island_says_why_and_still_runs():
     (refusal,) = [each for each in session.plan.refusals if each.of_partition]
     assert (refusal.node, refusal.rule) == ("island", "not-worth-offloading")
     assert "0.250 ms with its boundary, and at 0.125 ms on the CPU" in refusal.observed
-    assert session.run(feed)["last"] == pytest.approx(xdl.Session(graph).run(feed)["last"])
+    whole = xdl.Session(graph, **on())
+    assert session.run(feed)["last"].tolist() == whole.run(feed)["last"].tolist()
 
 
 def test_a_whole_model_is_not_even_priced():

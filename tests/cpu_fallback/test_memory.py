@@ -27,7 +27,9 @@ def test_only_what_is_alive_at_once_counts(kernels, monkeypatch):
     for _ in range(20):
         x = case.add("Neg", x)
     monkeypatch.setattr(memory, "machine_bytes", lambda: 5 * 4096)
-    (result,) = xdl.Session(case.graph(), options={"cpu:kernels": kernels}).run(case.feed).values()
+    # Each further thread would take a page of scratch.
+    session = xdl.Session(case.graph(), threads=1, options={"cpu:kernels": kernels})
+    (result,) = session.run(case.feed).values()
     np.testing.assert_array_equal(result, case.feed["x0"])
 
 
