@@ -65,7 +65,7 @@ CASES = {
     "run model.onnx --backend tidl --calibration none.npy": "none.npy",
     "run model.onnx --backend tidl --calibration labels.txt": "labels.txt",
     "run model.onnx --labels absent.txt": "Check the path",
-    "run model.onnx --labels seven.png": "one label on each line",
+    "run model.onnx --labels seven.png": "not a list of labels",
     "run model.onnx --output folder": "Name a file",
     "run model.onnx --output absent/out.npz": "folder that exists",
     f"run model.onnx --output {'long' * 100}": "Cannot write",

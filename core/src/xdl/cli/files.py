@@ -49,6 +49,12 @@ class Files:
             return False
         return self._kind_of(path) is not None
 
+    def listed(self, path: Path) -> list[Path]:
+        """Return the files that a list names, or else the file itself."""
+        head = b"" if self._kind_of(path) else read_head(path, "file", InputError)
+        lists = (reader.listed(path, head) for reader in self._settings if head)
+        return list(next(filter(None, lists), [path]))
+
     def frames(self, array: Array, wanted: Value) -> Iterable[Array]:
         """Return the calibration frames of an array that is one, or a stack of them."""
         frames = _unstack(array, wanted.shape)
@@ -77,7 +83,7 @@ class Files:
     def unused_flags(self) -> list[str]:
         """Return the flags that were given for a reader which read nothing."""
         unused = (given for reader, given in self._given.items() if reader not in self._used)
-        return [flag.opts[0] for given in unused for flag in _typed(given)]
+        return [flag for given in unused for flag in _typed(given)]
 
     def store(self) -> dict[str, Any]:
         """Return the settings of the readers that matter, for a bundle."""
@@ -100,9 +106,7 @@ class Files:
             settings, given = self._settings[reader], self._given[reader]
             own = {str(flag.name): settings[str(flag.name)] for flag in given}
             self._settings[reader] = {**settings, **reader.restore(kept), **own}
-            notes += [
-                f"{flag.opts[0]} replaces the bundle's own setting." for flag in _typed(given)
-            ]
+            notes += [f"{flag} replaces the bundle's own setting." for flag in _typed(given)]
         return notes
 
     def _record(self, reader: Reader, wanted: Value) -> None:
@@ -142,12 +146,12 @@ def _changed(reader: Reader, settings: Mapping[str, Any]) -> list[click.Option]:
     ]
 
 
-def _typed(flags: list[click.Option]) -> list[click.Option]:
-    """Leave out the flags whose values came from a file of defaults."""
+def _typed(flags: list[click.Option]) -> list[str]:
+    """Return the flags' names, except those whose values came from a file of defaults."""
     context = click.get_current_context(silent=True)
     from_file = click.core.ParameterSource.DEFAULT_MAP
     return [
-        flag
+        flag.opts[0]
         for flag in flags
         if not context or context.get_parameter_source(str(flag.name)) != from_file
     ]

@@ -63,7 +63,7 @@ def _pick(arrays: Feed, wanted: Value, path: Path) -> Array:
 def list_calibration_files(path: Path, files: Files) -> tuple[list[Path], int]:
     """Return the files of `--calibration` in order, and the number of stray ones passed over."""
     if not path.is_dir():
-        return [path], 0
+        return files.listed(path), 0
     visible = list_files(path)
     found = [child for child in visible if files.is_data(child)]
     if not found:

@@ -12,8 +12,15 @@ from xdl.errors import InputError
 from xdl.loading import read_head
 
 _IMAGENET_CLASSES = 1000
-_NUMBERED = re.compile(r"\{?\"?(\d{1,6})\"?\s*[\s:,;]\s*(\S.*?)[,;}]*")
-_HEADING = re.compile(r"\W*(\w*id|\w*index|idx)?\W+(\w*name|label|class)\W*", re.IGNORECASE)
+_NUMBER = r"\"?(?P<number>\d{1,6})(\.0+)?\"?"
+_NUMBERED = (
+    re.compile(rf"\{{?{_NUMBER}\s*[\s:,;]\s*(?P<name>\S.*?)[,;}}]*"),
+    re.compile(rf"(?P<name>.*?\S) *[\t:,;]\s*{_NUMBER}[,;]*"),
+)
+_HEADINGS = (
+    re.compile(r"\w*(id|index|idx)|number", re.I),
+    re.compile(r"\w*name|label|class", re.I),
+)
 
 
 def read_text(path: Path, what: str) -> str:
@@ -28,11 +35,19 @@ def read_text(path: Path, what: str) -> str:
 
 def read_labels(path: Path) -> list[str]:
     """Return the names in the order of their classes. A blank line or a gap is ""."""
-    text = read_text(path, "list of labels")
+    try:
+        return _parse(read_text(path, "list of labels"))
+    except csv.Error as error:
+        cause = f"'{path}' is not a list of labels: {error}"
+        raise InputError(cause, "Give text, one label on each line.") from error
+
+
+def _parse(text: str) -> list[str]:
     lines = _from_json(text) or [line.strip() for line in text.rstrip().split("\n")]
     filled = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
-    if numbered := _by_number(filled[1:] if filled and _HEADING.fullmatch(filled[0]) else filled):
-        return numbered
+    for pattern in _NUMBERED:
+        if numbered := _by_number(_from_table(filled) or filled, pattern):
+            return numbered
     if len(filled) == 1:
         separator = max(",;\t", key=filled[0].count)
         lines = next(csv.reader(filled, delimiter=separator, skipinitialspace=True))
@@ -64,10 +79,22 @@ def _from_json(text: str) -> list[str] | None:
     return [str(name) for name in stored] if isinstance(stored, list) else None
 
 
-def _by_number(lines: list[str]) -> list[str] | None:
-    """Place names that each follow their class's number."""
-    matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
-    names = {int(match[1]): _bare(match[2]) for match in matches}
+def _from_table(lines: list[str]) -> list[str] | None:
+    """Return the numbers and names below a heading such as "id,name", as lines."""
+    for start, line in enumerate(lines[:5]):
+        rows = csv.reader(lines[start:], delimiter=max(",;\t", key=line.count))
+        cells = [cell.strip() for cell in next(rows)]
+        titles = [next(filter(heading.fullmatch, cells), None) for heading in _HEADINGS]
+        if None not in titles:
+            number, name = (cells.index(str(title)) for title in titles)
+            return [f"{row[number]} {row[name]}" for row in rows if len(row) > max(number, name)]
+    return None
+
+
+def _by_number(lines: list[str], pattern: re.Pattern[str]) -> list[str] | None:
+    """Place names that each stand beside their class's number."""
+    matches = [match for line in lines if (match := pattern.fullmatch(line))]
+    names = {int(match["number"]): _bare(match["name"]) for match in matches}
     # Names such as "20 km/h" and "30 km/h" are not numbered.
     if len(lines) < 2 or len(names) != len(lines) or min(names) > 1 or max(names) > 2 * len(names):
         return None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-# What archivers, NAS boxes and Windows leave beside the data. Hidden files go too.
-_LITTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
+# What archivers and file servers add: copies and thumbnails, which would pass for data.
+_LITTER = ("__MACOSX", "@eaDir")
 
 
 def list_files(folder: Path, _above: tuple[Path, ...] = ()) -> list[Path]:

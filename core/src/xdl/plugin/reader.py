@@ -41,6 +41,10 @@ class Reader(ABC):
         """Like `read`, for a calibration frame that is stored decoded. None if it is not one."""
         return None
 
+    def listed(self, path: Path, head: bytes) -> Sequence[Path] | None:
+        """Return the files of this kind that a list names, for calibration. None if it is none."""
+        return None
+
     def describe(self, wanted: Value, settings: Mapping[str, Any]) -> str:
         """Tell the user what `read` does to the data."""
         return f"read as {self.name}"

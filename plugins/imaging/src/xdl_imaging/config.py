@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 import xdl
 from xdl.cli import read_text
-from xdl.ir import Graph, Value
+from xdl.ir import Graph
 from xdl_imaging.preprocessing import Preprocessing
+from xdl_imaging.refusals import why_refused
 
 _PACKAGED = ("param.yaml", "config.yaml")
 # By TI's backend, then the library's own number for the filter. TI reads 0 as the default too.
@@ -63,52 +63,40 @@ class TiConfig:
         device: str | None = None,
         options: Mapping[str, Any] | None = None,
         plugins: Sequence[Any] = (),
+        model: Graph | Path | None = None,
     ) -> tuple[dict[str, Any], list[str]]:
-        """Return `options` with those of the file that this target takes, and notes on the rest."""
-        own = dict(options or {})
-        target: dict[str, Any] = {"backend": backend, "device": device, "plugins": plugins}
-        offered = {key: value for key, value in self.options.items() if key not in own}
-        if not offered or refusal_of(options={**offered, **own}, **target) is None:
-            return {**offered, **own}, []
-        if refusal_of(options=own, **target) is not None:
-            return own, []  # The user's own mistake, which planning will report.
-        if (device is None and backend in (None, "cpu")) or backend == "cpu":
-            why = "the model runs on the CPU" + ("" if backend else ". Name a SoC with --device")
-            return own, [f"Not honoured in '{self.path}': runtime_options, as {why}."]
-        notes = []
+        """Return `options` with those of the file that this target takes, and notes on the rest.
+
+        The names of layers are looked up in `model`, or else in the file's own.
+        """
+        usable = dict(options or {})
+        offered = {key: value for key, value in self.options.items() if key not in usable}
+        if offered and (backend == "cpu" or (backend is None and device is None)):
+            why = "The model runs on the CPU." + ("" if backend else " Name a SoC with --device.")
+            return usable, [not_honoured(self.path, "runtime_options", why)]
+        if model is None and self.model and self.model.is_file():
+            model = self.model
+        refused: dict[str, list[str]] = {}
         for key, value in offered.items():
-            if (error := refusal_of(options={**own, key: value}, **target)) is None:
-                own[key] = value
+            choices = {"backend": backend, "device": device, "plugins": plugins}
+            if reason := why_refused(model, options={key: value}, **choices):
+                refused.setdefault(reason, []).append(key)
             else:
-                notes.append(f"Not honoured in '{self.path}': {key}. {_reason(error)}")
-        return own, notes
+                usable[key] = value
+        notes = [not_honoured(self.path, ", ".join(keys), why) for why, keys in refused.items()]
+        return usable, notes
 
 
-def refusal_of(**choices: Any) -> xdl.UsageError | None:
-    """Return what is wrong with the keywords of `xdl.plan`, whatever the model."""
-    value = Value("x", np.dtype(np.float32), (1,))
-    try:
-        xdl.plan(Graph([value], [value], []), **choices)
-    except xdl.UsageError as error:
-        return error
-    return None
-
-
-def _reason(error: xdl.UsageError) -> str:
-    if error.cause.startswith("Unknown option"):
-        return "xdl has no such option."
-    # A remedy of the form "Give 0 here: why" ends with the reason.
-    _, colon, why = error.remedy.partition(" here: ")
-    return why if colon else f"{error.cause}."
+def not_honoured(path: Path, what: str, why: str) -> str:
+    return f"Not honoured in '{path}': {what}. {why}"
 
 
 def read_config(path: str | os.PathLike[str]) -> TiConfig:
     """Read one of TI's files, or the one in a package's folder."""
     path = Path(path)
     if path.is_dir():
-        path = next(
-            (path / name for name in _PACKAGED if (path / name).exists()), path / "param.yaml"
-        )
+        candidates = [path / name for name in _PACKAGED]
+        path = next(filter(Path.exists, candidates), candidates[0])
     document = _load(path)
     session, preprocess, postprocess, metric = (
         _section(document, name, path)
@@ -118,7 +106,7 @@ def read_config(path: str | os.PathLike[str]) -> TiConfig:
         cause = f"'{path}' has neither 'preprocess' nor 'session'"
         raise xdl.InputError(cause, "Give TI's param.yaml, or one model's *_config.yaml.")
     unknown = [str(key) for key in preprocess if key not in _PREPROCESS_KEYS and preprocess[key]]
-    notes = [f"Not honoured in '{path}': {', '.join(unknown)} of preprocess."] if unknown else []
+    notes = [not_honoured(path, ", ".join(unknown), "xdl has no such step.")] if unknown else []
     try:
         steps = _preprocessing(preprocess, session, metric, path, notes)
     except xdl.UsageError as error:
@@ -148,7 +136,7 @@ class _Loader(yaml.SafeLoader):
         return node.value
 
 
-_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _Loader.construct_plainly)  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _Loader.construct_plainly)
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -175,7 +163,7 @@ def _preprocessing(
     notes: list[str],
 ) -> Preprocessing:
     padding = _listed(preprocess.get("resize_with_pad")) or (False,)
-    is_padded = padding[0] or False
+    is_padded = padding[0] == "corner" or padding[0] or False
     resize, crop = _size(preprocess.get("resize")), _size(preprocess.get("crop"))
     library, number = preprocess.get("backend") or "pil", preprocess.get("interpolation") or 0
     filters = _INTERPOLATIONS.get(str(library), {})
@@ -183,11 +171,10 @@ def _preprocessing(
     if interpolation is None:
         interpolation = filters.get(0, "bilinear")
         what = f"{library}'s interpolation {number}"
-        notes.append(f"Not honoured in '{path}': {what}. {interpolation} takes its place.")
+        notes.append(not_honoured(path, what, f"In its place is {interpolation}."))
     color = _listed(preprocess.get("pad_color")) or (0,)
-    if len(color) == 1 and library == "cv2":
-        color = (*color, 0, 0) if color[0] else color  # OpenCV gives a lone number to red alone.
-    offset = metric.get("label_offset_pred")
+    if len(color) == 1 and color[0] and library == "cv2":
+        color = (*color, 0, 0)  # OpenCV gives a lone number to red alone.
     return Preprocessing(
         resize=(resize, resize) if is_padded and isinstance(resize, int) else resize,
         resize_with_pad=is_padded,
@@ -201,16 +188,18 @@ def _preprocessing(
         mean=_numbers(session.get("input_mean", preprocess.get("mean"))),
         scale=_numbers(session.get("input_scale", preprocess.get("scale"))),
         input_optimization=session.get("input_optimization") or False,
-        label_offset=-offset if isinstance(offset, int) else _no_offset(offset),
+        label_offset=_label_offset(metric.get("label_offset_pred")),
     )
 
 
-def _no_offset(table: Any) -> None:
-    is_table = isinstance(table, dict) and all(
-        type(number) is int for pair in table.items() for number in pair
-    )
-    if table is not None and not is_table:
+def _label_offset(added: Any) -> int | None:
+    """TI adds its number to the model's class. A table is `TiConfig.label_map`."""
+    if type(added) is int:
+        return -added
+    is_table = isinstance(added, dict) and {*map(type, [*added, *added.values()])} <= {int}
+    if added is not None and not is_table:
         raise xdl.UsageError("label_offset_pred is malformed", "Give a number, or a table of them.")
+    return None
 
 
 def _listed(given: Any) -> tuple[Any, ...] | None:
@@ -249,7 +238,7 @@ def _options(session: Mapping[str, Any], path: Path) -> dict[str, Any]:
     return {
         key: ",".join(map(str, _listed(value) or ())) if isinstance(value, list | dict) else value
         for key, value in options.items()
-        if value is not None
+        if value not in (None, "", [])
     }
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xdl.plugin import Flag, Request
+from xdl import XdlWarning
+from xdl.plugin import Flag, Request, printable
 
 if TYPE_CHECKING:
     import click
@@ -41,28 +43,42 @@ class ConfigFlag(Flag):
         )
 
     def prepare(self, request: Request, value: TiConfig) -> None:
-        request.notes += value.notes
-        if request.is_bundle:
-            if _is_from_config("device"):
-                request.device = None
-            request.notes.append(
-                f"Not honoured in '{value.path}': target_device and runtime_options, as the bundle "
-                "has its own. Its preprocessing replaces the bundle's."
-            )
-            return
-        if request.device is None and value.device:
-            cause = f"target_device, as no SoC '{value.device}' is installed"
-            request.notes.append(f"Not honoured in '{value.path}': {cause}.")
-        if value.model and value.model.name != request.path.name:
-            request.notes.append(f"'{value.path}' is for another model, '{value.model.name}'.")
-        own = set(request.options)
-        request.options, notes = value.usable_options(**request.choices)
-        taken = [f"{key}={item}" for key, item in request.options.items() if key not in own]
-        if request.device and _is_from_config("device"):
-            taken.insert(0, f"device {request.device}")
-        if taken:
-            request.notes.append(f"From '{value.path}': {', '.join(taken)}.")
+        import click
+
+        notes = _defer_to_bundle(request, value) if request.is_bundle else _adopt(request, value)
+        notes += value.notes
         request.notes += notes
+        if str(click.get_current_context().params.get("device")).lower() == "all":
+            # The table of all SoCs shows no notes, and its rows may differ in their options.
+            for note in notes:
+                if note.startswith("Not honoured"):
+                    warnings.warn(printable(note), XdlWarning, stacklevel=1)
+
+
+def _defer_to_bundle(request: Request, config: TiConfig) -> list[str]:
+    from xdl_imaging.config import not_honoured
+
+    if _is_from_config("device"):
+        request.device = None
+    why = "The bundle has its own. The file's preprocessing replaces the bundle's."
+    return [not_honoured(config.path, "target_device, runtime_options", why)]
+
+
+def _adopt(request: Request, config: TiConfig) -> list[str]:
+    """Add the options that the request's target takes. Return notes for the user."""
+    from xdl_imaging.config import not_honoured
+
+    own = request.options
+    request.options, notes = config.usable_options(model=request.graph, **request.choices)
+    taken = [f"{key}={item}" for key, item in request.options.items() if key not in own]
+    if _is_from_config("device"):
+        taken.insert(0, f"device {request.device}")
+    elif request.device is None and config.device:
+        why = f"No SoC '{config.device}' is installed."
+        notes.append(not_honoured(config.path, "target_device", why))
+    if config.model and config.model.name != request.path.name:
+        notes.append(f"'{config.path}' was written for a model named '{config.model.name}'.")
+    return [f"From '{config.path}': {', '.join(taken)}.", *notes] if taken else notes
 
 
 def _is_from_config(name: str) -> bool:
@@ -75,14 +91,15 @@ def _is_from_config(name: str) -> bool:
 def _set_defaults(context: click.Context, _: click.Parameter, path: Path | None) -> TiConfig | None:
     if path is None:
         return None
-    from xdl_imaging.config import read_config, refusal_of
+    from xdl_imaging.config import read_config
     from xdl_imaging.flags import RECIPE
+    from xdl_imaging.refusals import why_refused
 
     config = context.meta[_GIVEN] = read_config(path)
     defaults: dict[str, object] = {RECIPE: config.preprocessing}
     if config.model:
         defaults["model"] = config.model
-    if config.device and not refusal_of(device=config.device, plugins=context.obj.requests):
+    if config.device and not why_refused(None, device=config.device, plugins=context.obj.requests):
         defaults["device"] = config.device
     context.default_map = {**(context.default_map or {}), **defaults}
     return config

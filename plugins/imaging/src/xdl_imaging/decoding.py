@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from xdl import InputError
 from xdl.ir import format_shape
@@ -37,13 +38,16 @@ def from_file(path: Path, channels: int) -> Image.Image:
         with path.open("rb") as file:
             image = Image.open(file, formats=_FORMATS)
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
+            # Damaged metadata is no reason to refuse sound pixels. The turn comes before the
+            # rewriting of the tags, which is what fails on those of some cameras.
+            with contextlib.suppress(Exception):
+                ImageOps.exif_transpose(image, in_place=True)
             return _to_eight_bits(image, channels)
     except FileNotFoundError as error:
         raise InputError(f"The image '{path}' does not exist", "Check the path.") from error
     except Exception as error:
         # Decoders meet damaged files with every kind of exception.
-        is_unknown = isinstance(error, Image.UnidentifiedImageError)
+        is_unknown = isinstance(error, UnidentifiedImageError)
         cause = f"Cannot read the image '{path}': {'it is not one' if is_unknown else error}"
         raise InputError(cause, "Copy it again, or save it as PNG.") from error
 

@@ -89,9 +89,8 @@ def settle(settings: Mapping[str, Any]) -> Preprocessing:
     """Return the recipe, else a bundle's description, with the other flags' changes."""
     base = settings.get(RECIPE) or settings.get(STORED) or Preprocessing()
     changes = {name: settings[name] for name in _FIELDS if settings.get(name) is not None}
-    if not changes.get("resize_with_pad", True):
-        del changes["resize_with_pad"]
-    if letterbox := settings.get("letterbox"):
+    implied = "centre" if changes.pop("resize_with_pad", False) else None
+    if letterbox := settings.get("letterbox") or implied:
         changes.update(resize_with_pad=letterbox != "none", pad_corner=letterbox == "corner")
     if changes.get("resize_with_pad", base.resize_with_pad):
         # A letterbox has no short side: one that is given is its square, and a recipe's is void.
@@ -101,6 +100,8 @@ def settle(settings: Mapping[str, Any]) -> Preprocessing:
             changes.setdefault("resize", None)
     elif "pad_color" in changes:
         raise UsageError("--pad-color has nothing to pad", "Add --letterbox centre or corner.")
+    if isinstance(changes.get("resize"), tuple):
+        changes["crop_fraction"] = None
     if "mean" in changes or "scale" in changes:
         changes["input_optimization"] = False
     return dataclasses.replace(base, **changes)

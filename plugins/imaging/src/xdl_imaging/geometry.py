@@ -57,17 +57,15 @@ class Geometry:
 
     def __init__(self, steps: Preprocessing, model_size: OpenSize, input_name: str) -> None:
         self._steps = steps
-        self._resize: int | OpenSize | None = steps.resize
-        if steps.resize is None and steps.crop is None and any(model_size):
-            self._resize = model_size
-        elif steps.resize is None and steps.resize_with_pad:
-            self._resize = steps.crop
         self._crop: OpenSize = steps.crop or model_size
+        if steps.crop is None and (steps.resize is None or steps.crop_fraction):
+            self._crop = (model_size[0] or steps.default_side, model_size[1] or steps.default_side)
+        self._resize = steps.resize or self._default_resize()
         if any(due not in (None, side) for due, side in zip(model_size, self._crop, strict=True)):
             raise InputError(
                 f"The crop is {format_shape(self._crop)}, "
                 f"but input '{input_name}' takes {format_shape(model_size)}",
-                "Leave --crop out, or give that height and width.",
+                "Give that height and width with --crop, over a config's, or leave --crop out.",
             )
 
     def place(self, picture: Size, subject: str) -> Placement:
@@ -102,6 +100,14 @@ class Geometry:
         if any(self._crop) and self._crop != self._resize:
             phrases.append(f"centre cropped to {format_shape(self._crop)}")
         return phrases or ["not resized"]
+
+    def _default_resize(self) -> int | OpenSize | None:
+        steps, sides = self._steps, [side for side in self._crop if side]
+        if not sides:
+            return None
+        if steps.crop_fraction and not steps.resize_with_pad:
+            return round(max(sides) / steps.crop_fraction)
+        return self._crop if steps.resize_with_pad or steps.crop is None else None
 
     def _sizes(self, picture: Size) -> tuple[Size, Size]:
         """Return the picture's size once it is resized, and once it is padded too."""

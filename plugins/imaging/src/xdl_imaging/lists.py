@@ -12,11 +12,13 @@ from xdl import InputError
 from xdl.cli import read_text
 from xdl_imaging.folders import SUFFIXES
 
+_LONGEST_LINE = 8192
 _IMAGE = rf"(?:{'|'.join(map(re.escape, SUFFIXES))})"
 _HAS_IMAGE = re.compile(rf"{_IMAGE}(?!\w)", re.IGNORECASE)
 # Names may hold spaces and commas, so the separator is whatever follows the image's suffix.
 _SEPARATOR = re.compile(rf"{_IMAGE}[\"']?(?:\s*([,;|])| *(\t)|\s|$)", re.IGNORECASE)
 _SPACED = re.compile(rf"(.*?{_IMAGE}[\"']?)(?:\s+(.*))?", re.IGNORECASE)
+_FLOAT = re.compile(r"-?\d+\.\d+([eE][+-]\d\d?)?")
 _NAME_HEADING = re.compile(r"(image|img|file)?[ _]?(name|path|id|file)?s?", re.IGNORECASE)
 _LABEL_HEADING = re.compile(
     r"(label|class|category|target|mask)[ _]?(id|index|idx|name|path)?s?", re.IGNORECASE
@@ -42,6 +44,9 @@ def read_list(
     folder = path.parent if root is None else Path(root)
     lines = enumerate(read_text(path, "list file").split("\n"), 1)
     filled = [(number, line) for number, line in lines if _is_filled(line)]
+    if too_long := [number for number, line in filled if len(line) > _LONGEST_LINE]:
+        cause = f"Line {too_long[0]} of '{path}' is too long for a list of images"
+        raise InputError(cause, "Write one on each line: cat.jpg 3")
     separator = _find_separator([line for _, line in filled])
     rows = [(number, _split(line, separator)) for number, line in filled]
     start, name_column, label_column = _find_columns([cells for _, cells in rows], path)
@@ -50,12 +55,20 @@ def read_list(
         name, label = (cells[at] if at < len(cells) else "" for at in (name_column, label_column))
         if not name:
             raise InputError(f"Line {number} of '{path}' names no image", "Complete or remove it.")
-        # A spreadsheet, or a column of floats, writes the class 3 as 3.0.
-        label = re.sub(r"^(-?\d+)\.0+$", r"\1", label)
+        # A spreadsheet, or a column of floats, writes the class 3 as 3.0 or 3.00E+00.
+        if _FLOAT.fullmatch(label) and float(label).is_integer():
+            label = str(int(float(label)))
         entries.append(Entry(name, folder / name.replace("\\", "/"), label or None, number))
     if not entries:
         raise InputError(f"'{path}' lists no images", "Write one on each line: cat.jpg 3")
     return entries
+
+
+def is_list(head: bytes) -> bool:
+    """Tell from a file's first bytes whether it is text that names images."""
+    # Without its zeros, UTF-16 is near enough.
+    text = head.replace(b"\0", b"").decode(errors="replace")
+    return _HAS_IMAGE.search(text) is not None and not text.lstrip().startswith(("{", "["))
 
 
 def _is_filled(line: str) -> bool:

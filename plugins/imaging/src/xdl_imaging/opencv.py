@@ -42,7 +42,7 @@ def _blend_pairs(pixels: Array, size: Size, by_area: bool) -> Array:
     columns, column_weights = _pair_taps(width, size[1], by_area)
     # Beyond the sides one column has all the weight. Rows keep their two, and so round twice.
     is_beyond = columns[0] == columns[1]
-    column_weights = np.where(is_beyond, np.int32([[_ONE], [0]]), column_weights)
+    column_weights = np.where(is_beyond, np.array([[_ONE], [0]], np.int32), column_weights)
     needed, rows = np.unique(rows, return_inverse=True)
     lines = pixels.reshape(height, -1)[needed]
     samples = (columns[:, :, None] * channels + np.arange(channels)).reshape(2, -1)
@@ -105,6 +105,6 @@ def _average_blocks(pixels: Array, rows: int, columns: int) -> Array:
     strips = pixels.reshape(height // rows, rows, width, channels).sum(axis=1, dtype=np.uint32)
     totals = np.asarray(sum(strips[:, first::columns] for first in range(columns)))
     if (rows, columns) == (2, 2):
-        return ((totals + 2) >> 2).astype(np.uint8)
+        return np.asarray((totals + 2) >> 2, np.uint8)
     means = totals.astype(np.float32) * np.float32(1 / (rows * columns))
     return np.asarray(np.rint(means).astype(np.uint8))

@@ -24,6 +24,7 @@ _CHANNEL_NAMES = {1: ("grey", "grey"), 3: ("RGB", "BGR"), 4: ("RGBA", "BGRA")}
 _LEVELS = np.arange(256)[:, None]
 # Calibrated ranges often stop a little short of black and white.
 _MOST_LEVELS_LOST = 0.25
+_FEWEST_LEVELS = 8
 
 
 class Pipeline:
@@ -143,7 +144,9 @@ class Pipeline:
         remedy = "Give the --mean and --scale that the model was trained with."
         if lost and self._quantization is None:
             raise InputError(cause, remedy)
-        if lost > _MOST_LEVELS_LOST:
+        is_rounded = self._quantization is None and self._dtype.kind != "f"
+        is_flattened = is_rounded and np.ptp(levels, axis=0).max() < _FEWEST_LEVELS
+        if lost > _MOST_LEVELS_LOST or is_flattened:
             warnings.warn(printable(f"{cause}. {remedy}"), XdlWarning, stacklevel=2)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from xdl import UsageError
 
 VERSION = 1
 LARGEST_SIDE = 16384
+_LARGEST_OFFSET = 100_000
 INTERPOLATIONS = ("bilinear", "bicubic", "lanczos", "nearest", "cv2-linear", "cv2-area")
 ROUNDINGS = ("nearest", "torchvision")
 # The others are stored only where they are used, so that earlier releases can read the rest.
@@ -27,6 +29,10 @@ class Preprocessing:
 
     resize: int | Size | None = None
     """The short side, or both sides. With neither this nor `crop`, the model's size."""
+    crop_fraction: float | None = None
+    """Without `resize`, the share of the short side that the crop keeps: 0.875 is 224 of 256."""
+    default_side: int | None = None
+    """Taken for a height or a width that the model leaves open, without `resize` or `crop`."""
     resize_with_pad: bool = False
     """Letterbox: keep the aspect ratio, and pad, where the image would be stretched."""
     pad_corner: bool = False
@@ -52,23 +58,11 @@ class Preprocessing:
     """The data set's class is the model's minus this: 1 where a background class comes first."""
 
     def __post_init__(self) -> None:
-        if not (self.resize is None or _is_side(self.resize) or _is_size(self.resize)):
-            raise _invalid("resize", self.resize, f"a side or two, from 1 to {LARGEST_SIDE}")
-        if not (self.crop is None or _is_size(self.crop)):
-            raise _invalid("crop", self.crop, f"a height and a width, from 1 to {LARGEST_SIDE}")
-        for name, values in (("mean", self.mean), ("scale", self.scale)):
-            if not (values is None or _are_numbers(values)):
-                raise _invalid(name, values, "one finite number, or one for each channel")
-        for name in ("resize_with_pad", "pad_corner", "reverse_channels", "input_optimization"):
-            if not isinstance(getattr(self, name), bool):
-                raise _invalid(name, getattr(self, name), "true or false")
-        for name, choices in (("interpolation", INTERPOLATIONS), ("rounding", ROUNDINGS)):
-            if getattr(self, name) not in choices:
-                raise _invalid(name, getattr(self, name), f"one of {', '.join(choices)}")
-        if not _is_color(self.pad_color):
-            raise _invalid("pad_color", self.pad_color, "one or three whole numbers from 0 to 255")
-        if not (self.label_offset is None or type(self.label_offset) is int):
-            raise _invalid("label_offset", self.label_offset, "a whole number")
+        for name, (is_valid, expected) in _CHECKS.items():
+            value = getattr(self, name)
+            if value is not getattr(Preprocessing, name) and not is_valid(value):
+                cause = f"The preprocessing's {name} cannot be {reprlib.repr(value)}"
+                raise UsageError(cause, f"Give {expected}.")
         if self.resize_with_pad and isinstance(self.resize, int):
             cause = "Resizing the short side leaves nothing to pad"
             raise UsageError(cause, "Give --resize HEIGHTxWIDTH, or leave it out.")
@@ -120,6 +114,10 @@ def _is_size(value: object) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and all(map(_is_side, value))
 
 
+def _is_fraction(value: object) -> bool:
+    return isinstance(value, int | float) and 0.01 <= value <= 1
+
+
 def _is_color(value: object) -> bool:
     if not isinstance(value, tuple) or len(value) not in (1, 3):
         return False
@@ -132,5 +130,28 @@ def _are_numbers(values: object) -> bool:
     return all(isinstance(value, int | float) and math.isfinite(value) for value in values)
 
 
-def _invalid(name: str, value: object, expected: str) -> UsageError:
-    return UsageError(f"The preprocessing's {name} cannot be {value!r}", f"Give {expected}.")
+_TRUTH = (lambda value: isinstance(value, bool), "true or false")
+_NUMBERS = (_are_numbers, "one finite number, or one for each channel")
+# For each field, what passes beside its default, and how to say that.
+_CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "resize": (
+        lambda value: _is_side(value) or _is_size(value),
+        f"a side or two, from 1 to {LARGEST_SIDE}",
+    ),
+    "crop_fraction": (_is_fraction, "a number from 0.01 to 1"),
+    "default_side": (_is_side, f"a side from 1 to {LARGEST_SIDE}"),
+    "resize_with_pad": _TRUTH,
+    "pad_corner": _TRUTH,
+    "pad_color": (_is_color, "one or three whole numbers from 0 to 255"),
+    "interpolation": (INTERPOLATIONS.__contains__, f"one of {', '.join(INTERPOLATIONS)}"),
+    "rounding": (ROUNDINGS.__contains__, " or ".join(ROUNDINGS)),
+    "crop": (_is_size, f"a height and a width, from 1 to {LARGEST_SIDE}"),
+    "reverse_channels": _TRUTH,
+    "mean": _NUMBERS,
+    "scale": _NUMBERS,
+    "input_optimization": _TRUTH,
+    "label_offset": (
+        lambda value: type(value) is int and abs(value) <= _LARGEST_OFFSET,
+        f"a whole number from -{_LARGEST_OFFSET} to {_LARGEST_OFFSET}",
+    ),
+}

@@ -54,6 +54,11 @@ class ImageReader(Reader):
             return None
         return _pipeline(wanted, settings).convert(array)[0]
 
+    def listed(self, path: Path, head: bytes) -> Sequence[Path] | None:
+        from xdl_imaging.lists import is_list, read_list
+
+        return [entry.path for entry in read_list(path)] if is_list(head) else None
+
     def describe(self, wanted: Value, settings: Mapping[str, Any]) -> str:
         return str(_pipeline(wanted, settings))
 

@@ -13,31 +13,34 @@ _IMAGENET_SCALE = (1 / 58.395, 1 / 57.12, 1 / 57.375)
 # TI's configs round it, and their accuracies are with the rounded one.
 _TI_IMAGENET_SCALE = (0.017125, 0.017507, 0.017429)
 
-_TORCHVISION = Preprocessing(
-    resize=256, rounding="torchvision", mean=_IMAGENET_MEAN, scale=_IMAGENET_SCALE
-)
-_TI = Preprocessing(resize=256, rounding="torchvision", input_optimization=True)
+# A fraction, since one family has models of many sizes: 256 for 224, and 342 for 299.
+_CROPPED = Preprocessing(crop_fraction=224 / 256, default_side=224)
+_TRUNCATED = replace(_CROPPED, rounding="torchvision")
+_TORCHVISION = replace(_TRUNCATED, mean=_IMAGENET_MEAN, scale=_IMAGENET_SCALE)
+_TI = replace(_TRUNCATED, input_optimization=True)
 _TI_ONNX = replace(_TI, mean=_IMAGENET_MEAN, scale=_TI_IMAGENET_SCALE)
-_LETTERBOX = Preprocessing(resize_with_pad=True, pad_color=(114,), interpolation="cv2-linear")
+_LETTERBOX = Preprocessing(
+    default_side=640, resize_with_pad=True, pad_color=(114,), interpolation="cv2-linear"
+)
 
 RECIPES = {
     "torchvision": _TORCHVISION,
-    "torchvision-v2": replace(_TORCHVISION, resize=232),
-    "keras": Preprocessing(resize=256, mean=(127.5,), scale=(1 / 127.5,), input_optimization=True),
-    "keras-caffe": Preprocessing(
-        resize=256, reverse_channels=True, mean=(103.939, 116.779, 123.68)
-    ),
-    "keras-torch": Preprocessing(resize=256, mean=_IMAGENET_MEAN, scale=_IMAGENET_SCALE),
-    "keras-raw": Preprocessing(resize=256, mean=(0,), scale=(1,)),
+    "torchvision-v2": replace(_TORCHVISION, crop_fraction=224 / 232),
+    "keras": replace(_CROPPED, mean=(127.5,), scale=(1 / 127.5,), input_optimization=True),
+    "keras-caffe": replace(_CROPPED, reverse_channels=True, mean=(103.939, 116.779, 123.68)),
+    "keras-torch": replace(_CROPPED, mean=_IMAGENET_MEAN, scale=_IMAGENET_SCALE),
+    "keras-raw": replace(_CROPPED, scale=(1,)),
     "ultralytics": replace(_LETTERBOX, scale=(1 / 255,)),
-    "ultralytics-classify": Preprocessing(resize=224, rounding="torchvision", scale=(1 / 255,)),
+    "ultralytics-classify": replace(_TRUNCATED, crop_fraction=1, scale=(1 / 255,)),
     "yolox": replace(
         _LETTERBOX, pad_corner=True, rounding="torchvision", reverse_channels=True, scale=(1,)
     ),
     "ti-onnx": _TI_ONNX,
     "ti-tflite": replace(_TI, mean=(128,), scale=(1 / 128,)),
     "ti-jai": replace(_TI, interpolation="cv2-area", mean=(128,), scale=(1 / 64,)),
-    "mlperf-deeplab": replace(_TI_ONNX, resize=None, interpolation="cv2-linear"),
+    "mlperf-deeplab": replace(
+        _TI_ONNX, crop_fraction=None, default_side=512, interpolation="cv2-linear"
+    ),
 }
 _ALIASES = {
     "imagenet": "torchvision",
