@@ -13,12 +13,19 @@ if TYPE_CHECKING:
     from xdl_evaluation.accuracy.evaluation import evaluate
     from xdl_evaluation.comparison.api import compare
     from xdl_evaluation.comparison.sides import Reference
+    from xdl_evaluation.detection.boxes import Detections
+    from xdl_evaluation.detection.detector import Detector
+    from xdl_evaluation.drawing.painting import draw_boxes, draw_mask
 
-__all__ = ["Reference", "compare", "evaluate"]
+__all__ = ["Detections", "Detector", "Reference", "compare", "draw_boxes", "draw_mask", "evaluate"]
 
 _HOMES = {
+    "Detections": "detection.boxes",
+    "Detector": "detection.detector",
     "Reference": "comparison.sides",
     "compare": "comparison.api",
+    "draw_boxes": "drawing.painting",
+    "draw_mask": "drawing.painting",
     "evaluate": "accuracy.evaluation",
 }
 """The module that defines each public name."""
@@ -41,4 +48,6 @@ def xdl_commands() -> list[click.Command]:
 
 @hookimpl
 def xdl_flags() -> list[Flag]:
-    return []
+    from xdl_evaluation.drawing.flag import drawing_flags
+
+    return drawing_flags()

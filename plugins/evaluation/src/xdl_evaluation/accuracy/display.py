@@ -5,11 +5,13 @@ from __future__ import annotations
 from xdl.cli import Document, show_job, show_table
 
 _UNREADABLE_SHOWN = 20
+_CLASSES_SHOWN = 25
 
 
 def show(document: Document) -> None:
     show_job(document)
     _show_metrics(document)
+    _show_classes(document)
     _show_worst(document)
     if unreadable := document["data"]["unreadable"]:
         print(f"\nUnreadable: {len(unreadable)}")
@@ -52,6 +54,22 @@ def _show_metrics(document: Document) -> None:
 
 def _with_interval(estimate: Document, unit: str) -> str:
     return f"{estimate['value']:.2f}{unit} ({estimate['low']:.2f} to {estimate['high']:.2f})"
+
+
+def _show_classes(document: Document) -> None:
+    details = document["details"]
+    if "class_metric" not in details:
+        return
+    sides = [side for side in ("cpu", "offloaded") if document["sides"][side]]
+    commonest = sorted(details["classes"], key=lambda each: -each["count"])[:_CLASSES_SHOWN]
+    sizes = [{**each, "name": f"({each['name']} objects)"} for each in details.get("sizes", ())]
+    rows = [
+        [f"  {each['name']}", *("-" if each[at] is None else f"{each[at]:.2f}%" for at in sides)]
+        for each in [*commonest, *sizes]
+    ]
+    is_cut = len(commonest) < len(details["classes"])
+    print(f"\n{details['class_metric']} by class{', of the commonest (--json has all)' * is_cut}:")
+    show_table(rows, ["", "CPU", document["device"] or "Offloaded"][: 1 + len(sides)])
 
 
 def _show_worst(document: Document) -> None:

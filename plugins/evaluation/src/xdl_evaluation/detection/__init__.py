@@ -1,0 +1,1 @@
+"""Detectors: their outputs as boxes, and their COCO AP."""

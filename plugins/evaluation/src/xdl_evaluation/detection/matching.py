@@ -1,0 +1,123 @@
+"""Which of an image's detections are right, as pycocotools judges it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pycocotools import mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval, Params
+
+from xdl.plugin import Array
+from xdl_evaluation.detection.annotations import Objects
+from xdl_evaluation.detection.boxes import Detections
+
+_PARAMETERS = Params("bbox")
+OVERLAPS: Array = _PARAMETERS.iouThrs
+RECALLS: Array = _PARAMETERS.recThrs
+SIZES: list[str] = _PARAMETERS.areaRngLbl
+"""All, small, medium and large."""
+_AREAS = np.array(_PARAMETERS.areaRng)
+_MOST_OF_A_CATEGORY: int = _PARAMETERS.maxDets[-1]
+_BITS = 1 << np.arange(len(OVERLAPS), dtype=np.uint16)
+
+DETECTION = np.dtype(
+    [
+        ("category", "i4"),
+        ("score", "f8"),
+        ("right", "u2", len(SIZES)),
+        ("ignored", "u2", len(SIZES)),
+    ]
+)
+"""`right` and `ignored` have a bit for each of the `OVERLAPS`."""
+OBJECT = np.dtype([("category", "i4"), ("counts", "?", len(SIZES))])
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """All that AP needs of one image."""
+
+    detections: Array
+    objects: Array
+
+
+def with_sizes(boxes: Array) -> Array:
+    """Return boxes of corners as COCO has them: left, top, width and height."""
+    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
+
+
+def overlaps(boxes: Array, others: Array, crowds: Array | None = None) -> Array:
+    """Return the IoU of every pair of boxes with sizes. Of a crowd, the share that lies in it."""
+    flags = np.zeros(len(others), np.uint8) if crowds is None else crowds.astype(np.uint8)
+    found = mask.iou(np.ascontiguousarray(boxes), np.ascontiguousarray(others), flags)
+    return np.reshape(found, (len(boxes), len(others)))
+
+
+def match(found: Detections, truth: Objects) -> Matches:
+    """Judge detections that come best first, and whose classes are categories' ids."""
+    if len(found) > _MOST_OF_A_CATEGORY:
+        found = found.take(_rank_in_category(found.classes) < _MOST_OF_A_CATEGORY)
+    boxes = with_sizes(found.boxes)
+    areas = boxes[:, 2] * boxes[:, 3]
+    detections = np.zeros(len(found), DETECTION)
+    detections["category"], detections["score"] = found.classes, found.scores
+    detections["ignored"] = ~_has_size(areas) * _BITS.sum()
+    # A box that is near no object is wrong whatever the others match. Most are, so skip them.
+    is_near = overlaps(boxes, truth.boxes, truth.crowds) >= OVERLAPS[0]
+    is_near &= found.classes[:, None] == truth.categories
+    if is_near.any():
+        near = [
+            _entry(row, boxes[row], areas[row], found.classes[row], score=found.scores[row])
+            for row in np.flatnonzero(is_near.any(axis=1))
+        ]
+        for result in _evaluate(near, truth, np.flatnonzero(is_near.any(axis=0))):
+            rows, size = (
+                np.array(result["dtIds"], int) - 1,
+                _PARAMETERS.areaRng.index(result["aRng"]),
+            )
+            detections["right"][rows, size] = _BITS @ (
+                (result["dtMatches"] > 0) & ~result["dtIgnore"]
+            )
+            detections["ignored"][rows, size] = _BITS @ result["dtIgnore"]
+    objects = np.zeros(len(truth.table), OBJECT)
+    objects["category"] = truth.categories
+    objects["counts"] = _has_size(truth.areas) & ~truth.crowds[:, None]
+    return Matches(detections, objects)
+
+
+def _rank_in_category(categories: Array) -> Array:
+    order = np.argsort(categories, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(categories[order], categories[order])
+    return ranks
+
+
+def _has_size(areas: Array) -> Array:
+    return np.asarray((areas[:, None] >= _AREAS[:, 0]) & (areas[:, None] <= _AREAS[:, 1]))
+
+
+def _entry(row: int, box: Array, area: float, category: int, **more: Any) -> dict[str, Any]:
+    # pycocotools takes a match with id 0 for no match.
+    place = {"id": int(row) + 1, "image_id": 1, "category_id": int(category)}
+    return {**place, "bbox": box.tolist(), "area": float(area), **more}
+
+
+def _evaluate(found: list[dict[str, Any]], truth: Objects, rows: Array) -> list[dict[str, Any]]:
+    boxes, areas, categories, crowds = truth.boxes, truth.areas, truth.categories, truth.crowds
+    objects = [_entry(at, boxes[at], areas[at], categories[at], iscrowd=crowds[at]) for at in rows]
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(_index(objects), _index(found), "bbox")
+        evaluation.evaluate()
+    return [result for result in evaluation.evalImgs if result]
+
+
+def _index(entries: list[dict[str, Any]]) -> Any:
+    categories = [{"id": number} for number in {entry["category_id"] for entry in entries}]
+    index = COCO()
+    index.dataset = {"images": [{"id": 1}], "annotations": entries, "categories": categories}
+    index.createIndex()
+    return index

@@ -1,0 +1,1 @@
+"""`xdl run --draw`: boxes or masks on the input picture."""

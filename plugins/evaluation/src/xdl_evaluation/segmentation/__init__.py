@@ -1,0 +1,1 @@
+"""Segmenters: their outputs as maps of classes, and their mean IoU."""
