@@ -21,6 +21,7 @@ preprocess:
   reverse_channels: true
   add_flip_image: true
 session:
+  with_onnxsim: true
   input_mean: [0, 0, 0]
   input_scale: [1e-2, 1e-2, 1e-2]
   model_path: /home/builder/work/model/yolo.onnx
@@ -59,7 +60,7 @@ def test_a_detectors_package(tmp_path):
         "deny_list": "1,25",
         "object_detection:meta_layers_names_list": str(tmp_path / "model/yolo.prototxt"),
     }
-    assert "add_flip_image" in config.notes[0]
+    assert "add_flip_image, with_onnxsim." in config.notes[0]
 
 
 @pytest.mark.parametrize(

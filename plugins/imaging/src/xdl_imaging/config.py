@@ -27,6 +27,14 @@ _PREPROCESS_KEYS = (
     *("resize", "crop", "resize_with_pad", "pad_color", "reverse_channels"),
     *("backend", "interpolation", "mean", "scale", "data_layout", "name"),
 )
+# The keys of session that have TI's scripts change the model or its options. Most are records.
+_SCRIPT_KEYS = (
+    "with_onnxsim",
+    "tidl_onnx_model_optimizer",
+    "deny_list_from_start_end_node",
+    "output_feature_16bit_names_list_from_start_end",
+    "extra_inputs",
+)
 _PATH_OPTIONS = (
     "artifacts_folder",
     "object_detection:meta_layers_names_list",
@@ -49,7 +57,7 @@ class TiConfig:
     postprocess: Mapping[str, Any]
     metric: Mapping[str, Any]
     notes: Sequence[str]
-    """Sentences that name the steps of preprocessing that are not honoured."""
+    """Sentences that name the steps that are not honoured."""
 
     @property
     def label_map(self) -> dict[int, int] | None:
@@ -106,6 +114,7 @@ def read_config(path: str | os.PathLike[str]) -> TiConfig:
         cause = f"'{path}' has neither 'preprocess' nor 'session'"
         raise xdl.InputError(cause, "Give TI's param.yaml, or one model's *_config.yaml.")
     unknown = [str(key) for key in preprocess if key not in _PREPROCESS_KEYS and preprocess[key]]
+    unknown += filter(session.get, _SCRIPT_KEYS)
     notes = [not_honoured(path, ", ".join(unknown), "xdl has no such step.")] if unknown else []
     try:
         steps = _preprocessing(preprocess, session, metric, path, notes)
