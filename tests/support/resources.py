@@ -32,5 +32,6 @@ def model_file(name):
     return missing("the full-size models (XDL_BUILT_MODELS)")
 
 
-def program(name):
-    return shutil.which(name) or missing(f"the program {name}")
+def program(name, *other_names):
+    found = filter(None, map(shutil.which, (name, *other_names)))
+    return next(found, None) or missing(f"the program {name}")

@@ -20,12 +20,13 @@ from xdl.cli.placement import (
     show_plan,
     uncounted,
 )
-from xdl.cli.request import apply_flags, open_request, read_request
+from xdl.cli.request import apply_flags, finish_flags, open_request, read_request
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
 from xdl.models import OpenedFile, plan
 from xdl.partitioner import CPU
-from xdl.plugin import Request
+from xdl.plans import Plan
+from xdl.plugin import Outcome, Request
 from xdl.plugin.registry import Registry
 
 _DEFAULT_BACKEND = "tidl"
@@ -54,6 +55,8 @@ def _show_matrix(document: Document) -> None:
     show_table(rows, ("Device", "Offloaded", "Partitions", "Estimated", "Rules that refuse nodes"))
     for omitted in dict.fromkeys(text for each in document["devices"] for text in omissions(each)):
         print(f"+ leaves out {omitted}")
+    for note in document["notes"]:
+        print(f"\nNote: {note}")
 
 
 def _show_estimates(partitions: Sequence[Document]) -> None:
@@ -86,14 +89,15 @@ def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> I
         yield f"--min-offload {min_offload:g}: {where}'s share leaves out {uncounted(report)}."
 
 
-def _plan(request: Request, bundle: Bundle | None = None) -> Document:
+def _plan(request: Request, plans: list[Plan], bundle: Bundle | None = None) -> Document:
     apply_flags(request)
     model = OpenedFile(request.path, bundle or request.graph)
-    report = describe_plan(plan(model, **request.choices))
+    report = describe_plan(made := plan(model, **request.choices))
+    plans.append(made)
     return {**report, "notes": report["notes"] + request.notes}
 
 
-def _plan_every_device(registry: Registry, request: Request) -> Document:
+def _plan_every_device(registry: Registry, request: Request, plans: list[Plan]) -> Document:
     if not registry.devices:
         raise UsageError("No device is installed", "Install an xdl-device-* distribution.")
     choices = [(request.backend, name) for name in sorted(registry.devices)]
@@ -102,7 +106,7 @@ def _plan_every_device(registry: Registry, request: Request) -> Document:
     for device in filter(None, (target.context.device for target in targets)):
         own: dict[str, Any] = {"graph": request.graph.copy(), "options": dict(request.options)}
         try:
-            reports.append(_plan(replace(request, device=device.name, notes=[], **own)))
+            reports.append(_plan(replace(request, device=device.name, notes=[], **own), plans))
         except UsageError as error:  # Such as an option that only the other SoCs can execute.
             errors.append((device.name, error))
     if not reports:
@@ -110,7 +114,7 @@ def _plan_every_device(registry: Registry, request: Request) -> Document:
     warnings = [f"Left out {stopped}: {error}" for stopped, error in errors]
     warnings += [warning for report in reports for warning in report["warnings"]]
     left_out = sorted(registry.devices.keys() - {report["device"] for report in reports})
-    return {"devices": reports, "left_out": left_out, "warnings": warnings}
+    return {"devices": reports, "left_out": left_out, "notes": [], "warnings": warnings}
 
 
 def _percentage(_: click.Context, __: click.Parameter, given: float | None) -> float | None:
@@ -149,20 +153,23 @@ def check(
     Nothing is calibrated or compiled. '--device all' compares the installed SoCs.
     """
     is_compiled = is_bundle(model)
+    plans: list[Plan] = []
     if device is not None and device.lower() == "all":
         if layers or is_compiled:
             subject = "--layers" if layers else "A bundle"
             raise UsageError(f"{subject} is for one SoC", "Name it with --device.")
         request = read_request(registry, model, None, None, given["shapes"], {}, given["signature"])
         request = replace(request, backend=backend, options=given["options"])
-        document = _plan_every_device(registry, request)
+        document = _plan_every_device(registry, request, plans)
     else:
         if backend is None and device is None and not is_compiled:
             backend = _DEFAULT_BACKEND
         request, bundle = open_request(registry, model, backend, device, **given)
-        document = {**_plan(request, bundle), "by_layer": layers}
+        document = {**_plan(request, plans, bundle), "by_layer": layers}
     reports = document.get("devices", [document])
     missed = [text for report in reports for text in _missed(report, min_offload, no_fallback)]
     if min_offload is not None or no_fallback:
         missed += [f"{name} could not be checked." for name in document.get("left_out", ())]
-    return {"model": str(model), **document, "missed": missed, "exit_status": int(bool(missed))}
+    document = {"model": str(model), **document, "missed": missed, "exit_status": int(bool(missed))}
+    finish_flags(Outcome(document=document, plans=plans, files_read=[model]))
+    return document

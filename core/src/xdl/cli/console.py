@@ -21,6 +21,7 @@ from xdl.plugin.backend import Item
 
 Document = dict[str, Any]
 
+_RAISED = "xdl.warnings"
 # A word whose first semicolon has much after it. One that starts as a path does is left alone.
 _JOINED_NAME = re.compile(r"""(?<![^\s'",])(\w[^\s'",;]*);([^\s'",]{23,}[\w;])""")
 
@@ -37,9 +38,9 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
                 contextlib.redirect_stdout(sys.stderr),
                 warnings.catch_warnings(record=True, action="always", category=XdlWarning) as seen,
             ):
+                click.get_current_context().meta[_RAISED] = seen
                 document = command(*arguments, **flags)
-            messages = [*document.get("warnings", ()), *(str(item.message) for item in seen)]
-            document["warnings"] = list(dict.fromkeys(map(printable, messages)))
+            gather_warnings(document)
             if as_json:
                 print(json.dumps(_map_leaves(_to_json, document), indent=2, allow_nan=False))
             else:
@@ -52,6 +53,14 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
         return report
 
     return decorate
+
+
+def gather_warnings(document: Document) -> None:
+    """Add the warnings that the command has raised so far to its document."""
+    context = click.get_current_context(silent=True)
+    raised = context.meta.get(_RAISED, ()) if context else ()
+    messages = [*document.get("warnings", ()), *(str(item.message) for item in raised)]
+    document["warnings"] = list(dict.fromkeys(map(printable, messages)))
 
 
 def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:

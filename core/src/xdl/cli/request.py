@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from xdl.bundle import Bundle
+from xdl.cli.console import gather_warnings
 from xdl.errors import FAULTS, BackendError, UsageError, XdlError, summarise
 from xdl.feeds import Shapes
 from xdl.models import open_bundle, open_model
@@ -88,6 +89,7 @@ def apply_flags(request: Request) -> None:
 
 def finish_flags(outcome: Outcome) -> None:
     """Give the plugins' flags a command's results."""
+    gather_warnings(outcome.document)
     outcome.flags |= {flag.name: value for flag, value in _given_flags()}
     for flag, value in _given_flags():
         _call(flag, flag.finish, outcome, value)

@@ -13,11 +13,21 @@ if TYPE_CHECKING:
     from xdl_evaluation.accuracy.evaluation import evaluate
     from xdl_evaluation.comparison.api import compare
     from xdl_evaluation.comparison.sides import Reference
+    from xdl_evaluation.report.interface import write_report
     from xdl_evaluation.detection.boxes import Detections
     from xdl_evaluation.detection.detector import Detector
     from xdl_evaluation.drawing.painting import draw_boxes, draw_mask
 
-__all__ = ["Detections", "Detector", "Reference", "compare", "draw_boxes", "draw_mask", "evaluate"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "Reference",
+    "compare",
+    "draw_boxes",
+    "draw_mask",
+    "evaluate",
+    "write_report",
+]
 
 _HOMES = {
     "Detections": "detection.boxes",
@@ -27,6 +37,7 @@ _HOMES = {
     "draw_boxes": "drawing.painting",
     "draw_mask": "drawing.painting",
     "evaluate": "accuracy.evaluation",
+    "write_report": "report.interface",
 }
 """The module that defines each public name."""
 
@@ -49,5 +60,6 @@ def xdl_commands() -> list[click.Command]:
 @hookimpl
 def xdl_flags() -> list[Flag]:
     from xdl_evaluation.drawing.flag import drawing_flags
+    from xdl_evaluation.report.flag import ReportFlag
 
-    return drawing_flags()
+    return [*drawing_flags(), ReportFlag()]

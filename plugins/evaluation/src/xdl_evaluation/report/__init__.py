@@ -1,0 +1,1 @@
+"""One HTML file for the findings of `check`, `compare`, `eval` or `sweep`."""

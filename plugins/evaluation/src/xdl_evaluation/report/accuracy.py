@@ -1,0 +1,43 @@
+"""The page of `eval`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdl import Plan
+from xdl_evaluation.report import scales
+from xdl_evaluation.report.graph import PlanGraph
+from xdl_evaluation.report.offloading import Document, describe_target
+from xdl_evaluation.report.thumbnails import thumbnail
+
+
+def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
+    """Return the content of templates/eval.html."""
+    sides = [side for side in ("cpu", "offloaded") if document["sides"][side]]
+    scores = [metric[side] for metric in document["metrics"] for side in sides]
+    ends = [each[key] for each in scores for key in ("low", "value", "high")]
+    return {
+        "document": document,
+        "target": describe_target(document, PlanGraph(plans[0]) if plans else None),
+        "verdict": _verdict(document),
+        "sides": sides,
+        "scale": scales.linear([end for end in ends if end is not None] or [0, 100], 300, 930),
+        "samples": [{**each, "picture": thumbnail(each["path"])} for each in document["worst"]],
+    }
+
+
+def _verdict(document: Document) -> str:
+    metric = document["metrics"][0]
+    title, cpu, loss = metric["title"], metric["cpu"]["value"], metric["loss"]
+    title = title[0].upper() + title[1:]
+    if loss is None:
+        return f"{title} is {cpu:.2f}% on the CPU."
+    where = f"on {document['device']}" if document["device"] else "when offloaded"
+    if not loss["value"]:
+        return f"{title} is {cpu:.2f}%, {where} as on the CPU."
+    change = "falls" if loss["value"] > 0 else "rises"
+    text = f"{title} {change} from {cpu:.2f}% to {metric['offloaded']['value']:.2f}% {where}."
+    if loss["low"] is not None and loss["low"] <= 0 <= loss["high"]:
+        text += " With this many samples, that may be chance."
+    return text

@@ -1,0 +1,122 @@
+"""The page of `sweep`: accuracy against estimated latency."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdl_evaluation.report import scales, wording
+from xdl_evaluation.report.page import write_page
+
+Row = Mapping[str, Any]
+
+_TIME = "perfsim_time_ms"
+_IDENTITY = ("model", "device", "options")
+_METRICS = {
+    "accuracy_top1%": "Top-1 accuracy",
+    "accuracy_top5%": "Top-5 accuracy",
+    "accuracy_ap[.5:.95]%": "AP at IoU 0.5 to 0.95",
+    "accuracy_ap50%": "AP at IoU 0.5",
+    "accuracy_mean_iou%": "Mean IoU",
+}
+_WIDE_RANGE = 20
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 984, 20, 380
+_LETTER_WIDTH, _LINE_HEIGHT = 7, 15
+
+
+def write_sweep_page(path: str | os.PathLike[str], rows: Sequence[Row], title: str = "") -> None:
+    """Write a chart for each `accuracy_*%` key of the rows, their table, and their failures."""
+    done = [row for row in rows if row.get("status", "ok") == "ok"]
+    keys = list(dict.fromkeys(key for row in done for key in row if row[key] not in (None, "")))
+    metrics = [key for key in keys if key.startswith("accuracy_") and key.endswith("%")]
+    devices = sorted({_device(row) for row in done})
+    # Scores on different data sets do not share an axis.
+    data_sets = dict.fromkeys(row.get("data") for row in done)
+    charts = [
+        _chart([row for row in done if row.get("data") == data], metric, data, devices)
+        for data in data_sets
+        for metric in metrics
+    ]
+    first = [key for key in (*_IDENTITY, *metrics, _TIME) if key in keys]
+    content = {
+        "title": title or "Sweep",
+        "done": done,
+        "failed": [row for row in rows if row.get("status", "ok") != "ok"],
+        "charts": [chart for chart in charts if chart],
+        "devices": devices,
+        "columns": first + [key for key in keys if key not in (*first, "status")],
+    }
+    write_page(path, "sweep.html", content)
+
+
+def _device(row: Row) -> str:
+    return str(row.get("device") or "CPU")
+
+
+def _number(row: Row, key: str) -> float | None:
+    value = row.get(key)
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def _chart(
+    rows: Sequence[Row], metric: str, data: str | None, devices: Sequence[str]
+) -> dict[str, Any] | None:
+    scored = [row for row in rows if _number(row, metric) is not None]
+    points: list[dict[str, Any]] = [
+        {
+            "name": wording.short(wording.file_name(str(row.get("model", "")))),
+            "device": _device(row),
+            "options": row.get("options") or "",
+            "series": devices.index(_device(row)),
+            "time": time,
+            "score": row[metric],
+            "interval": [_number(row, f"{metric}_{end}") for end in ("low", "high")],
+        }
+        for row in scored
+        if (time := _number(row, _TIME)) is not None and time > 0
+    ]
+    if not points:
+        return None
+    points.sort(key=lambda point: (point["time"], -point["score"]))
+    times = [point["time"] for point in points]
+    if times[-1] > _WIDE_RANGE * times[0]:
+        x = scales.logarithmic(times, _LEFT, _RIGHT)
+    else:
+        x = scales.linear([0, *times], _LEFT, _RIGHT)
+    scores = [each for point in points for each in (point["score"], *point["interval"])]
+    y = scales.linear([score for score in scores if score is not None], _BOTTOM, _TOP)
+    front: list[dict[str, Any]] = []
+    for point in points:
+        point |= {"x": x(point["time"]), "y": y(point["score"]), "label": None}
+        if not front or point["score"] > front[-1]["score"]:
+            front.append(point)
+    _place_labels(front, points)
+    return {
+        "title": _METRICS.get(metric, metric),
+        "data": data,
+        "x": x,
+        "y": y,
+        "points": points,
+        "front": front,
+        "untimed": len(scored) - len(points),
+    }
+
+
+def _place_labels(front: Sequence[dict[str, Any]], points: Sequence[dict[str, Any]]) -> None:
+    """Name the points, the front's first, wherever a name covers no other name or point."""
+    taken = [(point["x"] - 6, point["y"] - 6, point["x"] + 6, point["y"] + 6) for point in points]
+    for point in (*front, *points):
+        width = _LETTER_WIDTH * len(point["name"])
+        sides = (point["x"] + 9, point["x"] - 9 - width)
+        corners = [(left, point["y"] + down) for left in sides for down in (-_LINE_HEIGHT - 2, 2)]
+        for left, top in corners:
+            right, bottom = left + width, top + _LINE_HEIGHT
+            if point["label"] or left < _LEFT or right > _RIGHT or bottom > _BOTTOM:
+                continue
+            if not any(a < right and left < c and b < bottom and top < d for a, b, c, d in taken):
+                taken.append((left, top, right, bottom))
+                is_after = left > point["x"]
+                anchor = "start" if is_after else "end"
+                point["label"] = {"x": left if is_after else right, "y": bottom - 4, "at": anchor}
