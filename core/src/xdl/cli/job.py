@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,6 +35,9 @@ class Job:
     The arguments are click's context object, and all that `planning` and `running` add.
     Outside a command, a list of `Session`'s `plugins` takes the object's place.
     """
+
+    reads_itself: Collection[str] = ()
+    """The readers' flags that a command uses even if no reader reads anything."""
 
     def __init__(
         self,
@@ -159,7 +162,7 @@ class Job:
         document["preprocessing"] = self.files.preprocessing
         document["calibration"] = self._describe_calibration(session)
         document["notes"] += self._notes
-        if unused := self.files.unused_flags():
+        if unused := [flag for flag in self.files.unused_flags() if flag not in self.reads_itself]:
             document["warnings"].append(f"No effect on these inputs: {', '.join(unused)}.")
         return document
 

@@ -115,6 +115,8 @@ class Choices:
 class EvaluationJob(Job):
     """A job whose open sizes come from the preprocessing, since it has no `--input`."""
 
+    reads_itself = ("--label-offset",)
+
     def __init__(
         self, *arguments: Any, preprocessing: Preprocessing | None = None, **flags: Any
     ) -> None:

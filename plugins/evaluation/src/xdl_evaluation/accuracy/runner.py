@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from xdl_imaging import Placement
 WORST_KEPT = 10
 # With this many unreadable samples and no other, the rest would fare no better.
 _MOST_FAILURES_AT_FIRST = 100
+_MOST_BATCHES_AT_ONCE = 32
+_MOST_NUMBERS_AT_ONCE = 1 << 17
 
 
 class _Ready(NamedTuple):
@@ -63,11 +66,14 @@ class Runner:
     def run(self, samples: Iterable[tuple[int, Sample]]) -> None:
         """Score samples, which come with their positions."""
         size = self._feeder.batch
-        for batch in self._batches(samples):
-            feed = self._feeder.join([ready.feed for ready in batch])
-            results = [side.run(feed) for side in self._sides]
-            for row, ready in enumerate(batch):
-                self._score(ready, results if size == 1 else [_row(each, row) for each in results])
+        for chunk in self._chunks(samples, size * _batches_at_once(self._feeder)):
+            singles = [ready.feed for ready in chunk]
+            feeds = [
+                self._feeder.join(singles[at : at + size]) for at in range(0, len(chunk), size)
+            ]
+            results = [_rows([side.run(feed) for feed in feeds], size) for side in self._sides]
+            for ready, *outputs in zip(chunk, *results, strict=False):
+                self._score(ready, outputs)
 
     @property
     def agreement(self) -> float:
@@ -91,22 +97,22 @@ class Runner:
             )
         return described
 
-    def _batches(self, samples: Iterable[tuple[int, Sample]]) -> Iterator[list[_Ready]]:
-        batch: list[_Ready] = []
+    def _chunks(self, samples: Iterable[tuple[int, Sample]], size: int) -> Iterator[list[_Ready]]:
+        chunk: list[_Ready] = []
         failure = None
         for position, sample in samples:
             try:
-                batch.append(_Ready(position, self._load(sample), *self._feeder.read(sample)))
+                chunk.append(_Ready(position, self._load(sample), *self._feeder.read(sample)))
             except UnreadableError as error:
                 failure = failure or error
                 self.unreadable.append({"name": sample.name, "reason": error.cause})
-                if len(self.unreadable) == _MOST_FAILURES_AT_FIRST and not (batch or self.count):
+                if len(self.unreadable) == _MOST_FAILURES_AT_FIRST and not (chunk or self.count):
                     break
-            if len(batch) == self._feeder.batch:
-                yield batch
-                batch = []
-        if batch:
-            yield batch
+            if len(chunk) == size:
+                yield chunk
+                chunk = []
+        if chunk:
+            yield chunk
         if failure and not self.count:
             cause = f"None of {len(self.unreadable)} sample(s) can be used. {failure.cause}"
             raise InputError(cause, failure.remedy)
@@ -133,8 +139,22 @@ class Runner:
             keep(self._worst, (lost, -qualities[-1], -position, sample, predictions))
 
 
-def _row(outputs: dict[str, Any], row: int) -> dict[str, Any]:
-    return {name: array[row : row + 1] for name, array in outputs.items()}
+def _batches_at_once(feeder: Feeder) -> int:
+    """Reading, running and scoring each keep their code in the cache if they take turns rarely."""
+    values = [value for value in (*feeder.inputs, *feeder.outputs) if value.is_static]
+    numbers = feeder.batch * sum(math.prod(value.static_shape) for value in values)
+    return max(1, min(_MOST_BATCHES_AT_ONCE, _MOST_NUMBERS_AT_ONCE // max(1, numbers)))
+
+
+def _rows(results: list[dict[str, Any]], size: int) -> list[dict[str, Any]]:
+    """Split the outputs of some batches into those of each sample."""
+    if size == 1:
+        return results
+    return [
+        {name: array[row : row + 1] for name, array in outputs.items()}
+        for outputs in results
+        for row in range(size)
+    ]
 
 
 def _to_real(value: Value) -> Callable[[Array], Array] | None:

@@ -107,10 +107,9 @@ def _choose_keys(
     """Return the key of each input's array, and that of the labels."""
     keys = {name: name for name in input_names if name in headers}
     if not keys and len(input_names) == 1:
-        stacks = [key for key, header in headers.items() if len(header.shape) > 1]
-        most = max((math.prod(headers[key].shape) for key in stacks), default=0)
-        if len(headers) == 2:
-            stacks = [key for key in stacks if math.prod(headers[key].shape) == most]
+        # One-hot labels may have as many axes as the samples, but seldom as many numbers.
+        sizes = {key: (len(shape), math.prod(shape)) for key, (shape, *_) in headers.items()}
+        stacks = [key for key, size in sizes.items() if size == max(sizes.values())]
         if key := _usual(_INPUT_KEYS, headers) or _only(stacks):
             keys = {input_names[0]: key}
     rest = [key for key in headers if key not in keys.values()]

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.core.cli.conftest import CommandLine
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return CommandLine(capsys)
