@@ -1,6 +1,6 @@
 """The command line, and the parts of it that a plugin's command may reuse (docs/plugins.md)."""
 
-from xdl.cli.console import Document, progress, reporting, show_table
+from xdl.cli.console import Document, progress, reporting, shorten_names, show_table
 from xdl.cli.flags import planning, running
 from xdl.cli.frame import main
 from xdl.cli.job import Job, show_job
@@ -22,6 +22,7 @@ __all__ = [
     "read_text",
     "reporting",
     "running",
+    "shorten_names",
     "show_job",
     "show_plan",
     "show_table",

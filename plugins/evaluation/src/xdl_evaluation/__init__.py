@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from xdl_evaluation.accuracy.evaluation import evaluate
     from xdl_evaluation.comparison.api import compare
     from xdl_evaluation.comparison.sides import Reference
-    from xdl_evaluation.report.interface import write_report
     from xdl_evaluation.detection.boxes import Detections
     from xdl_evaluation.detection.detector import Detector
     from xdl_evaluation.drawing.painting import draw_boxes, draw_mask
+    from xdl_evaluation.report.interface import write_report
 
 __all__ = [
     "Detections",

@@ -35,12 +35,8 @@ class Archive(DataSet):
 
     def __init__(self, path: Path, input_names: Sequence[str], classes: Classes) -> None:
         self._path = path
-        with self._opened() as archive:
-            headers = {}
-            for member in archive.namelist():
-                if member.endswith(".npy"):
-                    with archive.open(member) as stream:
-                        headers[member.removesuffix(".npy")] = _read_header(stream)
+        with _opened(self._path) as archive:
+            headers = _read_headers(archive)
             self._keys, label_key = _choose_keys(path, headers, input_names)
             with archive.open(f"{label_key}.npy") as stream:
                 labels = npy.read_array(stream, allow_pickle=False)
@@ -62,7 +58,7 @@ class Archive(DataSet):
         return len(self._truths)
 
     def read(self, positions: Iterable[int]) -> Iterator[Sample]:
-        with self._opened() as archive:
+        with _opened(self._path) as archive:
             columns = {name: _rows(archive, key) for name, key in self._keys.items()}
             passed, stem = 0, self._path.name
             for position in positions:
@@ -71,17 +67,35 @@ class Archive(DataSet):
                     passed += 1
                 yield Sample(f"{stem}[{position}]", arrays, int(self._truths[position]))
 
-    @contextmanager
-    def _opened(self) -> Iterator[zipfile.ZipFile]:
-        try:
-            with zipfile.ZipFile(self._path) as archive:
-                yield archive
-        except XdlError:
-            raise
-        except Exception as error:
-            # Damage shows as an error of zipfile, zlib or the header's parser.
-            cause = f"Cannot read '{self._path}' as NumPy arrays: {error}"
-            raise InputError(cause, "Save plain arrays with numpy.savez.") from error
+
+def peek(path: Path, input_names: Sequence[str], positions: Sequence[int]) -> dict[int, Array]:
+    """Return the first input's rows at some positions."""
+    with _opened(path) as archive:
+        keys, _ = _choose_keys(path, _read_headers(archive), input_names)
+        rows = zip(range(max(positions) + 1), _rows(archive, keys[input_names[0]]), strict=False)
+        return {position: row for position, row in rows if position in positions}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except XdlError:
+        raise
+    except Exception as error:
+        # Damage shows as an error of zipfile, zlib or the header's parser.
+        cause = f"Cannot read '{path}' as NumPy arrays: {error}"
+        raise InputError(cause, "Save plain arrays with numpy.savez.") from error
+
+
+def _read_headers(archive: zipfile.ZipFile) -> dict[str, _Header]:
+    headers = {}
+    for member in archive.namelist():
+        if member.endswith(".npy"):
+            with archive.open(member) as stream:
+                headers[member.removesuffix(".npy")] = _read_header(stream)
+    return headers
 
 
 def _read_header(stream: IO[bytes]) -> _Header:

@@ -9,7 +9,8 @@ from xdl import Plan
 from xdl_evaluation.report import scales
 from xdl_evaluation.report.graph import PlanGraph
 from xdl_evaluation.report.offloading import Document, describe_target
-from xdl_evaluation.report.thumbnails import thumbnail
+from xdl_evaluation.report.thumbnails import thumbnail, thumbnails_of_rows
+from xdl_evaluation.report.wording import count
 
 
 def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
@@ -22,9 +23,30 @@ def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
         "target": describe_target(document, PlanGraph(plans[0]) if plans else None),
         "verdict": _verdict(document),
         "sides": sides,
-        "scale": scales.linear([end for end in ends if end is not None] or [0, 100], 300, 930),
-        "samples": [{**each, "picture": thumbnail(each["path"])} for each in document["worst"]],
+        "scale": scales.linear([end for end in ends if end is not None] or [0, 100], 230, 970),
+        "samples": _samples(document),
+        "classes": _classes(document),
     }
+
+
+def _samples(document: Document) -> list[dict[str, Any]]:
+    positions = [each["position"] for each in document["worst"] if each["path"] is None]
+    names = [given["name"] for given in document["inputs"]]
+    rows = thumbnails_of_rows(document["data"]["path"], names, positions) if positions else {}
+    return [
+        {**each, "picture": thumbnail(each["path"]) or rows.get(each["position"])}
+        for each in document["worst"]
+    ]
+
+
+def _classes(document: Document) -> list[dict[str, Any]]:
+    """Return the classes that have a score: those that lost most, and then the weakest."""
+    classes = []
+    for each in (document["details"] or {}).get("classes", ()):
+        if each["cpu"] is not None:
+            loss = None if each["offloaded"] is None else each["cpu"] - each["offloaded"]
+            classes.append({**each, "loss": loss})
+    return sorted(classes, key=lambda each: (-(each["loss"] or 0), each["cpu"]))
 
 
 def _verdict(document: Document) -> str:
@@ -39,5 +61,5 @@ def _verdict(document: Document) -> str:
     change = "falls" if loss["value"] > 0 else "rises"
     text = f"{title} {change} from {cpu:.2f}% to {metric['offloaded']['value']:.2f}% {where}."
     if loss["low"] is not None and loss["low"] <= 0 <= loss["high"]:
-        text += " With this many samples, that may be chance."
+        text += f" On {count(document['data']['evaluated'], 'sample')}, that may be chance."
     return text

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-BOX_WIDTH, BOX_HEIGHT = 216, 44
-ROW_GAP = 26
+BOX_WIDTH, BOX_HEIGHT = 224, 58
+ROW_GAP = 22
 _MARGIN = 24
 _LANE_WIDTH = 8
 _COLUMN_GAP = 24

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 import xdl_imaging
 from xdl import XdlError
+from xdl.plugin import Array
+from xdl_evaluation.datasets.archives import peek
 
 _SIDE = 240
+_LEAST_SIDE = 8
 
 
 def thumbnail(path: str | None) -> str | None:
@@ -19,9 +24,42 @@ def thumbnail(path: str | None) -> str | None:
     if path is None:
         return None
     try:
-        picture = Image.fromarray(xdl_imaging.read_picture(Path(path)))
+        return _encode(xdl_imaging.read_picture(Path(path)))
     except XdlError:
         return None
+
+
+def thumbnails_of_rows(
+    path: str, input_names: Sequence[str], positions: Sequence[int]
+) -> dict[int, str]:
+    """Return data URLs for those rows of a .npz that are shaped as pictures, by position."""
+    try:
+        rows = peek(Path(path), input_names, positions)
+    except XdlError:
+        return {}
+    pictures = {position: _as_pixels(row) for position, row in rows.items()}
+    return {position: _encode(each) for position, each in pictures.items() if each is not None}
+
+
+def _as_pixels(row: Array) -> Array | None:
+    pixels = row.squeeze()
+    if pixels.ndim == 3 and pixels.shape[0] == 3:
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)) or min(pixels.shape[:2]) < _LEAST_SIDE:
+        return None
+    if pixels.dtype == np.uint8:
+        return pixels
+    # The mean and scale that made these values are not known, so they are stretched.
+    values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
+    stretched: Array = 255 * (values - values.min()) / (np.ptp(values) or 1)
+    return stretched.round().astype(np.uint8)
+
+
+def _encode(pixels: Array) -> str:
+    picture = Image.fromarray(pixels)
+    if (factor := _SIDE // max(picture.size)) > 1:
+        size = picture.width * factor, picture.height * factor
+        picture = picture.resize(size, Image.Resampling.NEAREST)
     picture.thumbnail((_SIDE, _SIDE))
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=85)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
+from xdl.cli import shorten_names
+
 IDENTICAL_DB = 200
 """The SNR that `compare` gives to equal tensors. Its negative stands for no signal."""
 NOTHING = "\N{EN DASH}"
@@ -52,4 +54,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "file_name": file_name,
     "milliseconds": milliseconds,
     "short": short,
+    "shorten_names": shorten_names,
 }

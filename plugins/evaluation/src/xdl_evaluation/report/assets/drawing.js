@@ -18,7 +18,7 @@ class Drawing {
       this.boxes,
     );
     canvas.append(this.picture);
-    this.resize(Math.max(0.75, Math.min(1, (canvas.clientWidth - 20) / graph.size[0])));
+    this.resize(Math.max(0.8, Math.min(1, (canvas.clientWidth - 20) / graph.size[0])));
     this.listen();
   }
 
@@ -26,16 +26,26 @@ class Drawing {
     const [width, height] = this.graph.box;
     const [x, y] = node.place;
     const kind = node.problem ? "bad" : backendClass(this.graph, node.backend);
-    const where = shorten(node.backend ?? node.shape, 16);
-    const op = node.op.length + where.length > 24 ? `${node.op.slice(0, 22 - where.length)}…` : node.op;
+    const where = shorten(node.backend ?? "", 10);
+    const op = node.op.length + where.length > 25 ? `${node.op.slice(0, 23 - where.length)}…` : node.op;
+    const figure = this.figureOf(node);
     return svg(
       "g", { class: `box ${kind}`, transform: `translate(${x} ${y})`, "data-box": index },
-      svg("rect", { width, height, rx: node.backend ? 6 : 18 }),
+      svg("rect", { width, height, rx: node.backend ? 6 : 16 }),
       svg("text", { class: "op", x: 12, y: 19 }, op),
       svg("text", { class: "where", x: width - 12, y: 19 }, where),
-      svg("text", { x: 12, y: 35 }, shorten(node.name, 30)),
+      svg("text", { x: 12, y: 34.5 }, shorten(node.name, 31)),
+      svg("text", { x: 12, y: 49 }, shorten(node.shape, 30 - figure.length)),
+      svg("text", { class: "amount", x: width - 12, y: 49 }, figure),
       (node.problem || node.refusals) && [svg("circle", { cx: 0, cy: 0, r: 8 }), svg("text", { class: "sign", y: 4.5 }, "!")],
     );
+  }
+
+  figureOf(node) {
+    const at = this.graph.columns.findIndex((column) => column.key === this.graph.measure);
+    if (at < 0 || node.facts[at] === null) return "";
+    const format = this.graph.columns[at].format;
+    return FORMATS[format](node.facts[at]) + (format === "milliseconds" ? " ms" : "");
   }
 
   edge(from, to) {
@@ -124,6 +134,7 @@ class Overview {
   constructor(figure, graph, select) {
     const count = graph.nodes.length;
     const heights = Overview.heights(graph);
+    this.tallest = heights ? heights.indexOf(1) : -1;
     const gap = count < 400 ? 0.08 : 0;
     const bars = graph.nodes.map((node, index) => {
       const kind = node.problem ? "bad" : backendClass(graph, node.backend);
@@ -143,7 +154,7 @@ class Overview {
       select(distance(nearest) < (3 * count) / frame.width ? nearest : Math.max(0, Math.min(count - 1, Math.floor(at))));
     });
     const caption = heights ? graph.caption : "The nodes in execution order";
-    figure.firstElementChild.textContent = `${caption}. Ticks mark the matches. Click to go there.`;
+    figure.firstElementChild.textContent = `${caption}. A click goes there.`;
     figure.append(picture);
   }
 

@@ -41,7 +41,10 @@ function shorten(name, most) {
   if (name.length <= most) return name;
   const letters = [...(name.split(";")[0] || name)];
   if (name.includes(";")) letters.push(";", "…");
-  return letters.length <= most ? letters.join("") : `…${letters.slice(1 - most).join("")}`;
+  if (letters.length <= most) return letters.join("");
+  const end = letters.slice(1 - most).join("");
+  const scope = end.indexOf("/");
+  return `…${scope > 0 && scope < most / 4 ? end.slice(scope) : end}`;
 }
 
 /** The class that colours a node by its backend. */

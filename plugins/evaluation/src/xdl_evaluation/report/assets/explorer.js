@@ -101,7 +101,7 @@ class Explorer {
     this.overview.mark(this.matches);
     for (const button of this.steppers) button.disabled = !this.matches.length;
     const isKept = this.selected !== undefined && (!words.length || this.matches.includes(this.selected));
-    this.select(isKept ? this.selected : this.matches[0] ?? this.selected ?? 0);
+    this.select(isKept ? this.selected : this.matches[0] ?? this.selected ?? Math.max(0, this.overview.tallest));
   }
 
   step(direction) {
@@ -117,6 +117,7 @@ class Explorer {
     const position = this.matches.indexOf(index) + 1;
     const total = `${FORMATS.integer(this.matches.length)} ${this.noun}`;
     this.status.value = position ? `${position} of ${total}` : total;
+    this.status.classList.toggle("idle", !this.matches.length && this.noun !== "found");
   }
 }
 

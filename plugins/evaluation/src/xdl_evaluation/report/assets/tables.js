@@ -59,7 +59,7 @@ function showLayers(container, graph) {
   };
   const row = (node, index) => html(
     "tr", {},
-    html("td", {}, nodeLink(graph, index, columns.length > 4 ? 28 : 56)),
+    html("td", {}, nodeLink(graph, index, columns.length > 4 ? 32 : 56)),
     html("td", {}, shorten(node.op, 32)),
     html("td", {}, backendTag(graph, node.backend)),
     columns.map((column) => cell(column, node.facts[column.at])),
