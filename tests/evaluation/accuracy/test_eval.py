@@ -300,3 +300,28 @@ def test_an_archive_is_never_in_memory_whole(run):
     finally:
         tracemalloc.stop()
     assert peak < 400 * 200 * 200 / 4
+
+
+def test_a_better_normalisation_is_named_but_not_used(run):
+    write_model(
+        then=lambda model, scores: [
+            model.add("Clip", scores, model.constant(np.float32(-1)), model.constant(np.float32(1)))
+        ]
+    )
+    np.savez("d.npz", images=pictures(np.arange(40) % 8) + 20, labels=np.arange(40) % 8)
+    document = run("--data d.npz")
+    assert correct(document) == (5, 40)
+    assert "with --mean 0 --scale 1/255: top-1 is then 100.0%" in document["warnings"][1]
+    assert correct(run("--data d.npz --mean 0 --scale 1/255")) == (40, 40)
+
+
+def test_a_detector_is_not_scored_as_a_classifier(cli):
+    write_model(
+        then=lambda model, scores: [
+            scores,
+            model.add("Reshape", scores, model.constant(np.array([1, 2, 4]))),
+        ]
+    )
+    write_folders("0")
+    assert "--task" in cli.error("eval m.onnx --data data")
+    assert correct(cli.json("eval m.onnx --data data --task classification")) == (1, 1)

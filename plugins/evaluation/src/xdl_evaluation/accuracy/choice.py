@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from xdl import UsageError
+from xdl import InputError, UsageError
 from xdl.ir import Value
 from xdl_evaluation.accuracy.flags import TASKS, options_of
 from xdl_evaluation.accuracy.task import Setup, Task
@@ -13,17 +13,28 @@ from xdl_evaluation.accuracy.task import Setup, Task
 
 def open_task(name: str | None, setup: Setup) -> tuple[str, Task[Any]]:
     """Return the task of that name, else the likeliest, with its data open."""
-    if name is None:
-        name, reason = _guess(setup)
-        if name != "classification":
-            setup.notes.append(f"The task is taken for {name}, as {reason}. --task overrides that.")
+    if name is not None:
+        return name, _open(name, setup)
+    name, reason = _guess(setup)
+    if name == "classification":
+        return name, _open(name, setup)
+    guess = f"The task is taken for {name}, as {reason}. --task overrides that."
+    setup.notes.append(guess)
+    try:
+        return name, _open(name, setup)
+    except (InputError, UsageError) as error:
+        raise type(error)(error.cause, f"{error.remedy} {guess}") from error
+
+
+def _open(name: str, setup: Setup) -> Task[Any]:
     if name not in TASKS:
         raise UsageError(f"There is no task '{name}'", f"Give --task {', or '.join(TASKS)}.")
     if foreign := sorted(set(setup.settings) - {option.name for option in options_of(name)}):
         flag = f"--{foreign[0].replace('_', '-')}"
         raise UsageError(f"{name.capitalize()} has no {flag}", "Leave it out, or give --task.")
     module = importlib.import_module(TASKS[name])
-    return name, getattr(module, name.capitalize())(setup)
+    task: Task[Any] = getattr(module, name.capitalize())(setup)
+    return task
 
 
 def _guess(setup: Setup) -> tuple[str, str]:
@@ -38,7 +49,14 @@ def _guess(setup: Setup) -> tuple[str, str]:
         return "segmentation", "the output has the proportions of the image"
     if setup.data.suffix.lower() == ".json":
         return "detection", "the data is COCO JSON"
+    if any(map(_is_boxes, setup.outputs)):
+        return "detection", "an output has the shape of boxes"
     return "classification", "nothing says otherwise"
+
+
+def _is_boxes(output: Value) -> bool:
+    shape = output.shape or ()
+    return len(shape) == 3 and shape[1] != 1 and shape[2] == 4
 
 
 def _is_plane(output: Value, image: Value) -> bool:

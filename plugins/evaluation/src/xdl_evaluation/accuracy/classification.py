@@ -13,7 +13,7 @@ import numpy as np
 from xdl import InputError, UsageError
 from xdl.ir import Value, format_shape
 from xdl.plugin import Array
-from xdl_evaluation.accuracy.diagnosis import diagnose
+from xdl_evaluation.accuracy.diagnosis import diagnose, is_guessing
 from xdl_evaluation.accuracy.intervals import tango, wilson
 from xdl_evaluation.accuracy.task import Accumulator, Metric, Setup, Task
 from xdl_evaluation.datasets.archives import Archive
@@ -141,6 +141,10 @@ class Classification(Task[Vote]):
                 for row, index in enumerate(present.tolist())
             ],
         }
+
+    def is_guessing(self, cpu: Accumulator[Vote]) -> bool:
+        votes = cast(Votes, cpu)
+        return is_guessing(votes.truths, votes.predictions, self._classes)
 
     def diagnose(self, cpu: Accumulator[Vote]) -> list[str]:
         votes = cast(Votes, cpu)

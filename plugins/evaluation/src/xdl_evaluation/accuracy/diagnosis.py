@@ -18,32 +18,44 @@ _PREPROCESSING = (
 )
 
 
+def is_guessing(truths: Array, predictions: Array, classes: Classes) -> bool:
+    """Tell whether predictions are near chance or below, or all the same."""
+    accuracy = np.mean(truths == predictions)
+    # On lopsided data, one answer to everything scores well above chance.
+    is_stuck = (predictions == predictions[0]).all() and accuracy < 1 - _NEAR
+    is_poor = is_stuck or accuracy <= _near(_chance(truths, classes))
+    return bool(is_poor) and len(truths) >= _FEWEST_SAMPLES
+
+
 def diagnose(truths: Array, predictions: Array, classes: Classes) -> list[str]:
     """Return warnings about the CPU's predictions. One below 0 stands for no class."""
     warnings = []
     if invalid := int((predictions < 0).sum()):
         warnings.append(f"On the CPU, {invalid} sample(s) gave NaN or no class: counted as wrong.")
-    accuracy = float(np.mean(truths == predictions))
-    chance = 1 / (classes.count or max(2, int(truths.max()) + 1))
     answer, votes = Counter(predictions.tolist()).most_common(1)[0]
-    # On lopsided data, one answer to everything scores well above chance.
-    is_stuck = votes == len(truths) and accuracy < 1 - _NEAR
-    threshold = chance + _NEAR * (1 - chance)
-    if len(truths) < _FEWEST_SAMPLES or answer < 0 or (accuracy > threshold and not is_stuck):
+    if answer < 0 or not is_guessing(truths, predictions, classes):
         return warnings
-    if votes > 0.75 * len(truths) and np.mean(truths == answer) < votes / len(truths) - _NEAR:
+    share, chance = votes / len(truths), _chance(truths, classes)
+    if share > 0.75 and np.mean(truths == answer) < share - _NEAR:
         reason = (
-            f"{votes / len(truths):.0%} of the samples get {classes.name(answer)}, "
+            f"{share:.0%} of the samples get {classes.name(answer)}, "
             f"so the preprocessing is likely wrong: {_PREPROCESSING}."
         )
     else:
-        reason = _blame_labels(truths, predictions, classes, threshold) or (
+        reason = _blame_labels(truths, predictions, classes, _near(chance)) or (
             f"No label offset explains it, so suspect the preprocessing: {_PREPROCESSING}. "
             "Or the data's classes are not the model's: see --labels."
         )
-    comparison = "no better than one answer to everything" if is_stuck else "near or below chance"
-    verdict = f"Top-1 on the CPU is {accuracy:.1%}, {comparison} ({chance:.1%} at random)."
-    return [*warnings, f"{verdict} {reason}"]
+    verdict = f"Top-1 on the CPU is {np.mean(truths == predictions):.1%}"
+    return [*warnings, f"{verdict}, little better than a guess (chance is {chance:.1%}). {reason}"]
+
+
+def _chance(truths: Array, classes: Classes) -> float:
+    return 1 / (classes.count or max(2, int(truths.max()) + 1))
+
+
+def _near(chance: float) -> float:
+    return chance + _NEAR * (1 - chance)
 
 
 def _blame_labels(

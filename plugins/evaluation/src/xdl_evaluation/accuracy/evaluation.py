@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,14 @@ from xdl.ir import Value
 from xdl.plugin import Array
 from xdl_evaluation.accuracy.choice import open_task
 from xdl_evaluation.accuracy.feeding import Feeder
+from xdl_evaluation.accuracy.intervals import Estimate
 from xdl_evaluation.accuracy.runner import Runner
 from xdl_evaluation.accuracy.summary import summarise
 from xdl_evaluation.accuracy.task import Setup
+from xdl_evaluation.accuracy.trials import Progress, suggest_normalisation
 from xdl_evaluation.datasets.samples import spread
 from xdl_imaging import Preprocessing, TiConfig, pipeline_of
 
-Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 _Path = str | os.PathLike[str]
 _CALIBRATION_SAMPLES = 20
 _TI_FRAMES = "calibration_frames"
@@ -182,7 +183,11 @@ def run_evaluation(
         "evaluated": runner.count,
         "unreadable": runner.unreadable,
     }
-    return summarise(document, task, runner, choices.max_loss), sessions[-1]
+    summarise(document, task, runner, choices.max_loss)
+    if task.is_guessing(runner.accumulators[0]):
+        found = Estimate(**document["metrics"][0]["cpu"])
+        document["warnings"] += suggest_normalisation(task, feeder, cpu, found, progress)
+    return document, sessions[-1]
 
 
 def _start_on_cpu(job: Job) -> Session:

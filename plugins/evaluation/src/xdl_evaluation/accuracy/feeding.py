@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from xdl.ir import Value, format_shape
 from xdl.plugin import Array
 from xdl_evaluation.datasets.files import TENSOR_SUFFIXES
 from xdl_evaluation.datasets.samples import Sample
-from xdl_imaging import Pipeline, Placement, pipeline_of
+from xdl_imaging import Pipeline, Placement, Preprocessing, pipeline_of
 
 Feed = dict[str, Array]
 _Converted = tuple[Array, Placement | None]
@@ -35,6 +35,19 @@ class Feeder:
         self.inputs = [self._single(value) for value in inputs]
         self.outputs = [self._single(value) for value in outputs]
         self._converters: dict[tuple[Any, ...], Callable[[Array], _Converted]] = {}
+        self._pipelines: dict[str, Pipeline] = {}
+        self._override: Preprocessing | None = None
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        """What has been done to the pictures, if the samples were any."""
+        return next((pipeline.preprocessing for pipeline in self._pipelines.values()), None)
+
+    def using(self, preprocessing: Preprocessing) -> Feeder:
+        """Return a feeder that treats pictures otherwise than the job says."""
+        other = copy.copy(self)
+        other._converters, other._pipelines, other._override = {}, {}, preprocessing
+        return other
 
     def read(self, sample: Sample) -> tuple[Feed, Placement | None]:
         """Return a sample's feed, and where its picture lies in the first input."""
@@ -46,7 +59,11 @@ class Feeder:
                 return self._convert(self._read_tensors(source))
             except InputError as error:
                 raise UnreadableError(error.cause, error.remedy) from error
-        pipeline = self._pipeline
+        if len(self.inputs) != 1:
+            names = ", ".join(f"'{value.name}'" for value in self.inputs)
+            cause = f"The model has {len(self.inputs)} inputs, and an image fills one"
+            raise InputError(cause, f"Give --data a .npz with the arrays {names} and 'labels'.")
+        pipeline = self._pipeline(self.inputs[0])
         try:
             tensor, placement = pipeline.read(source)
         except InputError as error:
@@ -77,13 +94,12 @@ class Feeder:
         if is_empty and failure:
             raise InputError(f"No sample to calibrate on: {failure.cause}", failure.remedy)
 
-    @cached_property
-    def _pipeline(self) -> Pipeline:
-        if len(self.inputs) != 1:
-            names = ", ".join(f"'{value.name}'" for value in self.inputs)
-            cause = f"The model has {len(self.inputs)} inputs, and an image fills one"
-            raise InputError(cause, f"Give --data a .npz with the arrays {names} and 'labels'.")
-        return pipeline_of(self._job, self.inputs[0])
+    def _pipeline(self, wanted: Value) -> Pipeline:
+        if wanted.name not in self._pipelines:
+            steps = self._override
+            made = Pipeline(steps, wanted) if steps else pipeline_of(self._job, wanted)
+            self._pipelines[wanted.name] = made
+        return self._pipelines[wanted.name]
 
     def _single(self, value: Value) -> Value:
         value = value.copy()
@@ -119,10 +135,10 @@ class Feeder:
         if array.dtype == np.uint8 and array.size and len(sides) > 1:
             shape = array.shape[1:] if array.ndim == 4 and len(array) == 1 else array.shape
             if len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNEL_COUNTS):
-                convert = pipeline_of(self._job, wanted).convert
+                convert = self._pipeline(wanted).convert
                 return convert if array.ndim < 4 else lambda pixels: convert(pixels[0])
             if len(shape) == 3 and shape[0] in _CHANNEL_COUNTS:
-                convert = pipeline_of(self._job, wanted).convert
+                convert = self._pipeline(wanted).convert
                 return lambda planes: convert(planes.reshape(shape).transpose(1, 2, 0))
         arrange, arranged = _choose_arrangement(array, wanted)
         cast, casted = _choose_cast(array, wanted)

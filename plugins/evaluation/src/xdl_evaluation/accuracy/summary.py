@@ -12,9 +12,7 @@ from xdl_evaluation.accuracy.runner import Runner
 from xdl_evaluation.accuracy.task import Metric, Task
 
 
-def summarise(
-    document: Document, task: Task[Any], runner: Runner, max_loss: float | None
-) -> Document:
+def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: float | None) -> None:
     """Add the results to a document that describes the plan and the data."""
     metrics = task.metrics(runner.accumulators, runner.count)
     offloaded = [each for each in document["partitions"] if each["backend"] != "cpu"]
@@ -42,7 +40,6 @@ def summarise(
         )
     if gate and not offloaded:
         document["warnings"].append("Nothing is offloaded, so --max-loss has nothing to test.")
-    return document
 
 
 def _describe_sides(offloaded: Sequence[Document]) -> Document:

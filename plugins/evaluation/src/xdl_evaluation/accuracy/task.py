@@ -121,6 +121,10 @@ class Task(ABC, Generic[Prediction]):
         """Return further JSON values for the document, such as each class's result."""
         return {}
 
+    def is_guessing(self, cpu: Accumulator[Prediction]) -> bool:
+        """Tell whether the CPU's result is so poor that other preprocessing is worth a trial."""
+        return False
+
     def diagnose(self, cpu: Accumulator[Prediction]) -> list[str]:
         """Return warnings, if the CPU's result shows that something is set wrongly."""
         return []
