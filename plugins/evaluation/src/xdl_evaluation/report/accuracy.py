@@ -12,6 +12,8 @@ from xdl_evaluation.report.offloading import Document, describe_target
 from xdl_evaluation.report.thumbnails import thumbnail, thumbnails_of_rows
 from xdl_evaluation.report.wording import count
 
+_UNITS = {"detection": "Objects", "segmentation": "Pixels"}
+
 
 def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
     """Return the content of templates/eval.html."""
@@ -25,7 +27,9 @@ def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
         "sides": sides,
         "scale": scales.linear([end for end in ends if end is not None] or [0, 100], 230, 970),
         "samples": _samples(document),
-        "classes": _classes(document),
+        "classes": _classes(document, sides),
+        "class_metric": document["details"].get("class_metric", "Top-1"),
+        "unit": _UNITS.get(document["task"], "Samples"),
     }
 
 
@@ -39,14 +43,19 @@ def _samples(document: Document) -> list[dict[str, Any]]:
     ]
 
 
-def _classes(document: Document) -> list[dict[str, Any]]:
+def _classes(document: Document, sides: Sequence[str]) -> list[dict[str, Any]]:
     """Return the classes that have a score: those that lost most, and then the weakest."""
     classes = []
-    for each in (document["details"] or {}).get("classes", ()):
-        if each["cpu"] is not None:
-            loss = None if each["offloaded"] is None else each["cpu"] - each["offloaded"]
-            classes.append({**each, "loss": loss})
-    return sorted(classes, key=lambda each: (-(each["loss"] or 0), each["cpu"]))
+    for each in document["details"].get("classes", ()):
+        scores = [each[side] for side in sides]
+        if None in scores:
+            continue
+        if "samples" in each:  # A classifier counts its hits.
+            scores = [100 * hits / each["samples"] for hits in scores]
+        size = each.get("samples", each.get("count"))
+        loss = scores[0] - scores[-1]
+        classes.append({"name": each["name"], "size": size, "scores": scores, "loss": loss})
+    return sorted(classes, key=lambda each: (-each["loss"], each["scores"][0]))
 
 
 def _verdict(document: Document) -> str:

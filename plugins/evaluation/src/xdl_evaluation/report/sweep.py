@@ -11,6 +11,7 @@ from xdl_evaluation.report import scales, wording
 from xdl_evaluation.report.page import write_page
 
 Row = Mapping[str, Any]
+_Rectangle = tuple[float, float, float, float]
 
 _TIME = "perfsim_time_ms"
 _IDENTITY = ("model", "device", "options")
@@ -23,7 +24,7 @@ _METRICS = {
 }
 _WIDE_RANGE = 20
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 984, 20, 380
-_LETTER_WIDTH, _LINE_HEIGHT = 7, 15
+_LETTER_WIDTH, _LINE_HEIGHT = 6.5, 15
 
 
 def write_sweep_page(path: str | os.PathLike[str], rows: Sequence[Row], title: str = "") -> None:
@@ -46,6 +47,7 @@ def write_sweep_page(path: str | os.PathLike[str], rows: Sequence[Row], title: s
         "failed": [row for row in rows if row.get("status", "ok") != "ok"],
         "charts": [chart for chart in charts if chart],
         "devices": devices,
+        "numeric": {key for key in keys for row in done if _number(row, key) is not None},
         "columns": first + [key for key in keys if key not in (*first, "status")],
     }
     write_page(path, "sweep.html", content)
@@ -104,10 +106,17 @@ def _chart(
     }
 
 
+def _around(point: Row, distance: int) -> _Rectangle:
+    x, y = point["x"], point["y"]
+    return x - distance, y - distance, x + distance, y + distance
+
+
 def _place_labels(front: Sequence[dict[str, Any]], points: Sequence[dict[str, Any]]) -> None:
     """Name the points, the front's first, wherever a name covers no other name or point."""
-    taken = [(point["x"] - 6, point["y"] - 6, point["x"] + 6, point["y"] + 6) for point in points]
+    labels: list[_Rectangle] = []
     for point in (*front, *points):
+        # A name that is close to another model's point would seem to be its name.
+        marks = [_around(each, 6 if each["name"] == point["name"] else 13) for each in points]
         width = _LETTER_WIDTH * len(point["name"])
         sides = (point["x"] + 9, point["x"] - 9 - width)
         corners = [(left, point["y"] + down) for left in sides for down in (-_LINE_HEIGHT - 2, 2)]
@@ -115,8 +124,9 @@ def _place_labels(front: Sequence[dict[str, Any]], points: Sequence[dict[str, An
             right, bottom = left + width, top + _LINE_HEIGHT
             if point["label"] or left < _LEFT or right > _RIGHT or bottom > _BOTTOM:
                 continue
+            taken = (*marks, *labels)
             if not any(a < right and left < c and b < bottom and top < d for a, b, c, d in taken):
-                taken.append((left, top, right, bottom))
+                labels.append((left, top, right, bottom))
                 is_after = left > point["x"]
                 anchor = "start" if is_after else "end"
                 point["label"] = {"x": left if is_after else right, "y": bottom - 4, "at": anchor}
