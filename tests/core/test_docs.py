@@ -87,7 +87,9 @@ def follow(tmp_path, monkeypatch):
     return follow
 
 
-@pytest.mark.parametrize("page", ["ir.md", "operators.md", "plugins.md", "tutorial.md"])
+@pytest.mark.parametrize(
+    "page", ["compare.md", "ir.md", "operators.md", "plugins.md", "tutorial.md"]
+)
 def test_a_page_runs_from_top_to_bottom(follow, page):
     follow(page)
 

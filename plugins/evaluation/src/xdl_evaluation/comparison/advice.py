@@ -46,6 +46,9 @@ def find_advice(
         if advice["gain_db"] < _LEAST_GAIN_DECIBELS:
             rejected.append(advice | {"reason": f"it gives {advice['snr_db']:.1f} dB"})
             continue
+        if better := next((each for each in helpful if _outdoes(each, advice)), None):
+            rejected.append(advice | {"reason": f"{better['flags']} does as well, at no more cost"})
+            continue
         helpful.append(advice)
         if advice["snr_db"] >= target:
             break
@@ -73,6 +76,11 @@ def _remedies(
             offered = own.backend.remedies(plan.graph, suspects, target, own.context) if own else ()
             remedies += [(description, dict(options)) for description, options in offered]
     return remedies
+
+
+def _outdoes(one: Advice, other: Advice) -> bool:
+    is_as_exact = one["snr_db"] + _LEAST_GAIN_DECIBELS > other["snr_db"]
+    return bool(is_as_exact and (one["estimated_ms"] or 0) <= (other["estimated_ms"] or 0))
 
 
 def _try(

@@ -13,7 +13,7 @@ from xdl.ir import Value
 from xdl.plugin import Array, Outcome
 from xdl_evaluation.comparison.api import merge
 from xdl_evaluation.comparison.pipeline import Demands, Frame, compare_sessions
-from xdl_evaluation.comparison.sides import Reference, Sides
+from xdl_evaluation.comparison.sides import Feeds, Reference, Sides
 from xdl_evaluation.comparison.spool import Spool
 
 
@@ -67,9 +67,14 @@ def run_comparison(
     def stand_in() -> Iterator[Mapping[str, Any]] | Literal["feed"]:
         return (frame.feed for frame in chosen) if data else "feed"
 
+    def calibration() -> Feeds | None:
+        # A bundle takes no --calibration, but its reference may need some.
+        is_bundle = request.is_bundle
+        return (frame.feed for frame in chosen) if is_bundle else job.calibration(stand_in())
+
     sides = Sides(
         model=request.graph.copy(),
-        calibration=lambda: job.calibration(stand_in()),
+        calibration=calibration,
         shapes={name: array.shape for name, array in job.feed.items()},
         threads=job.threads,
         progress=progress,

@@ -44,7 +44,7 @@ def match_results(reference: Graph, compared: Graph) -> Twins:
 def _results(graph: Graph) -> list[Value]:
     """A size that depends on the data is compared only where the user sees it."""
     outputs = set(graph.outputs)
-    values = (value for node in graph.nodes for value in node.outputs if is_numeric(value))
+    values = (value for node in graph.nodes for value in node.outputs if is_numeric(value.dtype))
     return [value for value in values if (value.size if value.is_static else value in outputs)]
 
 

@@ -18,7 +18,7 @@ from xdl.ir import Graph, Value
 from xdl.plugin import Array, Executable, Insides, blame_backend
 from xdl_evaluation.comparison.cutting import CutGraph
 from xdl_evaluation.comparison.tally import snr_between
-from xdl_evaluation.comparison.tensors import Form, Numbers
+from xdl_evaluation.comparison.tensors import Form, Numbers, is_numeric
 
 CPU = "cpu"
 # Float sums may be taken in another order once a tensor between them is an output.
@@ -79,7 +79,7 @@ class _Window:
             raise BackendError("The session is not compiled yet", "Give the shapes of its inputs.")
         self.partition = partition
         self.problems: dict[str, None] = {}
-        self.forms = {value: Form(value) for value in partition.outputs}
+        self.forms: dict[Value, Form] = {}
         self._backend, context, self._executable, self._calibration = partition.compiled
         # Compiling again would repeat what the session has said.
         self._context = dataclasses.replace(context, notes=[], warnings=[])
@@ -94,6 +94,8 @@ class _Window:
     def open(self, wanted: Collection[Value], contents: dict[Value, Array]) -> None:
         """Expose as many of the wanted tensors as leave the results of one frame as they are."""
         inputs, results = self._run_itself(contents)
+        outputs = (value for value in self.partition.outputs if is_numeric(contents[value].dtype))
+        self.forms = {value: Form(value) for value in outputs}
         candidates = self._candidates(wanted)
         if candidates and self._try(candidates, inputs, results):
             if failure := self._try({}, inputs, results):

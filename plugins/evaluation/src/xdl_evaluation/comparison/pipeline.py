@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xdl import InputError, ModelError, Plan, Session
-from xdl.plugin import Array
+from xdl.plugin import Array, Operators
 from xdl_evaluation.comparison import verdict
 from xdl_evaluation.comparison.advice import Case, Restart, find_advice
 from xdl_evaluation.comparison.judging import Score, judged_tensors, names_before
@@ -51,11 +51,13 @@ def compare_sessions(
     progress: Progress,
 ) -> Document:
     """Compare two sessions that are compiled for the frames' shapes. `restart` allows advice."""
-    plan = session.plan
+    first = next(iter(frames))
+    sample, plan = _checked(session, first, 0), session.plan
+    if not all(value.is_static for value in reference.inputs):
+        reference.run(first.feed)  # A model that takes strings compiles only as it runs.
     compiled = next((partition.compiled for partition in reference.plan.partitions), None)
     if compiled is None:
         raise ModelError("The reference has no layers to compare", "Give a model that computes.")
-    sample = _checked(session, next(iter(frames)), 0)
     layers = Layers(reference.plan, plan, sample, compiled.context)
     judged = judged_tensors(plan.graph, layers.twins, compiled.context.operators)
     ends = [*judged, *(value for value in plan.graph.visible_outputs if value in layers.twins)]
@@ -70,15 +72,17 @@ def compare_sessions(
 
     rows = layers.describe()
     verdict.mark_bad_layers(rows)
-    if {row["tensor"] for row in rows if row["bad"]} - names_before(plan.graph, judged):
+    causes = names_before(plan.graph, judged)
+    if any(row["bad"] and row["tensor"] not in causes for row in rows):
         # Good scores do not vouch for the outputs, if a layer after them is at fault.
         score = with_outputs
     snr, tensor = score.worst
-    first_bad = next((row["name"] for row in rows if row["bad"]), None)
     advice: list[Document] = []
     rejected: list[Document] = []
     if restart is not None and snr < demands.target:
         advice, rejected = find_advice(plan, rows, cases, restart, score, demands.target)
+    verdict.mark_accumulation(rows, snr, causes)
+    first_bad = next((row["name"] for row in rows if row["bad"]), None)
     is_low = demands.min_snr is not None and snr < demands.min_snr
     passed = not is_low and not (demands.fail_on_bad_layer and first_bad is not None)
     return {
@@ -97,7 +101,7 @@ def compare_sessions(
         "min_snr_db": demands.min_snr,
         "passed": passed,
         "exit_status": int(not passed),
-        "warnings": _warnings(layers, plan),
+        "warnings": _warnings(layers, plan, compiled.context.operators),
     }
 
 
@@ -146,12 +150,15 @@ def _describe_frames(score: Score, frames: Iterable[Frame]) -> list[Document]:
     return [frame | names[index] for index, frame in described.items()]
 
 
-def _warnings(layers: Layers, plan: Plan) -> list[str]:
+def _warnings(layers: Layers, plan: Plan, operators: Operators) -> list[str]:
     found = [*layers.compared.warnings]
     found += [f"In the reference: {text}" for text in layers.reference.warnings]
     for value in plan.graph.visible_outputs:
         if value.producer and value not in layers.twins:
-            found.append(f"Output '{value.name}' is not compared: it has no like in the reference.")
+            found.append(f"Output '{value.name}' has no numbers like it in the reference.")
+    kinds = {node.kind: node for node in plan.graph.all_nodes()}
+    for kind in (kind for kind in kinds if kind in operators and not operators[kind].pure):
+        found.append(f"The result of {kinds[kind]} may be random, and so differ between the sides.")
     matched = {value.producer for value in layers.twins}
     if 2 * len(matched) < len(plan.graph.nodes):
         found.append(

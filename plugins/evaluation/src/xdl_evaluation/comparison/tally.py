@@ -100,7 +100,7 @@ class Tally:
     """The sums of one tensor."""
 
     def __init__(self, value: Value, form: Form) -> None:
-        self._bounds = form.bounds()
+        self._bounds, self._bits = form.bounds(), form.bits
         self._axis = channel_axis(value) if is_real(value) else None
         channels = 1 if self._axis is None else value.static_shape[self._axis]
         self._signal, self._noise = np.zeros((2, channels))
@@ -151,7 +151,7 @@ class Tally:
             "snr_db": decibels(signal, self._noise.sum()),
             "own_snr_db": decibels(self._own_signal, self._own_noise),
             "inherited_snr_db": decibels(signal, self._inherited_noise),
-            "storage_snr_db": decibels(signal, self._storage_noise) if is_quantized else None,
+            "storage_snr_db": self._storage_decibels(signal),
             "cosine": self._cosine(signal),
             "max_error": self._largest_error,
             "saturated": self._saturated / max(self._count, 1) if is_quantized else None,
@@ -179,6 +179,14 @@ class Tally:
                 np.minimum(low, grouped.min(axis=(0, 2)), out=low)
                 np.maximum(high, grouped.max(axis=(0, 2)), out=high)
         self._histograms.add(reference, compared, max(-self._low.min(), self._high.max()))
+
+    def _storage_decibels(self, signal: float) -> float | None:
+        """Numbers that fit the format exactly were rounded to it once, at a uniform error."""
+        if self._bounds is None or self._bits is None:
+            return None
+        steps = (self._bounds[1] - self._bounds[0]) / 2**self._bits
+        uniform = self._count * float(np.square(steps, dtype=np.float64).mean()) / 12
+        return decibels(signal, self._storage_noise or uniform)
 
     def _cosine(self, signal: float) -> float:
         norms = math.sqrt(signal) * math.sqrt(self._compared_energy)

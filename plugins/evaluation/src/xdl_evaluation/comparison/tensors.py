@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,9 @@ class Form(NamedTuple):
 
     def stored(self, numbers: Array) -> Array:
         """Return the contents that are nearest to some numbers."""
-        value, dtype = self.value, self.value.static_dtype
+        value, dtype = self.value, self.value.dtype
+        if dtype is None or dtype.hasobject:
+            return numbers
         if value.is_static:
             numbers = numbers.reshape(value.static_shape)
         if self.gain is not None:
@@ -60,9 +62,9 @@ class Form(NamedTuple):
         )
 
 
-def is_numeric(value: Value) -> bool:
-    """Tell tensors of numbers or truth values from strings and sequences."""
-    return value.dtype is not None and value.dtype.kind not in "OSUc"
+def is_numeric(dtype: np.dtype[Any] | None) -> bool:
+    """Tell numbers and truth values from strings and sequences. An unknown type may be either."""
+    return dtype is None or dtype.kind not in "OSUc"
 
 
 def is_real(value: Value) -> bool:

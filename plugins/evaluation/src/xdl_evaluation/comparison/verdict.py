@@ -1,10 +1,10 @@
-"""Which layers are bad, and why. Only a layer's own error counts, never what it inherited."""
+"""Which layers are bad, and why. What a layer inherited counts only if none is bad by itself."""
 
 from __future__ import annotations
 
 import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 Layer = dict[str, Any]
@@ -24,15 +24,46 @@ _NOT_NUMBERS_DECIBELS = -199.0
 
 
 def mark_bad_layers(layers: Sequence[Layer]) -> None:
-    """Give each layer `bad` and `reason`."""
+    """Give each layer `bad` and `reason`, by its own error."""
     groups: dict[object, list[float]] = defaultdict(list)
     for layer in layers:
-        bisect.insort(groups[layer["backend"], layer["bits"]], layer["own_snr_db"])
+        # A quantized layer that is exact only moves data, and sets no standard.
+        if layer["bits"] is None or layer["own_snr_db"] < _EXACT_DECIBELS:
+            bisect.insort(groups[layer["backend"], layer["bits"]], layer["own_snr_db"])
     for layer in layers:
         ratios = groups[layer["backend"], layer["bits"]]
         finding = _finding(layer, _usual(layer["own_snr_db"], ratios))
         layer["bad"] = finding is not None
         layer["reason"] = finding and "; ".join([finding, *_causes(layer)])
+
+
+def mark_accumulation(layers: Sequence[Layer], snr: float, causes: Collection[str]) -> None:
+    """Where sound layers ruin a model together, mark the one at which it is first too much."""
+    if snr >= _RUINED_DECIBELS or any(layer["bad"] for layer in layers):
+        return
+    for layer in layers:
+        if layer["tensor"] in causes and layer["snr_db"] < _RUINED_DECIBELS:
+            layer["bad"] = True
+            layer["reason"] = (
+                f"there the errors so far leave {layer['snr_db']:.1f} dB, though its own leaves "
+                f"{layer['own_snr_db']:.1f}. {_accumulation(layers)}"
+            )
+            return
+
+
+def _accumulation(layers: Sequence[Layer]) -> str:
+    worst = sorted(layers, key=own_decibels)[:3]
+    names = ", ".join(f"'{layer['name']}' ({layer['own_snr_db']:.1f} dB)" for layer in worst)
+    text = f"No one layer is at fault; the least exact are {names}"
+    own = rounding = 0.0
+    for layer in layers:
+        if layer["storage_snr_db"] is not None and layer["own_snr_db"] < _EXACT_DECIBELS:
+            own += 10 ** (-layer["own_snr_db"] / 10)
+            rounding += 10 ** (-max(layer["own_snr_db"], layer["storage_snr_db"]) / 10)
+    if not own:
+        return text
+    share = f"{rounding / own:.0%} of the layers' own noise"
+    return f"{text}. Storing results makes {share}, and weights and sums make the rest"
 
 
 def _usual(own: float, ratios: Sequence[float]) -> float | None:
@@ -52,11 +83,11 @@ def _finding(layer: Layer, usual: float | None) -> str | None:
     if part and part["own_snr_db"] < _RUINED_SLICE_DECIBELS:
         place = f"{part['start']}:{part['stop']} on axis {part['axis']}"
         return f"its own error leaves {part['own_snr_db']:.1f} dB of '{part['name']}' ({place})"
-    if usual is None or own >= _EXACT_DECIBELS:
+    standards = [each for each in (usual, layer["storage_snr_db"]) if each is not None]
+    if not standards or own >= min(_EXACT_DECIBELS, min(standards) - _OUTLIER_DECIBELS):
         return None
-    storage = layer["storage_snr_db"]
-    if own > min(usual, usual if storage is None else storage) - _OUTLIER_DECIBELS:
-        return None
+    if usual is None:
+        return f"its own error leaves {own:.1f} dB"
     others = "are exact" if usual >= _EXACT_DECIBELS else f"keep {usual:.0f} dB"
     return f"its own error leaves {own:.1f} dB, where most such layers {others}"
 
@@ -95,7 +126,7 @@ def summarise(layers: Sequence[Layer], snr: float, tensor: str, target: float) -
         name = f"'{first['name']}' ({first['op']}, on {first['backend']})"
         return f"{result} The first bad layer is {name}: {first['reason']}.{later}"
     if snr >= target:
-        return f"{result} No layer is bad."
-    worst = sorted(layers, key=own_decibels)[:3]
-    names = ", ".join(f"'{layer['name']}' ({layer['own_snr_db']:.1f} dB)" for layer in worst)
-    return f"{result} No one layer is bad: their errors add up or grow. The least exact: {names}."
+        differing = next(layer for layer in layers if layer["max_error"] != 0)
+        where = f" The sides first differ at '{differing['name']}'." * (differing is not layers[0])
+        return f"{result} No layer is bad.{where}"
+    return f"{result} {_accumulation(layers)}."
