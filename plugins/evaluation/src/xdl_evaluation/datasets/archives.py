@@ -61,10 +61,13 @@ class Archive(DataSet):
         with _opened(self._path) as archive:
             columns = {name: _rows(archive, key) for name, key in self._keys.items()}
             passed, stem = 0, self._path.name
+            arrays: dict[str, Array] = {}
             for position in positions:
                 while passed <= position:
                     arrays = {name: next(rows) for name, rows in columns.items()}
                     passed += 1
+                # A view would keep its whole block alive.
+                arrays = {name: row.copy() for name, row in arrays.items()}
                 yield Sample(f"{stem}[{position}]", arrays, int(self._truths[position]))
 
 
