@@ -80,7 +80,7 @@ class Detector:
                 objects = suppress(objects, self._nms_iou)
         boxes = placement.boxes_to_picture(objects.boxes)
         # What lay wholly on the padding, or outside, has no area left.
-        has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
         return Detections(boxes, objects.scores, objects.classes).take(has_area)
 
     def _settle(self, outputs: Outputs) -> Decoder:

@@ -72,7 +72,7 @@ def match(found: Detections, truth: Objects) -> Matches:
     if is_near.any():
         near = [
             _entry(row, boxes[row], areas[row], found.classes[row], score=found.scores[row])
-            for row in np.flatnonzero(is_near.any(axis=1))
+            for row in np.flatnonzero(is_near.any(axis=1)).tolist()
         ]
         for result in _evaluate(near, truth, np.flatnonzero(is_near.any(axis=0))):
             rows, size = (

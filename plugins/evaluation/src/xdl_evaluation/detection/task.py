@@ -157,7 +157,7 @@ class Detection(Task[Detections]):
         if not tally.pairs:
             warnings.append(
                 f"No box that scores {SURE} or more lies on an object. Check the preprocessing "
-                "(--mean, --scale, --reverse-channels, --letterbox) with 'xdl run --draw'."
+                "(--mean, --scale, --recipe) with 'xdl run --draw'."
             )
         elif better := classes.find_better(class_map, self._categories, tally.pairs):
             warnings.append(better)

@@ -42,7 +42,7 @@ def draw_outcome(outcome: Outcome, path: Path) -> None:
     scene, config = _read_scene(outcome), given_config()
     names = [str(option.name) for option in OPTIONS]
     settings = {name: outcome.flags[name] for name in names if name in outcome.flags}
-    task = "detection" if settings else config and config.task_type
+    task = "detection" if settings else (config.task_type if config else None)
     if plane := _segmenters_plane(scene, task):
         painted, drawing, table = _with_mask(scene, plane)
     else:

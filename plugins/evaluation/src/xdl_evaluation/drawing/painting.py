@@ -26,7 +26,7 @@ def draw_boxes(picture: Array, found: Detections, names: Mapping[int, str] | Non
         canvas.outline(found.boxes[row], _colour(found.classes[row]))
     for row in weakest_first:
         (left, top), number = found.boxes[row, :2], int(found.classes[row])
-        text = f"{name_of(number, names)[:_LONGEST_CAPTION]} {found.scores[row]:.2f}"
+        text = f"{name_of(number, names)[:_LONGEST_CAPTION]}: {found.scores[row]:.2f}"
         canvas.caption(text, left, top - canvas.line_height, _colour(number))
     return np.asarray(canvas.image)
 

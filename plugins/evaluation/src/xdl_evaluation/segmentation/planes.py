@@ -65,6 +65,6 @@ def _from_one_channel(values: Array, name: str) -> Plane:
     least, most = values.min(), values.max()
     is_whole = values.dtype.kind in "biu" or bool((values == np.rint(values)).all())
     if is_whole and least >= 0 and most < MOST_CLASSES:
-        return Plane(values.astype(np.int64), None, f"the classes in '{name}'")
+        return Plane(values.astype(np.int64), None, f"its value in '{name}'")
     threshold = 0.5 if least >= 0 and most <= 1 else 0
     return Plane((values > threshold).astype(np.int64), 2, f"class 1 where '{name}' > {threshold}")

@@ -125,7 +125,7 @@ class Segmentation(Task[Array]):
 
     def agreement(self, cpu: Array, offloaded: Array) -> float:
         is_seen = cpu != _UNSCORED
-        return np.count_nonzero((cpu == offloaded) & is_seen) / max(np.count_nonzero(is_seen), 1)
+        return float((cpu == offloaded)[is_seen].mean()) if is_seen.any() else 1.0
 
     def describe_truth(self, sample: Sample) -> str:
         return self.describe_prediction(sample.truth)
@@ -152,7 +152,7 @@ class Segmentation(Task[Array]):
         if not values.size:
             raise InputError("The masks leave no pixel to score", "Check --ignore.")
         if self._is_cropped:
-            warnings.append("What the crop cuts off is not scored. --letterbox keeps all of it.")
+            warnings.append("What the crop cuts off is not scored. Leave out --resize and --crop.")
         foreign = np.setdiff1d(values[counts[:, 1] > 0], self._values[: self._count])
         if foreign.size:
             warnings.append(
@@ -163,6 +163,8 @@ class Segmentation(Task[Array]):
 
     def _name(self, value: int) -> str:
         """The labels are the model's."""
+        if value == _NO_CLASS:
+            return "no class of the data"
         classes = np.flatnonzero(self._values[: len(self._labels)] == value)
         return (self._labels[classes[0]] if classes.size else "") or f"class {value}"
 

@@ -11,8 +11,9 @@ import numpy as np
 from xdl.plugin import Array
 from xdl_evaluation.detection.boxes import Detections
 
-_LARGEST_FRACTION = 4
-"""Boxes in fractions of the input overhang it: an anchor may grow to twice its side and more."""
+# Boxes in fractions of the input overhang it, and a few of a YOLO's grow to several times its side.
+_LARGE_FRACTION = 2
+_LARGEST_FRACTION = 16
 _ROUNDING = 0.02
 """How far past its range quantization may carry a probability."""
 
@@ -76,7 +77,10 @@ class Decoder(ABC):
 
 def are_fractions(boxes: Array) -> bool:
     """Tell boxes in fractions of the input from boxes in pixels."""
-    return not (np.abs(boxes[np.isfinite(boxes)]) > _LARGEST_FRACTION).any()
+    numbers = np.abs(boxes[np.isfinite(boxes)])
+    if numbers.max(initial=0) > _LARGEST_FRACTION:
+        return False
+    return bool(np.count_nonzero(numbers > _LARGE_FRACTION) <= np.count_nonzero(numbers) / 4)
 
 
 def are_probabilities(values: Array) -> bool:

@@ -96,7 +96,7 @@ class Decoded(Decoder):
         if not are_probabilities(table[:, 4:]):
             return False
         if table.shape[1] - _COCO_CLASSES in (4, 5):
-            has_objectness = table.shape[1] - _COCO_CLASSES == 5
+            has_objectness: bool = table.shape[1] - _COCO_CLASSES == 5
         elif _counts_anchors(outputs, len(table)):
             has_objectness = not (came_as_columns and _levels(outputs, len(table)))
         else:

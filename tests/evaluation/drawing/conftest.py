@@ -1,0 +1,1 @@
+from tests.evaluation.accuracy.conftest import cli  # noqa: F401
