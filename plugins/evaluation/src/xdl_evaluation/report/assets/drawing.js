@@ -45,7 +45,8 @@ class Drawing {
     const at = this.graph.columns.findIndex((column) => column.key === this.graph.measure);
     if (at < 0 || node.facts[at] === null) return "";
     const format = this.graph.columns[at].format;
-    return FORMATS[format](node.facts[at]) + (format === "milliseconds" ? " ms" : "");
+    const text = FORMATS[format](node.facts[at]);
+    return format === "milliseconds" ? `${text} ms` : `own ${text}`;
   }
 
   edge(from, to) {

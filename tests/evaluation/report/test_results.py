@@ -1,0 +1,119 @@
+"""The pages of `compare`, `eval` and `sweep`."""
+
+import json
+import shutil
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xdl
+import xdl_evaluation
+from tests.evaluation.comparison.planted import DEPTHS, Stranger, feeds, residual_network
+from tests.evaluation.report.models import MARKUP
+from xdl.plugin import hookimpl
+from xdl_evaluation.report.sweep import write_sweep_page
+
+NUMPY = "-O cpu:kernels=reference"
+
+
+def test_compare_opens_on_the_first_bad_layer(cli, tmp_path, browser, install):
+    prefix = MARKUP[0]
+    residual_network(tmp_path / "net.onnx", prefix)
+    np.save("data.npy", [feed["x"] for feed in feeds()])
+    spoiler = Stranger(prefix + "branch_2", lambda data: -data)
+    install(xdl_backends=hookimpl(lambda: [spoiler]))
+    flags = f"--backend stranger --data data.npy {NUMPY} -R cpu:kernels=reference"
+    document = cli.json("compare net.onnx", flags, "--report page.html")
+    browser.open(tmp_path / "page.html")
+    assert browser.text("h1") == f"The first bad layer is {prefix}branch_2"
+    assert browser.text(".details > code") == f"{prefix}branch_2"
+    layer = document["layers"][DEPTHS.index("branch_2")]
+    assert layer["reason"] in browser.text(".details")
+    assert f"Own SNR{layer['own_snr_db']:.1f} dB" in browser.text(".details")
+    assert browser.text(".figure .basis") == "measured"
+    assert len(browser.texts(".histograms .histogram")) == len(DEPTHS)
+    browser.click(".chart [data-node]")
+    assert browser.text(".details > code") == f"{prefix}stem"
+
+
+@pytest.mark.slow
+def test_compare_gives_its_advice_and_says_emulated(cli, tmp_path, browser):
+    flags = f"--device TDA4VM --calibration calibration.npz --min-snr 45 {NUMPY}"
+    _, out, _ = cli.call("compare model.onnx", flags, "--report page.html --json")
+    document = json.loads(out)
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".advice pre") == [each["flags"] for each in document["advice"]] != []
+    assert browser.text(".figure .basis") == "emulated"
+    assert browser.text(".alert.bad").startswith("Missed")
+
+
+def test_eval_shows_both_sides_and_the_worst_rows(cli, tmp_path, browser):
+    with np.load("held_out.npz") as arrays:
+        pixels, labels = sorted(arrays.values(), key=lambda array: -array.ndim)
+    np.savez("wrong.npz", x=pixels[:20], y=[*(labels[:3] + 1) % 10, *labels[3:20]])
+    flags = f"--device AM68A --calibration calibration.npz --data wrong.npz {NUMPY}"
+    document = cli.json("eval model.onnx", flags, "--report page.html")
+    browser.open(tmp_path / "page.html")
+    cpu, offloaded = (document["metrics"][0][side]["value"] for side in ("cpu", "offloaded"))
+    assert browser.texts(".figure")[0].startswith(f"CPU measured {cpu:.2f}%")
+    assert browser.texts(".figure")[1].startswith(f"AM68A emulated {offloaded:.2f}%")
+    assert browser.texts(".samples code") == [each["name"] for each in document["worst"]]
+    drawn = browser.each(".samples img", "it.naturalWidth > 0")
+    assert drawn == [True] * max(3, len(document["worst"]))
+
+
+def test_eval_names_what_it_could_not_read(cli, tmp_path, browser):
+    for label in ("1", "7"):
+        Path("data", label).mkdir(parents=True)
+        shutil.copy("seven.png", f"data/{label}/<b>seven.png")
+    Path("data/7/<i>broken.png").write_text("no picture")
+    document = cli.json("eval model.onnx --data data", NUMPY)
+    xdl_evaluation.write_report("page.html", document)
+    browser.open(tmp_path / "page.html")
+    assert browser.text("h1") == "Top-1 is 50.00% on the CPU."
+    assert browser.each(".samples img", "[it.alt, it.naturalWidth > 0]") == [
+        ["1/<b>seven.png", True]
+    ]
+    assert "7/<i>broken.png" in browser.texts("td")
+
+
+def test_a_raised_warning_reaches_the_page(cli, install):
+    class Grumbler(Stranger):
+        def layers(self, graph, context):
+            warnings.warn("Mind the gap.", xdl.XdlWarning, stacklevel=1)
+            return []
+
+    install(xdl_backends=hookimpl(lambda: [Grumbler()]))
+    cli.text("check model.onnx --backend stranger --report page.html")
+    assert "Mind the gap." in Path("page.html").read_text()
+
+
+def test_a_sweep_lists_what_nothing_beats(tmp_path, browser):
+    def row(model, score, time, **more):
+        figures = {"accuracy_top1%": score, "perfsim_time_ms": time}
+        return {"model": model, "device": "AM62A", "status": "ok", **figures, **more}
+
+    rows = [
+        row("large", 76.0, 80.0, options="tensor_bits=16"),
+        row("beaten", 60.0, 9.0),
+        row("small", 65.0, 1.0),
+        row("untimed", 90.0, None),
+        row("undefined", float("nan"), 2.0),
+        row(MARKUP[0], None, None, status="crashed", reason=MARKUP[1]),
+    ]
+    write_sweep_page(tmp_path / "page.html", rows)
+    browser.open(tmp_path / "page.html")
+    assert browser.text("h1").startswith("5 of 6 jobs finished.")
+    front = browser.texts(".chart + table td:first-child")
+    assert front == ["small on AM62A", "large on AM62A with tensor_bits=16"]
+    small, beaten, large = browser.each(".point", "it.getBoundingClientRect().toJSON()")
+    assert small["x"] < beaten["x"] < large["x"]
+    assert large["y"] < small["y"] < beaten["y"]
+    assert {MARKUP[0], MARKUP[1]} <= set(browser.texts("td"))
+
+
+def test_a_sweep_without_results_has_a_page(tmp_path):
+    write_sweep_page(tmp_path / "page.html", [{"model": "a", "status": "hung", "reason": "Slow."}])
+    assert "0 of 1 job finished" in (tmp_path / "page.html").read_text()
