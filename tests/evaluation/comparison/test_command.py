@@ -70,6 +70,7 @@ def test_pasted_options_give_what_was_promised(cli, network):
         )
 
 
+@pytest.mark.slow
 def test_only_remedies_that_help_are_shown_and_a_shell_takes_them(cli, tmp_path, monkeypatch):
     prefix = "it's $(a) b;"
     model = residual_network(tmp_path / "odd.onnx", prefix)

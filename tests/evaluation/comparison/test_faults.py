@@ -139,10 +139,10 @@ def plant_in_tidl(monkeypatch, name):
     monkeypatch.setattr(tidl_layers.Builder, "add", spoiled)
 
 
-@pytest.mark.parametrize("name", DEPTHS)
-def test_a_fault_inside_tidl(network, monkeypatch, name):
+@pytest.mark.parametrize(("name", "level"), [*((name, 0) for name in DEPTHS), ("stem", 1)])
+def test_a_fault_inside_tidl(network, monkeypatch, name, level):
     plant_in_tidl(monkeypatch, name)
-    document = on_tidl(network, options={"accuracy_level": 0})
+    document = on_tidl(network, options={"accuracy_level": level})
     assert bad_layers(document) == [name]
     assert by_name(document)[name]["own_snr_db"] == pytest.approx(12, abs=0.5)
     assert {layer["own_inputs"] for layer in document["layers"]} == {"reference"}

@@ -130,6 +130,7 @@ def test_a_quantized_twin_matches_layer_for_layer(plain, quantized, order):
     assert all(15 < layer["snr_db"] < 60 for layer in document["layers"])
 
 
+@pytest.mark.slow
 def test_state_is_carried_on_both_sides():
     model = model_file("keyword_svdf_int8.tflite")
     session = xdl.Session(model, options=NUMPY)

@@ -30,9 +30,14 @@ def mark_bad_layers(layers: Sequence[Layer]) -> None:
         # A quantized layer that is exact only moves data, and sets no standard.
         if layer["bits"] is None or layer["own_snr_db"] < _EXACT_DECIBELS:
             bisect.insort(groups[layer["backend"], layer["bits"]], layer["own_snr_db"])
+    is_after_a_bad_one = False
     for layer in layers:
         ratios = groups[layer["backend"], layer["bits"]]
         finding = _finding(layer, _usual(layer["own_snr_db"], ratios))
+        # Calibration gives a layer an error that offsets an earlier one, as by its bias.
+        if is_after_a_bad_one and layer["snr_db"] > layer["inherited_snr_db"]:
+            finding = None
+        is_after_a_bad_one |= finding is not None
         layer["bad"] = finding is not None
         layer["reason"] = finding and "; ".join([finding, *_causes(layer)])
 
