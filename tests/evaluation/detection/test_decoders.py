@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pycocotools import mask
 
 import xdl
 from xdl_evaluation import Detections, Detector
@@ -67,7 +68,7 @@ def raw_heads(anchors, spreads, darknet):
 
 def fastestdet():
     head = np.zeros((1, 8, HEIGHT // 16, WIDTH // 16))
-    head[0, 5] = 1
+    head[0, 5:] = [[[0.7]], [[0.1]], [[0.1]]]
     for centre, sides, score, label in zip(CENTRES, SIDES, SCORES, CLASSES, strict=True):
         x, y = (centre // 16).astype(int)
         box = [*np.arctanh(centre / 16 % 1), *logit(sides / EXTENT[:2])]
@@ -76,6 +77,7 @@ def fastestdet():
     return head
 
 
+FASTEST = fastestdet()
 SOFTMAX = np.array([[[0.1, 0, 0.9, 0], [0.4, 0.6, 0, 0], [0.2, 0, 0.8, 0]]])
 DUPLICATED = np.vstack([BOXES, BOXES[0] + 1])[None]
 DETS = np.column_stack([BOXES, SCORES])
@@ -105,8 +107,9 @@ LAYOUTS = {
     "YOLOv7 with NMS": ("yolov7-nms", [np.column_stack([[0, 0], BOXES, CLASSES, SCORES])]),
     "UltraFace": ("boxes-scores", [SOFTMAX, DUPLICATED / EXTENT]),
     "PP-YOLOE": ("boxes-scores", [DUPLICATED[:, :2], (SOFTMAX * [0, 1, 1, 1])[:, :2, :3].mT]),
-    "FastestDet": ("fastestdet", [fastestdet()]),
-    "FastestDet NHWC": ("fastestdet", [fastestdet().transpose(0, 2, 3, 1)]),
+    "FastestDet": ("fastestdet", [FASTEST]),
+    "FastestDet, its small terms lost": ("fastestdet", [np.where(FASTEST == 0.1, 0, FASTEST)]),
+    "FastestDet NHWC": ("fastestdet", [FASTEST.transpose(0, 2, 3, 1)]),
     "YOLOv5": ("yolov5", [yolo_table(anchors=3)]),
     "YOLOv5 and its heads": ("yolov5", [*raw_heads(V3, (2, 2), False), yolo_table(anchors=3)]),
     "YOLOv5 TFLite": ("yolov5", [yolo_table(anchors=3, fractions=True)]),
@@ -249,3 +252,22 @@ def test_only_a_box_that_is_kept_suppresses_and_only_in_its_class():
     boxes = np.array([[left, 0, left + 10, 10] for left in (0.0, 3, 6, 0)])
     kept = suppress(Detections(boxes, np.array([0.9, 0.8, 0.7, 0.6]), np.array([0, 0, 0, 1])), 0.5)
     assert kept.scores.tolist() == [0.9, 0.7, 0.6]
+
+
+@pytest.mark.parametrize("spread", [12, 200])
+def test_suppression_equals_the_plain_greedy_one(spread):
+    random = np.random.default_rng(0)
+    starts, sides = random.random((400, 2)) * spread, 10 + random.random((400, 2)) * 20
+    scores, classes = random.random(400), random.integers(2, size=400)
+    overlaps = mask.iou(*[np.hstack([starts, sides])] * 2, [0] * 400)
+    kept = []
+    for row in np.argsort(-scores):
+        if all(classes[row] != classes[at] or overlaps[row, at] <= 0.5 for at in kept):
+            kept.append(row)
+    found = suppress(Detections(np.hstack([starts, starts + sides]), scores, classes), 0.5)
+    assert found.scores.tolist() == scores[kept[:100]].tolist()
+
+
+def test_a_softmax_with_one_stray_row_still_has_a_background():
+    scores = np.concatenate([SOFTMAX, [[[0.5, 0, 0, 0]]]], axis=1)
+    assert_found(detect([scores, np.concatenate([DUPLICATED, DUPLICATED[:, :1]], axis=1)])[0])

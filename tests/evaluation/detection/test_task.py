@@ -129,6 +129,7 @@ def test_ap_equals_that_of_pycocotools(cli, scenes):
 def test_each_numbering_of_classes(cli, scenes, flags, class_of, layout):
     truth, results, expected = scenes
     save(truth, results, class_of, layout, folder="images")
+    save_picture(Path("1.jpg"), 0, (9, 9))  # A namesake, outside the folder that has them all.
     Path("names.txt").write_text("???\nCat\nperson\ntooth_brush\nstop-sign\n")
     Path("param.yaml").write_text(
         "task_type: detection\npreprocess: {resize: [128, 128], crop: [128, 128]}\n"

@@ -111,6 +111,8 @@ def _convert(
         raise InputError(f"Two images of '{path}' have the same id", "Give each its own.")
     names = [entry["file_name"].replace("\\", "/") for entry in entries]
     folder = images or _find_pictures(path, names)
+    if images is None:
+        notes.append(f"The images are those in '{folder}'. --images overrides that.")
     samples = []
     for entry, name in zip(entries, names, strict=True):
         table = np.array(rows.pop(str(entry["id"]), ()), np.float64).reshape(-1, 7)
@@ -146,10 +148,13 @@ def _categories(entries: list[dict[str, Any]], annotated: frozenset[int]) -> dic
 
 def _find_pictures(path: Path, names: Sequence[str]) -> Path:
     split = path.stem.rpartition("_")[2]  # Such as instances_val2017.json
-    for root in (path.parent, path.absolute().parent.parent):
-        for below in ("", split, f"images/{split}", "images", "data", "JPEGImages"):
-            if any(_locate(root / below, name).is_file() for name in names[:20]):
-                return root / below
+    counts = {
+        root / below: sum(_locate(root / below, name).is_file() for name in names[:20])
+        for root in (path.parent, path.absolute().parent.parent)
+        for below in ("", split, f"images/{split}", "images", "data", "JPEGImages")
+    }
+    if any(counts.values()):
+        return max(counts, key=counts.__getitem__)
     example = f", such as '{names[0]}'," if names else ""
     raise InputError(f"The images of '{path}'{example} are not near it", "Give --images FOLDER.")
 

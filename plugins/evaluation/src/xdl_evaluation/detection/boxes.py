@@ -12,6 +12,8 @@ MOST_CANDIDATES = 3000
 """How many of the best boxes enter suppression."""
 MOST_DETECTIONS = 100
 """How many leave it: COCO's allowance for an image."""
+_BLOCK = 64
+"""How many are compared at once. Most pictures are done after a few blocks."""
 
 
 @dataclass(frozen=True)
@@ -44,20 +46,27 @@ def corners(centres: Array, sizes: Array) -> Array:
 def suppress(candidates: Detections, most_overlap: float) -> Detections:
     """Drop each box whose IoU with a better one of its class is above `most_overlap`."""
     ranked = candidates.best_first().take(slice(MOST_CANDIDATES))
-    starts, ends = ranked.boxes[:, :2], ranked.boxes[:, 2:]
-    areas = np.prod(ends - starts, axis=1)
-    is_alive = np.ones(len(ranked), bool)
     kept: list[int] = []
-    for best in range(len(ranked)):
-        if not is_alive[best]:
-            continue
-        kept.append(best)
-        if len(kept) == MOST_DETECTIONS:
+    for start in range(0, len(ranked), _BLOCK):
+        block = ranked.take(slice(start, start + _BLOCK))
+        is_alive = _clashes(ranked.take(np.array(kept, int)), block, most_overlap).sum(axis=0) == 0
+        is_spared = ~_clashes(block, block, most_overlap)
+        for row in range(len(block)):
+            if is_alive[row]:
+                kept.append(start + row)
+                is_alive &= is_spared[row]
+        if len(kept) >= MOST_DETECTIONS:
             break
-        is_alive[best] = False
-        rivals = np.flatnonzero(is_alive & (ranked.classes == ranked.classes[best]))
-        if rivals.size:
-            sides = np.minimum(ends[rivals], ends[best]) - np.maximum(starts[rivals], starts[best])
-            shared = np.maximum(sides[:, 0], 0) * np.maximum(sides[:, 1], 0)
-            is_alive[rivals] = shared <= most_overlap * (areas[rivals] + areas[best] - shared)
-    return ranked.take(np.array(kept, int))
+    return ranked.take(np.array(kept[:MOST_DETECTIONS], int))
+
+
+def _clashes(first: Detections, second: Detections, most_overlap: float) -> Array:
+    """Tell for each pair whether it is of one class, and overlaps too much."""
+    clashes: Array = first.classes[:, None] == second.classes
+    rows, columns = np.nonzero(clashes)
+    one, other = first.boxes.T[:, rows], second.boxes.T[:, columns]
+    sides = np.maximum(np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2]), 0)
+    shared = sides[0] * sides[1]
+    areas = [(box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)]
+    clashes[rows, columns] = shared > most_overlap * (areas[0] + areas[1] - shared)
+    return clashes

@@ -32,6 +32,7 @@ _NO_CLASS = MOST_CLASSES
 """A class of the model's that an offset or a table takes out of the data's range."""
 _EXAMPLES = 24
 _MOST_NAMED = 4
+_LEAST_NAMED = 0.005
 
 
 class Tally(Accumulator[Array]):
@@ -52,7 +53,8 @@ class Tally(Accumulator[Array]):
         image = np.full(len(present), len(self._images))
         self._images.append(np.column_stack([image, present, counts[present]]))
         self.__dict__.pop("_table", None)
-        return float(np.mean(_iou(counts[present]))) if present.size else 1.0
+        # Weighted by area, so that a few stray pixels do not make a sample one of the worst.
+        return float(_iou(counts[present]) @ counts[present, 1] / truth.size) if truth.size else 1.0
 
     @cached_property
     def _table(self) -> Array:
@@ -133,6 +135,7 @@ class Segmentation(Task[Array]):
     def describe_prediction(self, prediction: Array) -> str:
         values, counts = np.unique(prediction[prediction != _UNSCORED], return_counts=True)
         largest = np.argsort(-counts, kind="stable")[:_MOST_NAMED]
+        largest = largest[counts[largest] > _LEAST_NAMED * counts.sum()]
         shares = [f"{self._name(values[at])} {counts[at] / counts.sum():.0%}" for at in largest]
         return ", ".join(shares) or "nothing"
 

@@ -14,7 +14,7 @@ from xdl_evaluation.detection.boxes import Detections
 # Boxes in fractions of the input overhang it, and a few of a YOLO's grow to several times its side.
 _LARGE_FRACTION = 2
 _LARGEST_FRACTION = 16
-_ROUNDING = 0.02
+_ROUNDING = 0.1
 """How far past its range quantization may carry a probability."""
 
 
@@ -94,8 +94,8 @@ def are_whole(values: Array) -> bool:
 
 
 def sum_to_one(scores: Array) -> bool:
-    """Tell whether each row is a softmax, allowing for 8 bits' rounding of its terms."""
-    return scores.shape[1] > 1 and bool((np.abs(scores.sum(axis=1) - 1) < 0.15).all())
+    """Tell whether the rows are a softmax. In 8 bits, small terms vanish and some sums stray."""
+    return scores.shape[1] > 1 and bool(np.median(np.abs(scores.sum(axis=1) - 1)) < 0.2)
 
 
 def sigmoid(logits: Array) -> Array:

@@ -54,7 +54,7 @@ class BoxesScores(Decoder):
         # With four classes the shapes are the same, so names and sums go first.
         arrays = outputs.arrays
         names = sorted(
-            arrays, key=lambda name: ("box" not in name.lower(), _is_softmax(arrays[name]))
+            arrays, key=lambda name: ("box" not in name.lower(), -_unlike_softmax(arrays[name]))
         )
         for boxes, scores in itertools.permutations(arrays[name] for name in names):
             scores = without_batch(scores, 2)
@@ -66,8 +66,8 @@ class BoxesScores(Decoder):
         raise MisfitError
 
 
-def _is_softmax(array: Array) -> bool:
-    return array.shape[-1:] == (4,) and sum_to_one(array.reshape(-1, 4))
+def _unlike_softmax(array: Array) -> float:
+    return float(np.abs(np.atleast_1d(array).sum(axis=-1) - 1).sum())
 
 
 class FastestDet(Decoder):
@@ -87,10 +87,9 @@ class FastestDet(Decoder):
 
     def is_evident(self, outputs: Outputs) -> bool:
         table, _, _ = self._find(outputs)
-        is_softmax = sum_to_one(table[:, 5:]) or bool((table[:, 5:] == 1).all())
-        # A segmenter's softmax may well have nothing in its first five channels.
-        has_boxes = not are_probabilities(table[:, 1:5])
-        return is_softmax and has_boxes and are_probabilities(table[:, 0])
+        # All of a segmenter's channels are probabilities, or none. In 8 bits, no sum is sure.
+        has_scores = are_probabilities(table[:, 0]) and are_probabilities(table[:, 5:])
+        return has_scores and bool(table[:, 1:5].min() < -0.5)
 
     def numbering(self, outputs: Outputs) -> Numbering:
         return Numbering(self._find(outputs)[0].shape[1] - 5)

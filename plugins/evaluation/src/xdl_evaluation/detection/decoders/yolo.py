@@ -141,7 +141,8 @@ class Yolox(Decoder):
     def is_evident(self, outputs: Outputs) -> bool:
         table, came_as_columns = _find_table(outputs, 5, is_transposed=False)
         is_shaped = not came_as_columns and are_probabilities(table[:, 4:])
-        return is_shaped and _is_undecoded(outputs, table) and not are_probabilities(table[:, 2:4])
+        could_be_fractions = table[:, 2:4].min() >= 0 and table[:, 2:4].max() <= 1
+        return is_shaped and _is_undecoded(outputs, table) and not could_be_fractions
 
     def numbering(self, outputs: Outputs) -> Numbering:
         return Numbering(_find_table(outputs, 5, is_transposed=False)[0].shape[1] - 5)
