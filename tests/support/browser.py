@@ -1,6 +1,5 @@
 """A headless Chromium, driven through its DevTools pipe with real clicks and keys."""
 
-import base64
 import json
 import os
 import select
@@ -111,12 +110,6 @@ class Browser:
             text = {"Enter": "\r"}.get(key, key if len(key) == 1 else "")
             self.call("Input.dispatchKeyEvent", type="keyDown", text=text, **code)
             self.call("Input.dispatchKeyEvent", type="keyUp", **code)
-
-    def screenshot(self, path):
-        size = self.call("Page.getLayoutMetrics")["cssContentSize"]
-        clip = {**size, "scale": 1}
-        picture = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(picture["data"]))
 
     def _send(self, method, parameters):
         self._number += 1

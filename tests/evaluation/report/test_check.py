@@ -117,6 +117,7 @@ def test_refused_nodes_are_found_among_two_thousand(tmp_path, browser):
     assert browser.text(NAME) == "conv_400 softplus"
     browser.click("[data-action=next]")
     assert browser.text(NAME) == "conv_990 softplus"
+    assert "conv_990 softplus" in browser.text(".box.selected")
     frames = browser.each(".canvas, .box.selected", "it.getBoundingClientRect().toJSON()")
     assert frames[0]["top"] < frames[1]["top"] < frames[1]["bottom"] < frames[0]["bottom"]
 

@@ -12,6 +12,7 @@ import xdl
 import xdl_evaluation
 from tests.evaluation.comparison.planted import DEPTHS, Stranger, feeds, residual_network
 from tests.evaluation.report.models import MARKUP
+from tests.evaluation.segmentation import test_task as segmentation
 from xdl.plugin import hookimpl
 from xdl_evaluation.report.sweep import write_sweep_page
 
@@ -34,6 +35,7 @@ def test_compare_opens_on_the_first_bad_layer(cli, tmp_path, browser, install):
     assert f"Own SNR{layer['own_snr_db']:.1f} dB" in browser.text(".details")
     assert browser.text(".figure .basis") == "measured"
     assert len(browser.texts(".histograms .histogram")) == len(DEPTHS)
+    assert "exact" in browser.texts(".chart text")
     browser.click(".chart [data-node]")
     assert browser.text(".details > code") == f"{prefix}stem"
 
@@ -77,6 +79,28 @@ def test_eval_names_what_it_could_not_read(cli, tmp_path, browser):
         ["1/<b>seven.png", True]
     ]
     assert "7/<i>broken.png" in browser.texts("td")
+
+
+def test_pages_from_the_python_functions(cli):
+    options = {"cpu:kernels": "reference"}
+    scored = xdl_evaluation.evaluate("model.onnx", "held_out.npz", limit=5, options=options)
+    xdl_evaluation.write_report("eval.html", scored)
+    assert f"{scored['result']['accuracy_top1%']:.2f}%" in Path("eval.html").read_text()
+    model = residual_network(Path("net.onnx"))
+    reference = xdl_evaluation.Reference(options=options)
+    compared = xdl_evaluation.compare(model, feeds(), options=options, reference=reference)
+    xdl_evaluation.write_report("compare.html", compared)
+    assert "No layer stands out" in Path("compare.html").read_text()
+
+
+def test_a_segmenter_has_a_row_for_each_class(cli, tmp_path, browser):
+    segmentation.save()
+    cli.text(segmentation.EVAL, segmentation.USUAL, "--report page.html")
+    browser.open(tmp_path / "page.html")
+    expected = segmentation.counted(segmentation.TRUE, segmentation.ENLARGED).values()
+    assert "IoU by class" in browser.texts("h2")
+    scores = browser.texts("table[data-sortable] td:last-child")
+    assert scores == [f"{score:.2f}" for score in sorted(expected)]
 
 
 def test_a_raised_warning_reaches_the_page(cli, install):

@@ -12,7 +12,7 @@ from xdl_evaluation.report.offloading import Document, describe_target
 from xdl_evaluation.report.thumbnails import thumbnail
 from xdl_evaluation.report.wording import IDENTICAL_DB, decibels
 
-_COLUMNS = (
+_ERRORS = (
     Column("snr_db", "SNR", "decibels", in_table=True),
     Column("own_snr_db", "Own SNR", "decibels", in_table=True),
     Column("inherited_snr_db", "Inherited SNR", "decibels"),
@@ -21,11 +21,14 @@ _COLUMNS = (
     Column("saturated", "Saturated", "percent", in_table=True),
     Column("dead_channels", "Dead channels", "integer", in_table=True),
     Column("bits", "Bits", "integer", in_table=True),
+)
+_COLUMNS = (
+    *_ERRORS,
     Column("weakest_channel", "Worst channel"),
     Column("weakest_slice", "Worst slice"),
     *(Column(each.key, each.title, each.format, each.key == "ms") for each in PLAN_COLUMNS),
 )
-_VIEW = {"measure": "own_snr_db", "caption": "Each layer's own error: the taller, the worse"}
+_CAPTION = "Each layer's own error: the taller, the worse"
 _HISTOGRAMS = 6
 
 
@@ -38,7 +41,7 @@ def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
         for layer in layers:
             if layer["box"] is not None:
                 _annotate(graph.boxes[layer["box"]], layer)
-        drawing = graph.describe(_COLUMNS, **_VIEW)
+        drawing = graph.describe(_COLUMNS, "own_snr_db", _CAPTION)
     first_bad = next((layer for layer in layers if layer["bad"]), None)
     drawn = [layer for layer in layers if layer["box"] is not None and layer["histogram"]]
     drawn.sort(key=lambda layer: (layer is not first_bad, not layer["bad"], _own_snr(layer)))
@@ -72,13 +75,13 @@ def _own_snr(layer: Document) -> float:
 def _annotate(box: Box, layer: Document) -> None:
     if box.extras.get("problem"):
         return  # Of a node's several outputs, the bad one is shown.
-    box.facts |= {column.key: layer[column.key] for column in _COLUMNS[:8]}
+    box.facts |= {column.key: layer[column.key] for column in _ERRORS}
     if channel := layer["worst_channel"]:
         box.facts["weakest_channel"] = f"{channel['index']}: {decibels(channel['snr_db'])}"
     if part := layer["worst_slice"]:
         box.facts["weakest_slice"] = f"{part['name']}: {decibels(part['snr_db'])}"
     if layer["bad"]:
-        box.extras["problem"] = layer["reason"] or "Its error is large."
+        box.extras["problem"] = layer["reason"] or "its error is large"
     if histogram := layer["histogram"]:
         # Bars are at most 100 pixels tall, and the bins are even: this is a third of the size.
         box.extras["histogram"] = {
@@ -95,7 +98,7 @@ def _heights(histogram: Document, side: str) -> list[int]:
 
 
 def _chart(layers: Sequence[Document]) -> dict[str, Any] | None:
-    """Return the axes of SNR against depth. Equal tensors sit on the top line."""
+    """Return the axes of SNR against depth. Equal tensors get a line above the rest."""
     ratios = [layer[key] for layer in layers for key in ("snr_db", "own_snr_db")]
     finite = [ratio for ratio in ratios if ratio is not None and abs(ratio) < IDENTICAL_DB]
     if not finite or len(layers) < 2:
@@ -103,8 +106,13 @@ def _chart(layers: Sequence[Document]) -> dict[str, Any] | None:
     last = len(layers)
     ticks = [tick for tick in scales.linear([0, last], 0, 1).ticks if 1 < tick < 0.95 * last]
     whole = [tick for tick in ticks if tick == round(tick)]
+    y_ticks = list(scales.linear([0, *finite], 0, 1).ticks)
+    has_exact = any(ratio is not None and ratio >= IDENTICAL_DB for ratio in ratios)
+    if has_exact:
+        y_ticks.append(2 * y_ticks[-1] - y_ticks[-2])
     return {
         "layers": layers,
         "x": scales.Scale([1, *whole, last], 64, 984),
-        "y": scales.linear([0, *finite], 250, 14),
+        "y": scales.Scale(y_ticks, 250, 14),
+        "top": "exact" if has_exact else None,
     }

@@ -83,8 +83,11 @@ class PlanGraph:
         found = self.by_source.get(name, ())
         return max(found, key=lambda index: bool(self.boxes[index].refusals), default=None)
 
-    def describe(self, columns: Sequence[Column] = PLAN_COLUMNS, **view: Any) -> dict[str, Any]:
-        """Return what assets/explorer.js reads. Facts are lists, as keys would double the size."""
+    def describe(self, columns: Sequence[Column], measure: str, caption: str) -> dict[str, Any]:
+        """Return what assets/explorer.js reads. `measure` is the column that the bars show.
+
+        A node's facts are a list in the order of the columns, as keys would double the size.
+        """
         placed = layout.lay_out([box.inputs for box in self.boxes])
         known = {key for box in self.boxes for key, fact in box.facts.items() if fact is not None}
         columns = [column for column in columns if column.key in known]
@@ -111,7 +114,8 @@ class PlanGraph:
             "accelerators": [backend for backend in backends if backend != CPU],
             "size": [placed.width, placed.height],
             "box": [layout.BOX_WIDTH, layout.BOX_HEIGHT, layout.ROW_GAP],
-            **view,
+            "measure": measure,
+            "caption": caption,
         }
 
     def _add_terminal(self, value: Value, kind: str, inputs: list[int]) -> None:

@@ -7,18 +7,18 @@ from itertools import zip_longest
 from typing import Any
 
 from xdl import Plan
-from xdl_evaluation.report.graph import CPU, PlanGraph
+from xdl_evaluation.report.graph import CPU, PLAN_COLUMNS, PlanGraph
 from xdl_evaluation.report.wording import count
 
 Document = Mapping[str, Any]
-TIME_VIEW = {"measure": "ms", "caption": "Estimated time of each node, in execution order"}
+_CAPTION = "Estimated time of each node, in execution order"
 
 
 def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
     """Return the content of templates/check.html."""
     reports = document.get("devices", [document])
     targets = [
-        describe_target(report, plan and PlanGraph(plan))
+        describe_target(report, PlanGraph(plan) if plan else None)
         for report, plan in zip_longest(reports, plans[: len(reports)])
     ]
     timed = [target for target in targets if target["report"]["estimated_ms"] is not None]
@@ -49,7 +49,7 @@ def describe_target(
         "cpu_ms": sum(each["estimate"]["milliseconds"] for each in on_cpu if each["estimate"]),
         "omissions": list(dict.fromkeys(each["omits"] for each in estimates if each["omits"])),
         "causes": _causes(report["refusals"], graph),
-        "drawing": drawing or (graph and graph.describe(**TIME_VIEW)),
+        "drawing": drawing or (graph and graph.describe(PLAN_COLUMNS, "ms", _CAPTION)),
     }
     return {**target, "verdict": _verdict(target)}
 

@@ -21,7 +21,7 @@ function showDetails(panel, graph, index) {
   filled(panel, {}, [
     html("h3", {}, node.op, backendTag(graph, node.backend)),
     html("code", {}, node.name),
-    node.problem && html("p", { class: "alert bad" }, node.problem),
+    node.problem && html("p", { class: "alert bad" }, html("b", {}, "Bad layer:"), ` ${node.problem}`),
     (node.refusals ?? []).map((number) => explainRefusal(graph.refusals[number])),
     node.histogram && drawHistogram(node.histogram),
     factList(facts),

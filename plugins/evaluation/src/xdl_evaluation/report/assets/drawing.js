@@ -26,19 +26,38 @@ class Drawing {
     const [width, height] = this.graph.box;
     const [x, y] = node.place;
     const kind = node.problem ? "bad" : backendClass(this.graph, node.backend);
-    const where = shorten(node.backend ?? "", 10);
-    const op = node.op.length + where.length > 25 ? `${node.op.slice(0, 23 - where.length)}…` : node.op;
-    const figure = this.figureOf(node);
     return svg(
       "g", { class: `box ${kind}`, transform: `translate(${x} ${y})`, "data-box": index },
       svg("rect", { width, height, rx: node.backend ? 6 : 16 }),
+    );
+  }
+
+  /** Text is most of what a large graph costs to draw, so a box gets its own as it nears the view. */
+  labelNearby() {
+    if (this.zoom < LEGIBLE_ZOOM) return;
+    const { scrollLeft, scrollTop, clientWidth, clientHeight } = this.canvas;
+    const isNear = (at, scroll, size) => Math.abs(at * this.zoom - scroll - size / 2) < 2 * size;
+    this.graph.nodes.forEach((node, index) => {
+      const [box, [x, y]] = [this.boxes[index], node.place];
+      if (isNear(y, scrollTop, clientHeight) && isNear(x, scrollLeft, clientWidth) && box.childElementCount === 1) {
+        filled(box, {}, this.labels(node));
+      }
+    });
+  }
+
+  labels(node) {
+    const width = this.graph.box[0];
+    const where = shorten(node.backend ?? "", 10);
+    const op = node.op.length + where.length > 25 ? `${node.op.slice(0, 23 - where.length)}…` : node.op;
+    const figure = this.figureOf(node);
+    return [
       svg("text", { class: "op", x: 12, y: 19 }, op),
       svg("text", { class: "where", x: width - 12, y: 19 }, where),
       svg("text", { x: 12, y: 34.5 }, shorten(node.name, 31)),
       svg("text", { x: 12, y: 49 }, shorten(node.shape, 30 - figure.length)),
       svg("text", { class: "amount", x: width - 12, y: 49 }, figure),
       (node.problem || node.refusals) && [svg("circle", { cx: 0, cy: 0, r: 8 }), svg("text", { class: "sign", y: 4.5 }, "!")],
-    );
+    ];
   }
 
   figureOf(node) {
@@ -64,6 +83,8 @@ class Drawing {
 
   listen() {
     const canvas = this.canvas;
+    canvas.addEventListener("scroll", () => this.labelNearby());
+    new ResizeObserver(() => this.labelNearby()).observe(canvas);
     canvas.addEventListener("wheel", (event) => {
       if (!event.ctrlKey && !event.metaKey) return;
       event.preventDefault();
@@ -100,6 +121,7 @@ class Drawing {
     const still = [(this.canvas.scrollLeft + x - margin) / this.zoom, (this.canvas.scrollTop + y) / this.zoom];
     this.resize(this.zoom * factor);
     this.canvas.scrollTo(still[0] * this.zoom - x, still[1] * this.zoom - y);
+    this.labelNearby();
   }
 
   fit() {
@@ -115,6 +137,7 @@ class Drawing {
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = this.canvas;
     if (x < scrollLeft || x + width > scrollLeft + clientWidth) this.canvas.scrollLeft = x + (width - clientWidth) / 2;
     if (y < scrollTop || y + height > scrollTop + clientHeight) this.canvas.scrollTop = y + (height - clientHeight) / 2;
+    this.labelNearby();
   }
 
   select(index) {

@@ -2,6 +2,7 @@
 "use strict";
 
 const IDENTICAL_DB = 200;
+const INTEGERS = new Intl.NumberFormat("en");
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
@@ -25,7 +26,7 @@ function factList(facts) {
 
 const FORMATS = {
   text: (text) => text,
-  integer: (number) => number.toLocaleString("en"),
+  integer: (number) => INTEGERS.format(number),
   real: (number) => String(Number(number.toPrecision(3))),
   milliseconds: (number) => number.toFixed(3),
   cosine: (number) => number.toFixed(4),
