@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from xdl_evaluation.detection.detector import Detector
     from xdl_evaluation.drawing.painting import draw_boxes, draw_mask
     from xdl_evaluation.report.interface import write_report
+    from xdl_evaluation.sweep.api import run_sweep
 
 __all__ = [
     "Detections",
@@ -26,6 +27,7 @@ __all__ = [
     "draw_boxes",
     "draw_mask",
     "evaluate",
+    "run_sweep",
     "write_report",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     "draw_boxes": "drawing.painting",
     "draw_mask": "drawing.painting",
     "evaluate": "accuracy.evaluation",
+    "run_sweep": "sweep.api",
     "write_report": "report.interface",
 }
 """The module that defines each public name."""
@@ -53,8 +56,9 @@ def __getattr__(name: str) -> Any:
 def xdl_commands() -> list[click.Command]:
     from xdl_evaluation.accuracy.command import eval_command
     from xdl_evaluation.comparison.command import compare
+    from xdl_evaluation.sweep.command import sweep_command
 
-    return [eval_command, compare]
+    return [eval_command, compare, sweep_command]
 
 
 @hookimpl
