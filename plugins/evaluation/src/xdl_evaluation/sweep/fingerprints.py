@@ -14,6 +14,7 @@ from pathlib import Path
 
 from xdl import XdlError, __version__
 from xdl.plugin import list_files
+from xdl_evaluation.datasets.classes import LABEL_FILES
 from xdl_evaluation.sweep.jobs import Job
 from xdl_imaging import read_config, read_list
 
@@ -36,6 +37,8 @@ class Fingerprints:
         paths = {key: job.folder / name for key, name in job.paths.items()}
         named = [*paths.values(), *self._companions(paths["model"])]
         values = list(job.options.values())
+        if "data" in paths:
+            named += [paths["data"].parent / name for name in LABEL_FILES]
         if "config" in paths:
             values += map(str, read_config(paths["config"]).options.values())
         named += filter(os.path.isfile, (job.folder / value for value in values))

@@ -75,7 +75,8 @@ def _jobs_of(
         model = files["model"]
         words = ["eval" if "data" in data else "check", f"./{model}" if model[0] == "-" else model]
         words += [f"--config={files['config']}"] if config else []
-        for device in named or [config.device if config else None]:
+        devices: Sequence[str | None] = [config.device if config else None]
+        for device in named or devices:
             for options in option_sets(shared, own):
                 if device == CPU:
                     options = {key: node for key, node in options.items() if key.startswith("cpu:")}

@@ -35,8 +35,9 @@ class Targets:
         """Return the SoCs by their own names."""
         found = []
         for item in node.items():
-            for name in (name.strip().lower() for name in item.text().split(",")):
-                found += self._installed() if name == "all" else [self._own_name(name, item)]
+            for name in map(str.strip, item.text().split(",")):
+                is_all = name.lower() == "all"
+                found += self._installed() if is_all else [self._own_name(name, item)]
         return list(dict.fromkeys(found))
 
     def check(self, settings: Settings, device: str | None, options: Options) -> None:
@@ -61,7 +62,7 @@ class Targets:
                 raise node.error(error.cause, error.remedy) from error
 
     def _own_name(self, name: str, node: Node) -> str:
-        if name != CPU and name not in self._names:
+        if name.lower() != CPU and name not in self._names:
             try:
                 self._names[name] = str(self._plan(None, name, {}).device)
             except xdl.UsageError as error:
