@@ -83,3 +83,10 @@ def test_the_extra_is_named_if_it_is_missing(zoo, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(UsageError, match=r"xdl-evaluation\[dask\]"):
         run_sweep(zoo.write("models: a.onnx"), scheduler="never used")
+
+
+@pytest.mark.parametrize("address", ["", "foo://", "127.0.0.1", "tcp://127.0.0.1:port"])
+def test_a_malformed_address_is_refused(zoo, address):
+    pytest.importorskip("distributed")
+    with pytest.raises(UsageError, match="tcp://HOST:8786"):
+        run_sweep(zoo.write("models: a.onnx"), scheduler=address)

@@ -88,3 +88,9 @@ def test_an_interrupted_sweep_leaves_no_orphans_and_resumes(zoo, blow, status):
     assert [row["status"] for row in read_table(zoo)] == ["pending", "ok"]
     rows = run_sweep(zoo.file, plugins=[zoo.plugin], dry_run=True)["rows"]
     assert [row["status"] for row in rows] == ["pending", "ok"]
+
+
+def test_a_job_on_the_host_is_not_put_under_its_configs_soc(zoo):
+    (zoo.folder / "ti.yaml").write_text("session: {model_path: a.onnx, target_device: TDA4VM}")
+    (row,) = run_sweep(zoo.write("devices: cpu\nmodels: [{config: ti.yaml}]"))["rows"]
+    assert (row["status"], row["device"], row["perfsim_time_ms"]) == ("ok", None, None)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import xdl
@@ -21,7 +23,7 @@ _RESUME = "Run the sweep again, and it resumes."
 
 def run_on_cluster(jobs: Mapping[str, Job], address: str) -> Results:
     distributed = _import_dask()
-    with _connect(distributed, address) as client:
+    with _quiet_client(), _connect(distributed, address) as client:
         # A job reads files, so Dask must not take an earlier result for it.
         waiting = {
             key: client.submit(_run_on_worker, job, xdl.__version__, pure=False)
@@ -47,11 +49,25 @@ def _import_dask() -> Any:
         raise UsageError("--scheduler needs Dask, which is not installed", remedy) from error
 
 
+@contextlib.contextmanager
+def _quiet_client() -> Iterator[None]:
+    """Dask logs tracebacks for a lost scheduler, which has its own error here."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def _connect(distributed: Any, address: str) -> Any:
     if not address.strip():
         # Dask would start a cluster of its own.
         raise UsageError("--scheduler is empty", "Give an address, as tcp://HOST:8786.")
     try:
+        # A client that fails on its address takes long to close.
+        distributed.comm.get_address_host_port(address)
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
         cause = f"'{address}' is not a scheduler's address: {error}"
@@ -91,8 +107,12 @@ def _run_on_worker(job: Job, version: str) -> Row:
         raise BackendError(cause, "Give the workers the sweep's files, at the same paths.")
     worker = _import_dask().get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    # Dask cannot stop a thread. It only marks the task, once its client is gone.
-    result = run_job(job, lambda: task.state == "cancelled")
+
+    def is_unwanted() -> bool:
+        # Dask cannot stop a thread. It only marks the task, or the worker.
+        return task.state == "cancelled" or worker.status.name in ("closing", "closed")
+
+    result = run_job(job, is_unwanted)
     if result["status"] == "pending":
         raise _import_dask().Reschedule
     return result

@@ -29,7 +29,8 @@ def figures_of(document: Document) -> Row:
     offloaded = [each for each in document["partitions"] if each["backend"] != "cpu"]
     row: Row = {
         "status": "ok",
-        "device": document["device"],
+        # TI's config names a SoC even for a job that runs on the host alone.
+        "device": document["device"] if offloaded or document["estimated_ms"] else None,
         "num_subgraphs": len(offloaded),
         "warnings": " ".join(document["warnings"]) or None,
         "notes": " ".join(document["notes"]) or None,

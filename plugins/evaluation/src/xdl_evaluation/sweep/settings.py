@@ -14,12 +14,15 @@ from xdl import XdlError
 from xdl.plugin import nearest
 from xdl_evaluation.accuracy.command import eval_command
 from xdl_evaluation.sweep.nodes import Node
-from xdl_imaging.flags import make_flags
+from xdl_imaging import xdl_readers
 
 _NOT_FLAGS = ("device", "sdk", "options", "shapes", "input_files", "as_json", "max_loss")
 _FLAGS = {
     str(flag.name): flag
-    for flag in (*eval_command.params, *make_flags())
+    for flag in (
+        *eval_command.params,
+        *(each for reader in xdl_readers() for each in reader.flags()),
+    )
     if isinstance(flag, click.Option) and flag.name not in _NOT_FLAGS
 }
 _PLANNING = ("backend", "signature")
