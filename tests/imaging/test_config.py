@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import xdl
+from tests.support.onnx_models import OnnxBuilder
 from xdl_imaging import Preprocessing, read_config
 
 DETECTOR = """
@@ -164,3 +165,21 @@ def test_a_bundle_carries_it_all(cli, package):
     (output,) = cli.json("run a.xdl --input seven.png --labels names.txt")["outputs"]
     names = ["background", *"abcdefghi"]
     assert all(best["label"] == names[best["index"]] for best in output["top"])
+
+
+def test_input_details_fix_the_open_inputs_of_their_names(cli, package):
+    model = OnnxBuilder()
+    model.save(Path("open.onnx"), model.add("Relu", model.input("x", ("n", 1, "h", "w"))))
+    details = [{"name": "x", "shape": [1, 1, 6, 8]}, {"name": "xNet_IN", "shape": [1, 3]}, None]
+    package(input_details=details)
+
+    def shape(flags=""):
+        return cli.json("run open.onnx --config package --backend cpu", flags)["inputs"][0]["shape"]
+
+    assert shape() == [1, 1, 6, 8]
+    assert shape("--shape x=1x1x2x2") == [1, 1, 2, 2]
+    assert shape("--input seven.png --crop 4") == [1, 1, 4, 4]
+    assert "--shape x=1x1x6x8" in notes_of(cli.json("check open.onnx --config package"))
+    assert "--shape" not in notes_of(cli.json("check --config package"))
+    package(input_details=[{"name": "x", "shape": [1, 1, "h", -1]}])
+    assert "--shape" in cli.error("run open.onnx --config package")

@@ -73,6 +73,11 @@ class Partition:
         return (self.compiled.executable.executor or self.backend) if self.compiled else None
 
     @property
+    def is_emulated(self) -> bool | None:
+        """Whether the executor only imitates the device."""
+        return bool(self.compiled.executable.is_emulated) if self.compiled else None
+
+    @property
     def details(self) -> dict[str, str]:
         """What the backend reports about the compiled partition."""
         return dict(self.compiled.executable.details) if self.compiled else {}

@@ -10,11 +10,29 @@ from PIL import Image
 
 import xdl
 from tests.support.onnx_models import OnnxBuilder
+from xdl.plugin import Backend, Executable, hookimpl
 from xdl_evaluation import evaluate
 from xdl_imaging import Preprocessing
 
 TOP_1, TOP_5 = "accuracy_top1%", "accuracy_top5%"
 NAMES = ["zebra", "sea lion", "ant", "bee", "cat", "dog", "eel", "fox"]
+_NEGATING_FLAG = """
+import click
+from xdl.plugin import Flag
+
+class Negate(Flag):
+    name, commands = "negate", ("eval",)
+
+    def option(self):
+        return click.Option(["--negate"], is_flag=True)
+
+    def prepare(self, request, value):
+        (node,) = request.graph.nodes
+        node.inputs[1].data = -node.inputs[1].data
+
+def xdl_flags():
+    return [Negate()]
+"""
 
 
 def write_model(shape=(1, 1, 2, 4), dtype="float32", then=lambda model, scores: [scores]):
@@ -251,6 +269,64 @@ def test_the_loss_and_its_gate(cli):
     text = cli.text(command, "--max-loss 25 -O advanced_options:calibration_frames=30")
     for words in ("CPU, measured", "AM68A, emulated", "30 frame(s) spread over", "Passed"):
         assert words in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "broken", "obstacle"),
+    [
+        ("", 1, None),
+        ("", 2, "only 14 of 16 samples can be read"),
+        ("--scale=-1", 0, "no accuracy to lose"),
+        ("-O tidl_offload=0", 0, "nothing is offloaded"),
+    ],
+)
+def test_a_gate_does_not_pass_on_nothing(cli, flags, broken, obstacle):
+    write_offloadable_model()
+    write_folders("01234567", each=2)
+    for index in range(broken):
+        Path(f"data/{index}/0.png").write_bytes(b"")
+    command = "eval m.onnx --data data --device AM68A --threads 1 --max-loss 1 --report r.html"
+    status, out, _ = cli.call(command, flags)
+    assert status == bool(obstacle)
+    for text in (out, Path("r.html").read_text()):
+        assert (obstacle or "Passed") in text
+
+
+@pytest.mark.parametrize("is_emulated", [False, True])
+def test_the_executable_says_whether_it_emulates(cli, is_emulated):
+    class Program(Executable):
+        executor = "a board" if is_emulated else "a board, and no emulator"
+
+        def run(self, inputs):
+            return [inputs[0].reshape(1, -1)]
+
+    class Board(Backend):
+        name = "board"
+
+        def compile(self, graph, context, calibration):
+            return Program()
+
+    class Plugin:
+        @hookimpl
+        def xdl_backends(self):
+            return [Board()]
+
+    Program.is_emulated = is_emulated
+    write_model()
+    write_folders("01")
+    document = evaluate("m.onnx", "data", backend="board", plugins=[Plugin()])
+    assert document["sides"]["offloaded"]["basis"] == ("emulated" if is_emulated else "measured")
+
+
+def test_a_flag_that_rewrites_the_model_leaves_the_cpus_side_alone(cli):
+    write_offloadable_model()
+    write_folders("01234567")
+    Path("negate.py").write_text(_NEGATING_FLAG)
+    command = "m.onnx --data data --device AM68A --threads 1"
+    document = cli.json("--plugin negate.py eval", command, "--negate")
+    assert document["details"]["correct"][TOP_1] == {"cpu": 8, "offloaded": 0}
+    for name in ("eval", "compare"):
+        assert any("--fix: " in note for note in cli.json(name, command, "--fix")["notes"])
 
 
 def test_a_bundle_brings_its_preprocessing(cli):

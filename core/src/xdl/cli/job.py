@@ -85,6 +85,10 @@ class Job:
         self.feed = self._read_feed(input_files)
         for graph in (self._interface, self.request.graph):
             _bind_to(graph, self.feed)
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Let the plugins' flags edit the request, whose sizes are settled by now."""
         apply_flags(self.request)
 
     @property

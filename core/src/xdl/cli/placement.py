@@ -38,6 +38,7 @@ def _describe_partition(partition: Partition) -> Document:
         "macs": partition.macs,
         "layers": dict(Counter(layer.type for layer in layers).most_common()),
         "executor": partition.executor,
+        "is_emulated": partition.is_emulated,
         "details": partition.details,
         "estimate": partition.estimate and dataclasses.asdict(partition.estimate),
     }

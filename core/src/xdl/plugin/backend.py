@@ -109,6 +109,8 @@ class Executable(ABC):
 
     executor: str = ""
     """What really computes the results, such as "the host CPU"."""
+    is_emulated: bool = False
+    """Whether that only imitates the device. If not, reports call its results measured."""
     details: Mapping[str, str] = {}
     """Further facts for reports, such as where the quantization came from."""
     reentrant: bool = False

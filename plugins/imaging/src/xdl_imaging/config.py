@@ -54,6 +54,8 @@ class TiConfig:
     device: str | None
     options: Mapping[str, Any]
     """All of `runtime_options`, of which xdl may refuse some: see `usable_options`."""
+    shapes: Mapping[str, tuple[int, ...]]
+    """Those of `input_details` that are all numbers, by the input's name."""
     postprocess: Mapping[str, Any]
     metric: Mapping[str, Any]
     notes: Sequence[str]
@@ -128,6 +130,7 @@ def read_config(path: str | os.PathLike[str]) -> TiConfig:
         preprocessing=steps,
         device=str(device) if device else None,
         options=_options(session, path),
+        shapes=_shapes(session.get("input_details")),
         postprocess=postprocess,
         metric=metric,
         notes=notes,
@@ -248,6 +251,16 @@ def _options(session: Mapping[str, Any], path: Path) -> dict[str, Any]:
         key: ",".join(map(str, _listed(value) or ())) if isinstance(value, list | dict) else value
         for key, value in options.items()
         if value not in (None, "", [])
+    }
+
+
+def _shapes(details: Any) -> dict[str, tuple[int, ...]]:
+    entries = [each for each in details if isinstance(each, dict)] if type(details) is list else []
+    shapes = {str(each.get("name")): _listed(each.get("shape")) for each in entries}
+    return {
+        name: shape
+        for name, shape in shapes.items()
+        if shape and all(type(size) is int and size > 0 for size in shape)
     }
 
 

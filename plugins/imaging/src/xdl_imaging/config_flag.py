@@ -6,7 +6,8 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xdl import XdlWarning
+from xdl import XdlError, XdlWarning, load
+from xdl.ir import format_shape
 from xdl.plugin import Flag, Request, printable
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from xdl_imaging.config import TiConfig
 
 _GIVEN = "xdl_imaging.config"
+_SIZING_FLAGS = ("resize", "crop", "signature")
 
 
 def given_config() -> TiConfig | None:
@@ -66,11 +68,16 @@ def _defer_to_bundle(request: Request, config: TiConfig) -> list[str]:
 
 def _adopt(request: Request, config: TiConfig) -> list[str]:
     """Add the options that the request's target takes. Return notes for the user."""
+    import click
+
     from xdl_imaging.config import not_honoured
 
     own = request.options
     request.options, notes = config.usable_options(model=request.graph, **request.choices)
     taken = [f"{key}={item}" for key, item in request.options.items() if key not in own]
+    if _is_from_config("shapes"):
+        shapes = click.get_current_context().params["shapes"]
+        taken[:0] = [f"--shape {name}={format_shape(shape)}" for name, shape in shapes.items()]
     if _is_from_config("device"):
         taken.insert(0, f"device {request.device}")
     elif request.device is None and config.device:
@@ -88,6 +95,22 @@ def _is_from_config(name: str) -> bool:
     return source == click.core.ParameterSource.DEFAULT_MAP
 
 
+def _shapes_to_fix(context: click.Context, config: TiConfig) -> list[str]:
+    """Return `--shape` for the model's open inputs. The file may be of a renamed or other twin."""
+    given = context.params
+    if not given.get("model") or any(map(given.get, _SIZING_FLAGS)):
+        return []
+    try:
+        graph = load(given["model"], plugins=context.obj.requests)
+    except XdlError:
+        return []  # It is a bundle, or else the command reports the fault.
+    return [
+        f"{value.name}={format_shape(config.shapes[value.name])}"
+        for value in graph.inputs
+        if value.name in config.shapes and not value.is_static
+    ]
+
+
 def _set_defaults(context: click.Context, _: click.Parameter, path: Path | None) -> TiConfig | None:
     if path is None:
         return None
@@ -97,6 +120,9 @@ def _set_defaults(context: click.Context, _: click.Parameter, path: Path | None)
 
     config = context.meta[_GIVEN] = read_config(path)
     defaults: dict[str, object] = {RECIPE: config.preprocessing}
+    if config.shapes:
+        # By the time that click wants this default, it has read MODEL and every flag given.
+        defaults["shapes"] = lambda: _shapes_to_fix(context, config)
     if config.model:
         defaults["model"] = config.model
     if config.device and not why_refused(None, device=config.device, plugins=context.obj.requests):

@@ -86,6 +86,9 @@ def _show_worst(document: Document) -> None:
 
 
 def _show_gate(gate: Document, title: str) -> None:
+    if gate["obstacle"]:
+        print(f"\nFailed: --max-loss cannot be judged, as {gate['obstacle']}.")
+        return
     verdict, relation = ("Passed", "within") if gate["passed"] else ("Failed", "more than")
     text = f"{verdict}: {title} loses {gate['loss']:.2f} points, {relation} --max-loss"
     doubt = "" if gate["is_conclusive"] else " The limit is inside the interval: use more samples."

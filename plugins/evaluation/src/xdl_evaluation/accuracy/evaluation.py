@@ -125,6 +125,24 @@ class EvaluationJob(Job):
         super().__init__(*arguments, **flags)
         self._adopt_preprocessing()
 
+    def prepare(self) -> None:
+        original = self.request.graph.copy()
+        super().prepare()
+        self._original = original if self.may_offload else None
+
+    @property
+    def may_offload(self) -> bool:
+        request = self.request
+        return bool(request.is_bundle or request.device or request.backend not in (None, "cpu"))
+
+    def start_on_cpu(self) -> Session:
+        """Return a session of the model as it was read, whatever a flag has rewritten since."""
+        request, graph, self._original = self.request, self._original, None
+        if graph is None:
+            return self.start(None)
+        options = {key: value for key, value in request.options.items() if key.startswith("cpu:")}
+        return Session(graph, threads=self.threads, options=options, plugins=request.plugins)
+
     def example(self, inputs: Sequence[Value]) -> dict[str, Array]:
         self._adopt_preprocessing()
         if frame := super().example(inputs):
@@ -145,24 +163,22 @@ class EvaluationJob(Job):
 
 
 def run_evaluation(
-    job: Job, choices: Choices, progress: Progress | None
+    job: EvaluationJob, choices: Choices, progress: Progress | None
 ) -> tuple[Document, Session]:
     """Return the document, and the session under test."""
-    request = job.request
-    may_offload = request.is_bundle or request.device or request.backend not in (None, "cpu")
-    if choices.max_loss is not None and not may_offload:
+    if choices.max_loss is not None and not job.may_offload:
         cause = "--max-loss compares an offloaded model with the CPU, and nothing is offloaded"
         raise UsageError(cause, "Give --device or --backend.")
     # The data's faults should not have to wait for a calibration, so the CPU's session is first.
-    cpu = _start_on_cpu(job) if may_offload else job.start(None)
+    cpu = job.start_on_cpu()
     feeder = Feeder(job, cpu.inputs, cpu.outputs)
     setup = _set_up(job, choices, feeder)
     name, task = open_task(choices.task, setup)
     data, sessions = task.data, [cpu]
     if not len(data):
         raise InputError(f"'{choices.data}' has no samples", "Give other --data.")
-    if may_offload:
-        sample = spread(len(data), _calibration_samples(request.options, feeder.batch))
+    if job.may_offload:
+        sample = spread(len(data), _calibration_samples(job.request.options, feeder.batch))
         tested = job.start(feeder.frames(data.read(sample)))
         sessions = [cpu, tested] if tested.plan.offloads else [tested]
     runner = Runner(task, feeder, sessions)
@@ -188,12 +204,6 @@ def run_evaluation(
         found = Estimate(**document["metrics"][0]["cpu"])
         document["warnings"] += suggest_normalisation(task, feeder, cpu, found, progress)
     return document, sessions[-1]
-
-
-def _start_on_cpu(job: Job) -> Session:
-    request = job.request
-    options = {key: value for key, value in request.options.items() if key.startswith("cpu:")}
-    return Session(request.graph, threads=job.threads, options=options, plugins=request.plugins)
 
 
 def _set_up(job: Job, choices: Choices, feeder: Feeder) -> Setup:

@@ -11,13 +11,18 @@ from xdl_evaluation.accuracy.intervals import CONFIDENCE, Estimate
 from xdl_evaluation.accuracy.runner import Runner
 from xdl_evaluation.accuracy.task import Metric, Task
 
+_MOST_UNREADABLE = 0.1
+"""The share of the samples beyond which the rest no longer stand for the data."""
+
 
 def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: float | None) -> None:
     """Add the results to a document that describes the plan and the data."""
     metrics = task.metrics(runner.accumulators, runner.count)
     offloaded = [each for each in document["partitions"] if each["backend"] != "cpu"]
     agreement = {"title": task.agreement_title, "value": runner.agreement}
-    gate = None if max_loss is None else _gate(metrics[0], max_loss)
+    gate = None
+    if max_loss is not None:
+        gate = _gate(metrics[0], max_loss, _find_obstacle(task, runner, metrics[0]))
     document |= {
         "sides": _describe_sides(offloaded),
         "confidence": CONFIDENCE,
@@ -38,8 +43,6 @@ def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: flo
             f"{len(unreadable)} of {document['data']['selected']} samples cannot be read, and are "
             f"in no figure. The first is '{unreadable[0]['name']}'."
         )
-    if gate and not offloaded:
-        document["warnings"].append("Nothing is offloaded, so --max-loss has nothing to test.")
 
 
 def _describe_sides(offloaded: Sequence[Document]) -> Document:
@@ -47,9 +50,7 @@ def _describe_sides(offloaded: Sequence[Document]) -> Document:
     if not offloaded:
         return {"cpu": cpu, "offloaded": None}
     executors = "; ".join(dict.fromkeys(each["executor"] or each["backend"] for each in offloaded))
-    # A backend's executor says in words what computes its results.
-    is_emulated = any(word in executors.lower() for word in ("emulat", "simulat"))
-    basis = "emulated" if is_emulated else "measured"
+    basis = "emulated" if any(each["is_emulated"] for each in offloaded) else "measured"
     return {"cpu": cpu, "offloaded": {"basis": basis, "description": executors}}
 
 
@@ -68,12 +69,26 @@ def _describe_metric(metric: Metric, title: str) -> Document:
     }
 
 
-def _gate(metric: Metric, max_loss: float) -> Document:
+def _find_obstacle(task: Task[Any], runner: Runner, metric: Metric) -> str | None:
+    """Tell why a small loss would prove nothing. A CI job sees the status, and not the warnings."""
+    if metric.loss is None:
+        return "nothing is offloaded"
+    selected = runner.count + len(runner.unreadable)
+    if len(runner.unreadable) > _MOST_UNREADABLE * selected:
+        return f"only {runner.count} of {selected} samples can be read"
+    if not metric.sides[0].value > 0 or task.is_guessing(runner.accumulators[0]):
+        return "the model has no accuracy to lose, even on the CPU"
+    return None
+
+
+def _gate(metric: Metric, max_loss: float, obstacle: str | None) -> Document:
     loss = metric.loss or Estimate(0.0, 0.0, 0.0)
+    is_within = loss.value <= max_loss or math.isclose(loss.value, max_loss)
     return {
         "key": metric.key,
         "max_loss": max_loss,
         "loss": loss.value,
-        "passed": loss.value <= max_loss or math.isclose(loss.value, max_loss),
+        "passed": is_within and obstacle is None,
+        "obstacle": obstacle,
         "is_conclusive": loss.high <= max_loss or loss.low > max_loss,
     }

@@ -125,6 +125,7 @@ def _side(plan: Plan) -> Document:
     description = ", and ".join(executors)
     return {
         "description": f"{plan.device}, by {description}" if plan.device else description,
+        "basis": "emulated" if any(each.is_emulated for each in plan.partitions) else "measured",
         "device": plan.device,
         "estimated_ms": plan.estimated_ms,
     }

@@ -58,9 +58,8 @@ def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
 
 
 def _basis(document: Document) -> str:
-    # A backend's executor says in words what computes its results.
-    sides = " ".join(document[side]["description"].lower() for side in ("reference", "compared"))
-    return "emulated" if "emulat" in sides or "simulat" in sides else "measured"
+    bases = [document[side]["basis"] for side in ("reference", "compared")]
+    return "emulated" if "emulated" in bases else "measured"
 
 
 def _box_of(layer: Document, graph: PlanGraph) -> int | None:

@@ -12,6 +12,7 @@ from xdl_tidl.precision import options
 
 class FloatEmulator(Executable):
     executor = "xdl's TIDL emulator in float on this machine's CPU, not TI's hardware"
+    is_emulated = True
 
     def __init__(self, graph: Graph, context: Context) -> None:
         self.details = {"quantization": "none added: 32-bit float, which no board runs"}
