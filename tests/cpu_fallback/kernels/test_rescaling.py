@@ -10,9 +10,15 @@ from tests.support.kernel_cases import Case, assert_matches_reference
 from tests.support.stand_ins import stand_in_for
 from xdl.ir import Arithmetic, Quantization, Rescale, Rounding, Value
 from xdl_cpu.codegen import targets
+from xdl_cpu.kernels.fitted_rescaling import FittedRescaler
 from xdl_cpu.kernels.offset_rescaling import OffsetRescaler
 
 INTEGER_ROUNDINGS = Rounding.DOUBLE, Rounding.HALF_UP
+
+
+@pytest.fixture(autouse=True)
+def without_fitting(monkeypatch):
+    monkeypatch.setattr(FittedRescaler, "plan", lambda *_: None)
 
 
 def multipliers(case, count):

@@ -50,6 +50,11 @@ class Target:
         return self.family == "aarch64"
 
     @property
+    def fuses(self) -> bool:
+        """Whether it is known to multiply and add floats with one rounding."""
+        return self.family == "aarch64" or (self.family == "x86" and self.lanes >= 8)
+
+    @property
     def pairs_bytes(self) -> bool:
         """Whether it has `pmaddubsw`, which adds two products of bytes into 16 bits."""
         return self.family == "x86" and self.lanes >= 8

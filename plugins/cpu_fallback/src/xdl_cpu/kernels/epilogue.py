@@ -19,6 +19,7 @@ from xdl.plugin import Array
 from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.targets import Target
 from xdl_cpu.codegen.values import Pointer, Vector
+from xdl_cpu.kernels.fitted_rescaling import FittedRescaler
 from xdl_cpu.kernels.narrowing import Narrower, Narrowing
 from xdl_cpu.kernels.offset_rescaling import OffsetRescaler
 from xdl_cpu.kernels.rescaling import Rescaler
@@ -73,12 +74,18 @@ class FloatEpilogue:
 
 @dataclass(frozen=True)
 class IntegerEpilogue:
-    rescaler: Rescaler | OffsetRescaler | WideRescaler
+    rescaler: Rescaler | OffsetRescaler | FittedRescaler | WideRescaler
     narrower: Narrower
 
     @classmethod
     def plan(
-        cls, target: Target, rescale: Rescale, bias: Array, spread: Array, narrowing: Narrowing
+        cls,
+        target: Target,
+        rescale: Rescale,
+        bias: Array,
+        spread: Array,
+        narrowing: Narrowing,
+        repays_fitting: bool,
     ) -> tuple[IntegerEpilogue, Array]:
         """Return the cheapest for int32 sums within `spread` of the bias, with its constants."""
         bias = bias.astype(np.int64)
@@ -86,7 +93,11 @@ class IntegerEpilogue:
         rescaler, table = Rescaler.plan(rescale, spread + np.abs(bias), is_signed)
         # NEON has one instruction for the rounded upper word.
         if target.family == "x86" and rescaler.form in ("high", "long"):
-            planned = OffsetRescaler.plan(rescale, bias, spread, narrowing)
+            problem = rescale, bias, spread, narrowing
+            fits = repays_fitting and target.fuses and np.iinfo(narrowing.dtype).bits == 8
+            planned = (FittedRescaler.plan(*problem) if fits else None) or OffsetRescaler.plan(
+                *problem
+            )
             if planned is not None:
                 return cls(planned[0], replace(narrowing.code, adds_zero_point=False)), planned[1]
         rows = [bias, np.broadcast_to(table, (len(table), len(bias)))]

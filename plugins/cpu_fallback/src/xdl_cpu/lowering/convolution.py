@@ -41,7 +41,7 @@ def _lower_convolution(schedule: Schedule, node: Node, residual_sum: Node | None
     rows, columns = window_axes(split_shape(source.static_shape, layout)[2], node.attributes)
     weights = centred_weights(schedule, node.input(1))
     weights = weights.reshape(*weights.shape[:2], rows.taps, columns.taps)
-    constants = filter_of(schedule.target, node, last, weights, constant_input(node, 2))
+    constants = filter_of(schedule, node, last, weights, constant_input(node, 2))
     images = images_of(schedule, source, axis)
     residual = None
     if residual_sum is not None:
@@ -84,7 +84,7 @@ def _lower_product(schedule: Schedule, node: Node) -> bool:
     count, depth = pixels.shape
     images = pixels.regrouped([1, count, 1, depth])
     output = schedule.pixel_destination(result, len(result.static_shape) - 1)
-    constants = filter_of(schedule.target, node, node, weights[..., None, None], bias)
+    constants = filter_of(schedule, node, node, weights[..., None, None], bias)
     add_dense(schedule, images, (Axis(count, count), Axis(1, 1)), constants, output)
     return True
 

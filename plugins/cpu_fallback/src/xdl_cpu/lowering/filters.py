@@ -11,7 +11,6 @@ import numpy as np
 from xdl.ir import Node, Value
 from xdl.plugin import Array
 from xdl_cpu.codegen.function import parameter_slots
-from xdl_cpu.codegen.targets import Target
 from xdl_cpu.kernels.base import Axis
 from xdl_cpu.kernels.dense import Dense, DenseProblem, PartialSums, Patches, Prefetch
 from xdl_cpu.kernels.epilogue import Epilogue, FloatEpilogue, IntegerEpilogue
@@ -26,6 +25,8 @@ from xdl_cpu.lowering.views import View
 from xdl_cpu.operators.integer import is_wide, magnitude, quantization_of
 
 _LARGEST_SUM = 2**31 - 1
+# Fitting a rescale takes as long for a channel of few pixels, and again for each shape.
+_LEAST_FITTED_PIXELS = 100
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,9 @@ def _middle(dtype: np.dtype[Any]) -> int:
     return 1 << (8 * dtype.itemsize - 1) if dtype.kind == "u" else 0
 
 
-def filter_of(target: Target, node: Node, last: Node, weights: Array, bias: Array | None) -> Filter:
+def filter_of(
+    schedule: Schedule, node: Node, last: Node, weights: Array, bias: Array | None
+) -> Filter:
     """`last` is the node whose result the kernel stores."""
     channels = len(weights)
     bias = np.broadcast_to(0 if bias is None else bias.ravel(), channels)
@@ -110,8 +113,10 @@ def filter_of(target: Target, node: Node, last: Node, weights: Array, bias: Arra
         # As unsigned, the magnitude of -128 is right too.
         sizes = np.abs(weights).view(f"u{weights.itemsize}").reshape(channels, -1)
         spread = sizes.sum(axis=1, dtype=np.int64) * magnitude(source)
+        pixels = math.prod(node.outputs[0].static_shape) // channels
+        repays_fitting = pixels >= _LEAST_FITTED_PIXELS and not schedule.sizes_vary
         integer, constants = IntegerEpilogue.plan(
-            target, node.arithmetic.output, bias, spread, narrowing
+            schedule.target, node.arithmetic.output, bias, spread, narrowing, repays_fitting
         )
     return Filter(
         weights,

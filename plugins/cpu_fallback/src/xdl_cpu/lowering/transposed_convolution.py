@@ -73,7 +73,7 @@ def _phase_filter(
     depth, width = len(stored) // groups, stored.shape[1]
     weights = stored.reshape(groups, depth, width, rows.taps, columns.taps).swapaxes(1, 2)
     by_output = weights.reshape(groups * width, -1)
-    plain = filters.filter_of(schedule.target, node, node, by_output, bias)
+    plain = filters.filter_of(schedule, node, node, by_output, bias)
     channels = np.arange(groups * width).reshape(groups, width)
     repeated = np.tile(channels, rows.stride * columns.stride).ravel()
     return replace(
