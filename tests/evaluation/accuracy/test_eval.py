@@ -97,6 +97,7 @@ def test_folders_name_their_classes(run, folders, lines):
         (["cat"], ["cat", *NAMES[1:]], "names 2 classes"),
         (["cat"], NAMES[:3], "3 labels, and the model 8"),
         (["1", "8"], None, "--label-offset -1"),
+        (["train", "Val"], None, "--data 'data/Val'"),
         ([], None, "no folder of images"),
     ],
 )
@@ -121,6 +122,38 @@ def test_a_list_file_and_its_unreadable_images(cli, run):
         ("data/c/0.png", "class 5")
     ]
     assert "gone.png" in cli.text("eval m.onnx --data list.csv --images data")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0/0.png 0\n1/0.png 1\n",
+        "id,label\n0/0,0\n1/0,1\n",
+        "filename, 1, 0\n0/0.png, 0, 1\n1/0.png, 1, 0\n",
+    ],
+    ids=["imagenet", "kaggle", "roboflow"],
+)
+def test_a_list_beside_the_folder_of_its_name(run, text):
+    write_folders("01")
+    Path("data.txt").write_text(text)
+    assert correct(run("--data data.txt")) == (2, 2)
+
+
+@pytest.mark.parametrize(("offset", "labels"), [(0, ""), (1, ""), (1, "--labels names.txt")])
+def test_imagenets_wordnet_ids_need_no_labels(cli, offset, labels):
+    # Tench, the English springer, the parachute and toilet tissue.
+    known = {"n01440764": 0, "n02102040": 217, "n03888257": 701, "n15075141": 999}
+    weights = np.zeros((8, 1000 + offset), "f")
+    weights[range(4), np.add(list(known.values()), offset)] = 1
+    write_model(then=lambda model, row: [model.add("MatMul", row, model.constant(weights))])
+    write_folders(known)
+    Path("names.txt").write_text("\n".join(f"name {index}x" for index in range(1000)))
+    assert correct(cli.json("eval m.onnx --data data", labels)) == (4, 4)
+
+
+def test_finished_tensors_at_chance_are_not_blamed_on_flags(run):
+    np.savez("d.npz", images=np.zeros((8, 2, 4), "f"), labels=np.arange(8))
+    assert "no flag preprocesses" in run("--data d.npz")["warnings"][-1]
 
 
 def test_no_readable_image_is_an_error(cli):
@@ -151,8 +184,10 @@ _TRUTHS = np.arange(8)[::-1]
         {"X": pictures(_TRUTHS).astype(float), "Y": _TRUTHS[:, None].astype("f")},
         {"image": np.asfortranarray(pictures(_TRUTHS)), "y": np.array(sorted(NAMES))[_TRUTHS]},
         {"x_train": pictures([0]), "y_train": [1], "x_test": pictures(_TRUTHS), "y_test": _TRUTHS},
+        {"x_test": pictures([0] * 8), "valid_x": pictures(_TRUTHS), "valid_y": _TRUTHS},
+        {"x": pictures(_TRUTHS), "y": np.eye(8)[_TRUTHS] * 0.92 + 0.01},
     ],
-    ids=["unnamed", "one-hot", "floats", "names", "keras"],
+    ids=["unnamed", "one-hot", "floats", "names", "keras", "one split", "smoothed"],
 )
 def test_archives_as_people_save_them(run, arrays):
     np.savez_compressed("d.npz", **arrays)
@@ -165,6 +200,8 @@ def test_archives_as_people_save_them(run, arrays):
         ({"images": pictures([0])}, "'image' and 'labels'"),
         ({"images": pictures([0]), "labels": [0, 1]}, "as many labels"),
         ({"images": pictures([0]), "labels": [0.5]}, "whole numbers"),
+        ({"images": pictures([0]), "labels": [[1, 1, 0]]}, "not one class"),
+        ({"images": pictures([0]), "labels": [[0, 0, 0]]}, "not one class"),
         ({"images": np.zeros((1, 4, 2), "f"), "labels": [0]}, "takes 1x1x2x4"),
         ({"images": pictures([0]), "labels": np.array([None])}, "plain arrays"),
     ],
@@ -265,6 +302,7 @@ def test_the_loss_and_its_gate(cli):
     assert [top[side]["value"] for side in ("cpu", "offloaded", "loss")] == [100, 75, 25]
     assert (status, document["agreement"]["value"], document["result"][TOP_1]) == (1, 75, 75)
     assert [sample["position"] for sample in document["worst"]] == list(range(30, 40))
+    assert "In 10 of the 10 samples that became wrong" in document["warnings"][-1]
     assert (document["calibration"]["source"], document["calibration"]["frames"]) == ("data", 20)
     text = cli.text(command, "--max-loss 25 -O advanced_options:calibration_frames=30")
     for words in ("CPU, measured", "AM68A, emulated", "30 frame(s) spread over", "Passed"):
@@ -327,6 +365,17 @@ def test_a_flag_that_rewrites_the_model_leaves_the_cpus_side_alone(cli):
     assert document["details"]["correct"][TOP_1] == {"cpu": 8, "offloaded": 0}
     for name in ("eval", "compare"):
         assert any("--fix: " in note for note in cli.json(name, command, "--fix")["notes"])
+
+
+def test_several_partitions_are_only_counted(cli):
+    write_folders("01")
+    model = OnnxBuilder()
+    kernels = model.constant(np.eye(8, dtype="f").reshape(8, 1, 2, 4))
+    scores = model.add("Conv", model.input("image", (1, 1, 2, 4)), kernels)
+    model.save(Path("m.onnx"), model.add("Hardmax", model.add("Flatten", scores)))
+    text = cli.text("eval m.onnx --data data --device AM68A --threads 1")
+    assert "2 partitions: 'xdl check'" in text
+    assert "Not taken by" not in text
 
 
 def test_a_bundle_brings_its_preprocessing(cli):

@@ -86,9 +86,17 @@ def test_masks_are_found_where_data_sets_keep_them(cli, data):
     save(folders=("voc/JPEGImages", "voc/SegmentationClass"), ending="_mask")
     Path("voc/ImageSets/Segmentation").mkdir(parents=True)
     Path("voc/ImageSets/Segmentation/val.txt").write_text("0\n1\n2\n3\n4\n5\n")
+    save_picture(Path("voc/JPEGImages/for detection only.jpg"), 0, (48, 80))
     lines = [f"voc/JPEGImages/{at}.JPG,voc/SegmentationClass/{at}_mask.png" for at in range(6)]
     Path("pairs.csv").write_text("\n".join(["image,mask", *lines]))
-    assert_scores(cli.json(EVAL, "--data", data), counted(TRUE, ENLARGED))
+    document = cli.json(EVAL, "--data", data)
+    assert_scores(document, counted(TRUE, ENLARGED))
+    assert document["data"]["unreadable"] == []
+
+
+def test_a_segmenter_of_one_answer_is_tried_with_other_normalisations(cli):
+    save(np.concatenate([PREDICTED[:1] * 0, PREDICTED[1:]]), ENLARGED)
+    assert "with no --mean or --scale" in cli.json(EVAL, USUAL, "--scale 1/255")["warnings"][-1]
 
 
 def test_an_offset_and_other_ignored_values(cli):

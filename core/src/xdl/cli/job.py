@@ -233,8 +233,8 @@ def _interface_of(graph: Graph, registry: Registry) -> Graph:
     return Graph([value.copy() for value in graph.visible_inputs], [], [])
 
 
-def show_job(document: Document) -> None:
-    """Print what `Job.describe` returns."""
+def show_job(document: Document, brief: bool = False) -> None:
+    """Print what `Job.describe` returns. If `brief`, the partitions are only counted."""
     facts = []
     for given in document["inputs"]:
         tensor = f"{given['name']} ({given['dtype']} {format_shape(given['shape'])})"
@@ -242,4 +242,4 @@ def show_job(document: Document) -> None:
     facts += [
         ("Preprocessing", f"{name}: {how}") for name, how in document["preprocessing"].items()
     ]
-    show_plan(document, [*facts, ("Calibration", document["calibration"]["description"])])
+    show_plan(document, [*facts, ("Calibration", document["calibration"]["description"])], brief)

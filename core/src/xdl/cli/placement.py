@@ -63,8 +63,8 @@ def milliseconds(document: Document) -> str:
     return "" if document["estimated_ms"] is None else f"{document['estimated_ms']:,.2f} ms"
 
 
-def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
-    """Print a heading with some more facts, the partitions, the fallbacks and the notes."""
+def show_plan(document: Document, facts: Sequence[tuple[str, str]], brief: bool = False) -> None:
+    """Print a heading with some more facts, the partitions and fallbacks, and the notes."""
     device = document["device"] or "none: this machine's CPU"
     offloaded = share_offloaded(document)
     if document["boundary_bytes"]:
@@ -75,9 +75,19 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
     if document["estimated_ms"] is not None:
         heading.append(("Estimate", "\n".join(_describe_time(document))))
     show_table([*heading, *facts])
+    if brief:
+        print(f"\n{len(document['partitions'])} partitions: 'xdl check' lists and explains them.")
+    else:
+        _show_partitions(document["partitions"])
+        _show_refusals(document["refusals"])
+    if document["notes"]:
+        print("", *(f"Note: {note}" for note in document["notes"]), sep="\n")
+
+
+def _show_partitions(partitions: Sequence[Document]) -> None:
     print()
     rows = []
-    for number, partition in enumerate(document["partitions"], 1):
+    for number, partition in enumerate(partitions, 1):
         layers = ", ".join(f"{count} {kind}" for kind, count in partition["layers"].items())
         lines = [f"executed by {partition['executor']}"] if partition["executor"] else []
         lines.append(f"layers: {layers}" if layers else _abridge(partition["source_names"]))
@@ -88,9 +98,6 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]]) -> None:
         sizes = len(partition["source_names"]), f"{partition['macs']:,}"
         rows.append((number, partition["backend"], *sizes, "\n".join(lines)))
     show_table(rows, ("Partition", "Backend", "Nodes", "MACs", ""))
-    _show_refusals(document["refusals"])
-    if document["notes"]:
-        print("", *(f"Note: {note}" for note in document["notes"]), sep="\n")
 
 
 def omissions(document: Document) -> list[str]:

@@ -49,6 +49,7 @@ def read_list(
         raise InputError(cause, "Write one on each line: cat.jpg 3")
     separator = _find_separator([line for _, line in filled])
     rows = [(number, _split(line, separator)) for number, line in filled]
+    rows = _name_marked_columns(rows)
     start, name_column, label_column = _find_columns([cells for _, cells in rows], path)
     entries = []
     for number, cells in rows[start:]:
@@ -104,6 +105,18 @@ def _split(line: str, separator: str | None) -> list[str]:
 
 def _unquoted(cell: str) -> str:
     return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "\"'" else cell
+
+
+def _name_marked_columns(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """Where each class has a column of 0 and 1, as from Roboflow, put its heading for the label."""
+    if len(rows) < 2 or len(heading := rows[0][1]) < 3 or _HAS_IMAGE.search(heading[0]):
+        return rows
+    one_hot = ["0"] * (len(heading) - 2) + ["1"]
+    if any(map(_LABEL_HEADING.fullmatch, heading)) or any(
+        sorted(cells[1:]) != one_hot for _, cells in rows[1:]
+    ):
+        return rows
+    return [(number, [cells[0], heading[cells.index("1", 1)]]) for number, cells in rows[1:]]
 
 
 def _find_columns(rows: list[list[str]], path: Path) -> tuple[int, int, int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from xdl import InputError, UsageError
 from xdl.ir import Value
+from xdl_evaluation.accuracy.classification import count_scores
 from xdl_evaluation.accuracy.flags import TASKS, options_of
 from xdl_evaluation.accuracy.task import Setup, Task
 
@@ -51,6 +52,8 @@ def _guess(setup: Setup) -> tuple[str, str]:
         return "detection", "the data is COCO JSON"
     if any(map(_is_boxes, setup.outputs)):
         return "detection", "an output has the shape of boxes"
+    if setup.data.is_dir() and not any(map(count_scores, setup.outputs)):
+        return "detection", "no output has a score for each class"
     return "classification", "nothing says otherwise"
 
 

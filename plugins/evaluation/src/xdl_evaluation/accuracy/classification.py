@@ -13,7 +13,7 @@ import numpy as np
 from xdl import InputError, UsageError
 from xdl.ir import Value, format_shape
 from xdl.plugin import Array
-from xdl_evaluation.accuracy.diagnosis import diagnose, is_guessing
+from xdl_evaluation.accuracy.diagnosis import diagnose, explain_ties, is_guessing
 from xdl_evaluation.accuracy.intervals import tango, wilson
 from xdl_evaluation.accuracy.task import Accumulator, Metric, Setup, Task
 from xdl_evaluation.datasets.archives import Archive
@@ -31,10 +31,12 @@ class Vote(NamedTuple):
     """The model's first class, or none if a score is NaN."""
     rank: int
     """How many classes come before the true one."""
+    is_tie: bool = False
+    """Whether the true class has the best score too, and lost only by its number."""
 
 
 class Votes(Accumulator[Vote]):
-    """Twelve bytes for each sample."""
+    """Sixteen bytes for each sample."""
 
     def __init__(self) -> None:
         self._columns = array("i")
@@ -51,15 +53,19 @@ class Votes(Accumulator[Vote]):
 
     @property
     def truths(self) -> Array:
-        return np.array(self._columns[0::3])
+        return np.array(self._columns[0::4])
 
     @property
     def predictions(self) -> Array:
-        return np.array(self._columns[1::3])
+        return np.array(self._columns[1::4])
+
+    @property
+    def ties(self) -> Array:
+        return np.array(self._columns[3::4], bool)
 
     def hits(self, top: int) -> Array:
         """Tell for each sample whether its class is among the first."""
-        return np.array(self._columns[2::3]) < top
+        return np.array(self._columns[2::4]) < top
 
 
 class Classification(Task[Vote]):
@@ -71,7 +77,7 @@ class Classification(Task[Vote]):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._output = _choose_output(setup)
-        size = _size_of(self._output)
+        size = count_scores(self._output)
         count = size if size != 1 else 2 if _is_real(self._output) else None
         self._classes = Classes(count, setup.label_offset, setup.notes, setup.label_map)
         self.data = self._open_data()
@@ -88,7 +94,7 @@ class Classification(Task[Vote]):
             return Vote(best, 0)
         own = scores[truth]
         ahead = np.count_nonzero(scores[:truth] >= own) + np.count_nonzero(scores[truth:] > own)
-        return Vote(best, int(ahead))
+        return Vote(best, int(ahead), bool(own == scores[best]))
 
     def accumulator(self) -> Votes:
         return Votes()
@@ -150,6 +156,10 @@ class Classification(Task[Vote]):
         votes = cast(Votes, cpu)
         return diagnose(votes.truths, votes.predictions, self._classes)
 
+    def explain_loss(self, cpu: Accumulator[Vote], offloaded: Accumulator[Vote]) -> list[str]:
+        before, after = cast(Votes, cpu), cast(Votes, offloaded)
+        return explain_ties(before.hits(1) & ~after.hits(1), after.ties)
+
     def _tops(self) -> dict[str, int]:
         """Leave out top-5 where it cannot miss, or cannot be known."""
         return {key: top for key, top in _TOP.items() if top < (self._classes.count or 2)}
@@ -174,7 +184,7 @@ class Classification(Task[Vote]):
         if path.suffix.lower() in (".json", ".npy"):
             remedy = "Give --data a folder for each class, a list file, or a .npz with labels."
             raise InputError(f"A classifier's labels cannot come from '{path}'", remedy)
-        return open_list(path, setup.images, self._classes)
+        return open_list(path, setup.images, self._classes, setup.notes)
 
 
 def _changes(cpu: Array, offloaded: Array) -> tuple[int, int]:
@@ -185,7 +195,7 @@ def _is_real(value: Value) -> bool:
     return value.quantization is not None or "float" in value.static_dtype.name
 
 
-def _size_of(value: Value) -> int | None:
+def count_scores(value: Value) -> int | None:
     """Return the length of an output that is a vector of numbers."""
     if value.dtype is None or value.dtype.kind in "OUSc" or not value.is_static:
         return None
@@ -194,7 +204,7 @@ def _size_of(value: Value) -> int | None:
 
 
 def _choose_output(setup: Setup) -> Value:
-    vectors = [value for value in setup.outputs if _size_of(value)]
+    vectors = [value for value in setup.outputs if count_scores(value)]
     if (name := setup.settings.get("scores")) is not None:
         vectors = [value for value in vectors if value.name == name]
     if not vectors:
@@ -202,11 +212,11 @@ def _choose_output(setup: Setup) -> Value:
         subject = "No output" if name is None else f"No output '{name}'"
         remedy = "Give another --task." if name is None else "Give one that has as --scores."
         raise UsageError(f"{subject} has a score for each class: there are {shapes}", remedy)
-    scores = [value for value in vectors if _size_of(value) != 1]
+    scores = [value for value in vectors if count_scores(value) != 1]
     chosen = next(filter(_is_real, scores), (scores or vectors)[0])
     if len(vectors) > 1:
         setup.notes.append(f"The classes are read from '{chosen.name}'. --scores names another.")
-    if _size_of(chosen) == 1:
+    if count_scores(chosen) == 1:
         meaning = "the probability of class 1" if _is_real(chosen) else "the index of a class"
         setup.notes.append(f"The output '{chosen.name}' is taken for {meaning}.")
     return chosen

@@ -1,4 +1,4 @@
-"""What is likely wrong when a classifier is little better than a guess."""
+"""What is likely wrong when a classifier is little better than a guess, or loses by ties."""
 
 from __future__ import annotations
 
@@ -48,6 +48,18 @@ def diagnose(truths: Array, predictions: Array, classes: Classes) -> list[str]:
         )
     verdict = f"Top-1 on the CPU is {np.mean(truths == predictions):.1%}"
     return [*warnings, f"{verdict}, little better than a guess (chance is {chance:.1%}). {reason}"]
+
+
+def explain_ties(is_lost: Array, is_tie: Array) -> list[str]:
+    """Return a warning if offloading mostly loses samples by making their best scores equal."""
+    lost, tied = int(is_lost.sum()), int((is_lost & is_tie).sum())
+    if tied < max(_FEWEST_SAMPLES, lost / 2):
+        return []
+    return [
+        f"In {tied} of the {lost} samples that became wrong, the right class ties for first place. "
+        "The scores are likely clipped at the largest that calibration saw, so calibrate on more "
+        "frames. Or their steps are too coarse: 'xdl compare' tries more bits."
+    ]
 
 
 def _chance(truths: Array, classes: Classes) -> float:

@@ -9,7 +9,7 @@ _CLASSES_SHOWN = 25
 
 
 def show(document: Document) -> None:
-    show_job(document)
+    show_job(document, brief=len(document["partitions"]) > 1)
     _show_metrics(document)
     _show_classes(document)
     _show_worst(document)

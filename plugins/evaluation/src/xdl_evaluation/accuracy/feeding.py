@@ -160,7 +160,7 @@ def _choose_arrangement(array: Array, wanted: Value) -> _Step:
         raise InputError(
             f"A sample is {array.dtype} {format_shape(array.shape)}, "
             f"but input '{wanted.name}' takes {format_shape(shape)}",
-            "Give --data tensors of that shape, or uint8 pictures, which are resized.",
+            "Give --data tensors of that shape, or uint8 pictures HxWxC or CxHxW, of any size.",
         )
     order, place = ((2, 0, 1), "first") if is_first else ((1, 2, 0), "last")
     steps = [f"channels moved {place}"]

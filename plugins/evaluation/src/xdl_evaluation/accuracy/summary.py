@@ -38,6 +38,8 @@ def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: flo
     if document["estimated_ms"] is not None:
         document["result"]["perfsim_time_ms"] = document["estimated_ms"]
     document["warnings"] += task.diagnose(runner.accumulators[0])
+    if offloaded:
+        document["warnings"] += task.explain_loss(*runner.accumulators)
     if unreadable := runner.unreadable:
         document["warnings"].append(
             f"{len(unreadable)} of {document['data']['selected']} samples cannot be read, and are "

@@ -128,3 +128,9 @@ class Task(ABC, Generic[Prediction]):
     def diagnose(self, cpu: Accumulator[Prediction]) -> list[str]:
         """Return warnings, if the CPU's result shows that something is set wrongly."""
         return []
+
+    def explain_loss(
+        self, cpu: Accumulator[Prediction], offloaded: Accumulator[Prediction]
+    ) -> list[str]:
+        """Return warnings, if the offloaded model's mistakes have a pattern."""
+        return []

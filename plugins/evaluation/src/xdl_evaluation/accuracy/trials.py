@@ -39,7 +39,10 @@ def suggest_normalisation(
 ) -> list[str]:
     """Return a warning with the flags that do clearly better than `found`, if any do."""
     if (given := feeder.preprocessing) is None:
-        return []
+        return [
+            "The data holds finished tensors, which no flag preprocesses. Normalise them as in "
+            "training, or save the pictures as uint8."
+        ]
     results = {}
     trials: Iterable[str] = _NORMALISATIONS
     for flags in progress(trials, "Trying others", len(_NORMALISATIONS)) if progress else trials:

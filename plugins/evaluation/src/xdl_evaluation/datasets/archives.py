@@ -19,8 +19,9 @@ from xdl_evaluation.datasets.classes import Classes
 from xdl_evaluation.datasets.samples import DataSet, Sample
 
 # The likeliest first. Keras's files hold the training set too.
-_INPUT_KEYS = ("x_test", "test_images", "x_val", "val_images", "images", "x", "data", "inputs")
-_LABEL_KEYS = ("y_test", "test_labels", "y_val", "val_labels", "labels", "y", "label", "targets")
+_SPLITS = ("test", "val", "valid", "validation", "")
+_INPUT_WORDS = ("images", "x", "data", "inputs")
+_LABEL_WORDS = ("labels", "y", "label", "targets")
 _BLOCK_BYTES = 1 << 18
 
 
@@ -124,13 +125,17 @@ def _choose_keys(
     """Return the key of each input's array, and that of the labels."""
     keys = {name: name for name in input_names if name in headers}
     if not keys and len(input_names) == 1:
+        for split in _SPLITS:
+            pair = [_usual(words, split, headers) for words in (_INPUT_WORDS, _LABEL_WORDS)]
+            if pair[0] and pair[1]:
+                return {input_names[0]: pair[0]}, pair[1]
         # One-hot labels may have as many axes as the samples, but seldom as many numbers.
         sizes = {key: (len(shape), math.prod(shape)) for key, (shape, *_) in headers.items()}
         stacks = [key for key, size in sizes.items() if size == max(sizes.values())]
-        if key := _usual(_INPUT_KEYS, headers) or _only(stacks):
+        if key := _usual(_INPUT_WORDS, "", headers) or _only(stacks):
             keys = {input_names[0]: key}
     rest = [key for key in headers if key not in keys.values()]
-    label_key = _usual(_LABEL_KEYS, rest) or _only(rest)
+    label_key = _usual(_LABEL_WORDS, "", rest) or _only(rest)
     if len(keys) < len(input_names) or label_key is None:
         wanted = ", ".join(f"'{name}'" for name in input_names)
         raise InputError(
@@ -141,8 +146,10 @@ def _choose_keys(
     return keys, label_key
 
 
-def _usual(usual: Sequence[str], keys: Iterable[str]) -> str | None:
-    by_spelling = {key.lower(): key for key in keys}
+def _usual(words: Sequence[str], split: str, keys: Iterable[str]) -> str | None:
+    """Return the key that is one of some words, with the split before or after it."""
+    by_spelling = {key.lower().replace("_", ""): key for key in keys}
+    usual = [spelling for word in words for spelling in (word + split, split + word)]
     return next((by_spelling[key] for key in usual if key in by_spelling), None)
 
 
@@ -155,8 +162,8 @@ def _resolve(labels: Array, classes: Classes, subject: str) -> Array:
     table = labels.reshape(len(labels), -1)
     if table.shape[1] == 1:
         labels = table[:, 0]
-    elif labels.dtype.kind in "biuf" and ((table != 0).sum(axis=1) == 1).all():
-        labels = table.argmax(axis=1)
+    elif labels.dtype.kind in "biuf" and (table > table.sum(axis=1)[:, None] / 2).any(axis=1).all():
+        labels = table.argmax(axis=1)  # One class outweighs the rest, even with label smoothing.
     else:
         cause = f"{subject} is {format_shape(labels.shape)}, and not one class for each sample"
         raise InputError(cause, "Give numbers, names or one-hot rows.")

@@ -67,6 +67,8 @@ class Classes:
 
     def resolve(self, labels: Collection[str], unused: Collection[str] = ()) -> dict[str, int]:
         """Return the model's class for each label. Those `unused` only count in an order."""
+        if (by_wordnet := self._resolve_wordnet_ids(labels)) is not None:
+            return by_wordnet
         known = _index_of(self._names)
         by_name = {label: _look_up(label, known) for label in labels}
         if all(_NUMBER.fullmatch(label) for label in labels):
@@ -112,6 +114,23 @@ class Classes:
                 remedy = f"If the data counts from {low}, give --label-offset {-low}."
             raise InputError(cause, remedy)
         return {label: number + self.offset for label, number in numbers.items()}
+
+    def _resolve_wordnet_ids(self, labels: Collection[str]) -> dict[str, int] | None:
+        """Place ImageNet's ids among an ImageNet model's classes, unless the names have them."""
+        if self.count not in (_IMAGENET_CLASSES, _IMAGENET_CLASSES + 1):
+            return None
+        if any(map(_WORDNET_ID.search, self._names)):
+            return None
+        listed = _WORDNET_ID.findall(Path(__file__).with_name("imagenet.txt").read_text())
+        ranks = {wordnet_id: str(rank) for rank, wordnet_id in enumerate(listed)}
+        ids = {label: found[0] for label in labels if (found := _WORDNET_ID.match(label))}
+        if len(ids) < len(labels) or not set(ids.values()) <= ranks.keys():
+            return None
+        self._notes.append(
+            "The WordNet ids are taken in ImageNet's usual order. --labels with ids overrides that."
+        )
+        indices = self._resolve_numbers([ranks[each] for each in ids.values()])
+        return {label: indices[ranks[each]] for label, each in ids.items()}
 
     def _resolve_by_order(self, labels: Collection[str], unused: Collection[str]) -> dict[str, int]:
         self._assume_background()

@@ -13,6 +13,7 @@ import numpy as np
 
 from xdl import InputError
 from xdl.plugin import Array
+from xdl_evaluation.datasets.files import SPLITS
 from xdl_evaluation.datasets.samples import Sample
 from xdl_evaluation.orientation import Orientation
 
@@ -74,6 +75,9 @@ class Annotations:
 
 def read_annotations(path: Path, images: Path | None, notes: list[str]) -> Annotations:
     """Read a file. Without `images`, the pictures are looked for where data sets keep them."""
+    if path.is_dir():
+        path = _find_annotations(path)
+        notes.append(f"The boxes are those of '{path}'.")
     try:
         document = json.loads(path.read_bytes(), object_hook=_without_outlines)
     except (OSError, ValueError, RecursionError) as error:
@@ -87,6 +91,15 @@ def read_annotations(path: Path, images: Path | None, notes: list[str]) -> Annot
         raise InputError(f"An entry of '{path}' has no {error}", _REMEDY) from error
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"An entry of '{path}' is malformed: {error}", _REMEDY) from error
+
+
+def _find_annotations(folder: Path) -> Path:
+    places = (sorted((folder / below).glob("*.json")) for below in ("", "annotations", *SPLITS))
+    found: list[Path] = next(filter(None, places), [])
+    if len(found) != 1:
+        example = f", such as '{found[-1]}'" if found else ""
+        raise InputError(f"'{folder}' has {len(found)} JSON files{example}", _REMEDY)
+    return found[0]
 
 
 def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:

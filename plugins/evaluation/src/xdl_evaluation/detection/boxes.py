@@ -12,7 +12,7 @@ MOST_CANDIDATES = 3000
 """How many of the best boxes enter suppression."""
 MOST_DETECTIONS = 100
 """How many leave it: COCO's allowance for an image."""
-_BLOCK = 64
+_BLOCK = 128
 """How many are compared at once. Most pictures are done after a few blocks."""
 
 
@@ -49,11 +49,13 @@ def suppress(candidates: Detections, most_overlap: float) -> Detections:
     kept: list[int] = []
     for start in range(0, len(ranked), _BLOCK):
         block = ranked.take(slice(start, start + _BLOCK))
-        is_alive = _clashes(ranked.take(np.array(kept, int)), block, most_overlap).sum(axis=0) == 0
-        is_spared = ~_clashes(block, block, most_overlap)
-        for row in range(len(block)):
+        is_beaten = _clashes(ranked.take(np.array(kept, int)), block, most_overlap).any(axis=0)
+        rows = np.flatnonzero(~is_beaten)
+        rivals = block.take(rows)
+        is_spared, is_alive = ~_clashes(rivals, rivals, most_overlap), np.ones(len(rows), bool)
+        for row, rank in enumerate((start + rows).tolist()):
             if is_alive[row]:
-                kept.append(start + row)
+                kept.append(rank)
                 is_alive &= is_spared[row]
         if len(kept) >= MOST_DETECTIONS:
             break
@@ -62,11 +64,9 @@ def suppress(candidates: Detections, most_overlap: float) -> Detections:
 
 def _clashes(first: Detections, second: Detections, most_overlap: float) -> Array:
     """Tell for each pair whether it is of one class, and overlaps too much."""
-    clashes: Array = first.classes[:, None] == second.classes
-    rows, columns = np.nonzero(clashes)
-    one, other = first.boxes.T[:, rows], second.boxes.T[:, columns]
+    one, other = first.boxes.T.copy()[:, :, None], second.boxes.T.copy()[:, None]
     sides = np.maximum(np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2]), 0)
     shared = sides[0] * sides[1]
     areas = [(box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)]
-    clashes[rows, columns] = shared > most_overlap * (areas[0] + areas[1] - shared)
-    return clashes
+    is_close = shared > most_overlap * (areas[0] + areas[1] - shared)
+    return np.asarray(is_close & (first.classes[:, None] == second.classes))

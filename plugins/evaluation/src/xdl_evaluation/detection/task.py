@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _AP, _AP_50, _AP_75 = "accuracy_ap[.5:.95]%", "accuracy_ap50%", "accuracy_ap75%"
 _OVERLAPS = {_AP: slice(None), _AP_50: slice(0, 1), _AP_75: slice(5, 6)}
 _SAME_PLACE = 0.5
+_POOR_AP_50 = 2
+"""In percent: what boxes that ignore the picture may reach."""
 _MOST_NAMED = 5
 
 
@@ -147,6 +149,10 @@ class Detection(Task[Detections]):
             for size, name in enumerate(SIZES[1:], 1)
         ]
         return {"class_metric": "AP", "classes": by_class, "sizes": by_size}
+
+    def is_guessing(self, cpu: Accumulator[Detections]) -> bool:
+        tally = cast("Tally", cpu)
+        return tally.measure(np.ones(len(tally.images), int))[_AP_50] < _POOR_AP_50
 
     def diagnose(self, cpu: Accumulator[Detections]) -> list[str]:
         tally, class_map = cast("Tally", cpu), self._class_map or {}

@@ -14,6 +14,7 @@ from xdl_imaging import find_images, read_list
 _IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "img_dir")
 _MASK_FOLDERS = ("masks", "SegmentationClass", "annotations", "labels", "ann_dir")
 _ENDING = re.compile(r"[_-](mask|label|seg|gt|leftImg8bit|gtFine_labelTrainIds)$", re.IGNORECASE)
+_VOC_LIST = "ImageSets/Segmentation/val.txt"
 _LOSSY = (".jpg", ".jpeg")
 
 
@@ -41,6 +42,10 @@ class _Index:
 
 def pair_up(data: Path, images: Path | None, masks: Path | None, notes: list[str]) -> list[Sample]:
     """Return a sample for each image. Its truth is the path of its mask, or None."""
+    if masks is None and (listed := data / _VOC_LIST).is_file():
+        # Most of VOC's images have no mask, and half of those that do are for training.
+        notes.append(f"The images are those of '{listed}'.")
+        data = listed
     samples = _of_folder(data, masks, notes) if data.is_dir() else _of_list(data, images, masks)
     if not samples:
         raise InputError(f"'{data}' holds no images", "Give --data a folder or a list of them.")

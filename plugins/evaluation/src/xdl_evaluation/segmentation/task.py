@@ -149,6 +149,10 @@ class Segmentation(Task[Array]):
                 row[side] = 100 * float(iou)
         return {"class_metric": "IoU", "classes": [rows[value] for value in sorted(rows)]}
 
+    def is_guessing(self, cpu: Accumulator[Array]) -> bool:
+        _, true, predicted = cast("Tally", cpu).totals()[1].T
+        return bool(np.count_nonzero(predicted) == 1 < np.count_nonzero(true))
+
     def diagnose(self, cpu: Accumulator[Array]) -> list[str]:
         values, counts = cast("Tally", cpu).totals()
         warnings = []
