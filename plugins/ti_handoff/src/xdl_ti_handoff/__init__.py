@@ -1,0 +1,1 @@
+"""The way to TI's own compiler and runtime (docs/handoff.md)."""

@@ -1,0 +1,96 @@
+"""A session's options in the words of TI's own tools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from xdl import UsageError
+from xdl.ir import Graph
+from xdl.plugin import Context
+from xdl_tidl import options as keys
+from xdl_tidl.calibration import options as calibration_keys
+from xdl_tidl.estimate import options as estimate_keys
+from xdl_tidl.lowering import TidlLayer, lower
+from xdl_tidl.names import in_full
+from xdl_tidl.precision import options as precision_keys
+from xdl_tidl.precision.bits import results_of
+from xdl_tidl.precision.lists import names_of
+
+# TI's defaults for these differ between its releases and its scripts.
+_ALWAYS = (
+    precision_keys.TENSOR_BITS,
+    calibration_keys.ACCURACY_LEVEL,
+    keys.SCALE_TYPE,
+    keys.MAXIMUM_PARTITIONS,
+)
+_IF_GIVEN = (
+    keys.MAXIMUM_NODES,
+    keys.CALIBRATION_FRAMES,
+    keys.FOLD_BEFORE,
+    calibration_keys.ACTIVATION_CLIPPING,
+    calibration_keys.WEIGHT_CLIPPING,
+    calibration_keys.BIAS_CALIBRATION,
+    calibration_keys.CHANNEL_WISE,
+    calibration_keys.ITERATIONS,
+    calibration_keys.BIAS_FACTOR,
+    estimate_keys.INFERENCE_MODE,
+    estimate_keys.CORES,
+    *(name for names in keys.IGNORED.values() for name in names),
+)
+
+
+def ti_settings(context: Context) -> dict[str, Any]:
+    """Return the options that TI's tools know and that name no node, as numbers and text."""
+    given = [key for key in _IF_GIVEN if key in context.given or _is_preset(key, context)]
+    values = {key: context.options[key] for key in (*_ALWAYS, *given)}
+    return {key: _plain(value) for key, value in values.items() if value is not None}
+
+
+def ti_wide_layers(partitions: Iterable[Graph], context: Context) -> dict[str, str]:
+    """Return the 16-bit lists that are not empty, with each layer by its result, as TI expects.
+
+    The graphs are edited, so give copies. Lists that a search chose are among the options by now.
+    """
+    lists = {key: context.options[key] for key in precision_keys.LISTS}
+    if context.options[precision_keys.TENSOR_BITS] != 8 or not any(lists.values()):
+        return {}
+    meanings: dict[str, list[str]] = {}
+    for graph in partitions:
+        for value in graph.inputs:
+            meanings.setdefault(value.name, []).append(value.name)
+        for layer in lower(graph, context).layers:
+            for name in {name for node in layer.nodes for name in names_of(node)}:
+                meanings.setdefault(name, []).extend(_result_names(layer))
+    joined = {}
+    for key, entries in lists.items():
+        names = in_full(entries, meanings, None)
+        joined[key] = ti_list(key, (result for name in names for result in meanings.get(name, ())))
+    return {key: text for key, text in joined.items() if text}
+
+
+def ti_list(key: str, names: Iterable[str]) -> str:
+    """Join names as TI's tools take them, which have no way to quote one."""
+    unique = list(dict.fromkeys(names))
+    for name in unique:
+        if "," in name or name != name.strip():
+            cause = f"'{name}' cannot be listed in {key}: TI's tools split at commas, and trim"
+            raise UsageError(cause, "Rename it in the model.")
+    return ",".join(unique)
+
+
+def _result_names(layer: TidlLayer) -> list[str]:
+    """Return the names that a layer's results have in the model's file."""
+    stated = [name for node in layer.nodes for source in node.sources for name in source.outputs]
+    results = [value.name for value in results_of(layer)]
+    return [name for name in results if name in stated] or stated[-1:] or results
+
+
+def _is_preset(key: str, context: Context) -> bool:
+    return key in keys.device_of(context).preset
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return int(value) if isinstance(value, int) else value if type(value) is float else str(value)
