@@ -11,7 +11,11 @@ _DISTRIBUTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "xdl-onnx-frontend": ("onnx",),
         "xdl-tflite-frontend": ("tflite",),
     },
-    "backend": {"xdl-cpu-fallback": ("cpu",), "xdl-tidl-backend": ("tidl",)},
+    "backend": {
+        "xdl-cpu-fallback": ("cpu",),
+        "xdl-runtime-backends": ("onnxrt", "tflitert", "tvm", "tvmdlr"),
+        "xdl-tidl-backend": ("tidl",),
+    },
     "reader": {"xdl-imaging": ("png", "jpg", "jpeg", "bmp", "webp")},
     "device": {
         "xdl-device-tda4vm": ("tda4vm", "j721e", "am68pa"),
