@@ -1,6 +1,7 @@
 """The command line, and the parts of it that a plugin's command may reuse (docs/plugins.md)."""
 
 from xdl.cli.console import Document, progress, reporting, shorten_names, show_table
+from xdl.cli.export import Export
 from xdl.cli.flags import planning, running
 from xdl.cli.frame import main
 from xdl.cli.job import Job, show_job
@@ -10,6 +11,7 @@ from xdl.cli.request import finish_flags, read_request
 
 __all__ = [
     "Document",
+    "Export",
     "Job",
     "describe_plan",
     "finish_flags",

@@ -16,6 +16,7 @@ from xdl import BackendError, UsageError, XdlError, __version__
 from xdl.cli import check, devices, doctor, ops, plugins, run
 from xdl.cli.compile import compile_bundle
 from xdl.cli.console import shorten_names
+from xdl.cli.export import export_model
 from xdl.cli.flags import takes_input_files
 from xdl.cli.request import as_option
 from xdl.errors import nearest
@@ -26,6 +27,7 @@ _BUILT_IN = [
     run.run,
     check.check,
     compile_bundle,
+    export_model,
     plugins.plugins,
     devices.devices,
     ops.ops,

@@ -18,6 +18,7 @@ from xdl.plugin.device import ArmCores, Device
 from xdl.plugin.diagnostics import Diagnostic, Finding
 from xdl.plugin.estimates import Estimate, LayerEstimate
 from xdl.plugin.evaluation import evaluate, evaluate_graph, integer_bounds, keeps_integers
+from xdl.plugin.exporter import Exported, Exporter
 from xdl.plugin.flags import Flag, Outcome, Request
 from xdl.plugin.folders import list_files
 from xdl.plugin.frontend import Frontend
@@ -38,6 +39,8 @@ __all__ = [
     "Diagnostic",
     "Estimate",
     "Executable",
+    "Exported",
+    "Exporter",
     "Finding",
     "Flag",
     "Frames",

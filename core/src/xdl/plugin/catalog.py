@@ -16,6 +16,7 @@ _DISTRIBUTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "xdl-runtime-backends": ("onnxrt", "tflitert", "tvm", "tvmdlr"),
         "xdl-tidl-backend": ("tidl",),
     },
+    "format": {"xdl-onnx-frontend": ("onnx",), "xdl-ti-handoff": ("qdq", "edgeai")},
     "reader": {"xdl-imaging": ("png", "jpg", "jpeg", "bmp", "webp")},
     "device": {
         "xdl-device-tda4vm": ("tda4vm", "j721e", "am68pa"),
@@ -29,6 +30,6 @@ _DISTRIBUTIONS: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 def distribution_for(role: str, name: str) -> str | None:
-    """Return the distribution that provides a backend or a device, or reads a file suffix."""
+    """Return the distribution that provides a backend, device or format, or reads a suffix."""
     providers = (each for each, names in _DISTRIBUTIONS[role].items() if name.lower() in names)
     return next(providers, None)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import click
 
     from xdl.plugin import Backend, Device, Diagnostic, Flag, Frontend, Operator, Reader, Rewrite
+    from xdl.plugin.exporter import Exporter
 
 INTERFACE = 1
 """The version of the plugin interface. A plugin may state the one it needs as `XDL_INTERFACE`."""
@@ -54,6 +55,11 @@ def xdl_devices() -> Iterable[Device]:
 @hookspec
 def xdl_readers() -> Iterable[Reader]:
     """Return readers of input files, such as images, with the flags that steer them."""
+
+
+@hookspec
+def xdl_exporters() -> Iterable[Exporter]:
+    """Return formats of `xdl export`."""
 
 
 @hookspec

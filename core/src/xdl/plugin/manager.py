@@ -18,6 +18,7 @@ from xdl.plugin import discovery, hooks
 from xdl.plugin.backend import Backend
 from xdl.plugin.device import Device
 from xdl.plugin.diagnostics import Diagnostic
+from xdl.plugin.exporter import Exporter
 from xdl.plugin.flags import Flag
 from xdl.plugin.frontend import Frontend
 from xdl.plugin.operators import Operator
@@ -33,6 +34,7 @@ ROLES: dict[str, type] = {
     "backends": Backend,
     "devices": Device,
     "readers": Reader,
+    "exporters": Exporter,
     "diagnostics": Diagnostic,
     "commands": object,
     "flags": Flag,

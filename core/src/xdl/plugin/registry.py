@@ -11,13 +11,14 @@ from xdl.errors import FAULTS, BackendError, UsageError, nearest, sentence, summ
 from xdl.ir import CUSTOM_DOMAIN, Node
 from xdl.plugin import Backend, Device, Diagnostic, Flag, Frontend, Operator, Reader, Rewrite
 from xdl.plugin.catalog import distribution_for
+from xdl.plugin.exporter import Exporter
 from xdl.plugin.manager import ROLES, Manager
 from xdl.plugin.options import Option
 
 if TYPE_CHECKING:
     import click
 
-Named = TypeVar("Named", Backend, Device)
+Named = TypeVar("Named", Backend, Device, Exporter)
 _CREDITED = (Operator, Rewrite)
 
 
@@ -35,6 +36,7 @@ class Registry:
     backends: cached_property[dict[str, Backend]] = _by_name("backends")
     devices: cached_property[dict[str, Device]] = _by_name("devices")
     readers: cached_property[dict[str, Reader]] = _by_name("readers")
+    exporters: cached_property[dict[str, Exporter]] = _by_name("exporters")
     diagnostics: cached_property[dict[str, Diagnostic]] = _by_name("diagnostics")
     commands: cached_property[dict[str, click.Command]] = _by_name("commands")
     flags: cached_property[dict[str, Flag]] = _by_name("flags")
@@ -64,6 +66,12 @@ class Registry:
     def device(self, name: str) -> Device:
         """Find a device by its name or an alias, in any case."""
         return self._find("device", name, self.devices)
+
+    def exporter(self, name: str) -> Exporter:
+        """Find a format of `xdl export` by its name or an alias, in any case."""
+        installed = self.exporters
+        self.check_unambiguous("exporters", name)
+        return self._find("format", name, installed)
 
     def serves(self, node: Node) -> bool:
         """Tell whether a node has an operator: of its domain, or else one that suits by name."""
@@ -122,11 +130,12 @@ class Registry:
         rivals = [item for alias, item in by_alias.items() if alias.lower() == wanted.lower()]
         if rivals:
             return max(rivals, key=_precedence)
+        listing = f"Installed: {', '.join(installed) or 'none'}."
         if distribution := distribution_for(role, wanted):
             error_type = BackendError if self.is_broken(distribution) else UsageError
             cause = f"The {role} '{name}' is not available"
-            raise error_type(cause, self.advice_to_install(distribution))
-        remedy = f"{nearest(wanted, by_alias)}Installed: {', '.join(installed) or 'none'}."
+            raise error_type(cause, f"{self.advice_to_install(distribution)} {listing}")
+        remedy = nearest(wanted, by_alias) + listing
         raise UsageError(f"Unknown {role} '{name}'", remedy + self.failures())
 
     def _provided(self, role: str) -> Iterator[tuple[str, Any]]:
@@ -190,7 +199,7 @@ def _claim(item: object, name: str) -> str:
     """Return what no rival may share. Rewrites of different operators may be named alike."""
     if isinstance(item, Rewrite):
         return f"{name} of {item.kind}"
-    return name.lower() if isinstance(item, Backend | Device) else name
+    return name.lower() if isinstance(item, Backend | Device | Exporter) else name
 
 
 def _checked(role: str, item: Any) -> Any:
@@ -204,7 +213,7 @@ def _checked(role: str, item: Any) -> Any:
     # These are read whether or not the user chose the plugin, so a fault would spoil the others.
     if isinstance(item, Backend) and not all(isinstance(each, Option) for each in item.options):
         raise TypeError(f"the options of '{item.name}' are not all instances of Option")
-    if isinstance(item, Reader):
+    if isinstance(item, Reader | Exporter):
         item.flags()
     if isinstance(item, Flag):
         item.option(), iter(item.commands)

@@ -12,7 +12,7 @@ from xdl_fixing import wording
 
 class FixFlag(Flag):
     name = "fix"
-    commands = ("run", "check", "bench", "compile", "eval", "compare")
+    commands = ("run", "check", "bench", "compile", "export", "eval", "compare")
 
     def option(self) -> click.Option:
         description = "Rewrite the model in memory first, as 'xdl fix' does."

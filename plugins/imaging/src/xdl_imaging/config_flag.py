@@ -29,7 +29,7 @@ def given_config() -> TiConfig | None:
 
 class ConfigFlag(Flag):
     name = "config"
-    commands = ("run", "check", "compile", "bench", "eval", "compare")
+    commands = ("run", "check", "compile", "export", "bench", "eval", "compare")
     edits_model = False
 
     def option(self) -> click.Option:

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable
 
 from xdl.ir import Graph
-from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl
+from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl, write_atomically
 from xdl_onnx.export.description import Description
 from xdl_onnx.frontend import OnnxFrontend
 
-__all__ = ["Description", "describe", "save"]
+__all__ = ["Description", "describe", "save", "to_bytes"]
 
 
 def save(
@@ -26,9 +26,22 @@ def save(
     One `ModelError` names every node that the opset cannot express, and no file is written then.
     `metadata_from` is the ONNX file that the graph came from, whose descriptions are kept.
     """
-    from xdl_onnx.export.saving import save_graph
+    with write_atomically(path) as partial:
+        data = to_bytes(graph, opset=opset, ir_version=ir_version, metadata_from=metadata_from)
+        partial.write_bytes(data)
 
-    save_graph(graph, path, opset, ir_version, metadata_from)
+
+def to_bytes(
+    graph: Graph,
+    *,
+    opset: int = 21,
+    ir_version: int | None = None,
+    metadata_from: str | os.PathLike[str] | None = None,
+) -> bytes:
+    """Return what `save` would write."""
+    from xdl_onnx.export.saving import serialise_graph
+
+    return serialise_graph(graph, opset, ir_version, metadata_from)
 
 
 def describe(path: str | os.PathLike[str]) -> Description | None:

@@ -1,4 +1,4 @@
-"""Checks the versions that are asked for, and writes the file whole or not at all."""
+"""Checks the versions that are asked for, and gives the bytes of the file."""
 
 from __future__ import annotations
 
@@ -8,20 +8,15 @@ from onnx import IR_VERSION, checker, defs, helper
 
 from xdl import ModelError, UsageError
 from xdl.ir import Graph
-from xdl.plugin import write_atomically
 from xdl_onnx.export.metadata import copy_metadata
 from xdl_onnx.export.model import build_model
 
 OLDEST_OPSET = 9
 
 
-def save_graph(
-    graph: Graph,
-    path: str | os.PathLike[str],
-    opset: int,
-    ir_version: int | None,
-    metadata_from: str | os.PathLike[str] | None,
-) -> None:
+def serialise_graph(
+    graph: Graph, opset: int, ir_version: int | None, metadata_from: str | os.PathLike[str] | None
+) -> bytes:
     if not isinstance(graph, Graph):
         cause = f"The graph is a {type(graph).__name__}"
         raise UsageError(cause, "Give an xdl.ir.Graph, such as xdl.plan(model).graph.")
@@ -34,11 +29,10 @@ def save_graph(
     if size >= checker.MAXIMUM_PROTOBUF:
         cause = f"The graph has {size} bytes of constants, and an ONNX file holds under 2 GiB"
         raise ModelError(cause, "Save it in parts.")
-    with write_atomically(path) as partial:
-        model = build_model(graph, opset, ir_version)
-        if metadata_from is not None:
-            copy_metadata(metadata_from, model)
-        partial.write_bytes(model.SerializeToString(deterministic=True))
+    model = build_model(graph, opset, ir_version)
+    if metadata_from is not None:
+        copy_metadata(metadata_from, model)
+    return bytes(model.SerializeToString(deterministic=True))
 
 
 def _check_version(what: str, version: object, oldest: int, newest: int) -> None:
