@@ -151,6 +151,21 @@ def test_no_detections_at_all(cli, scenes):
     assert "No box" in document["warnings"][0]
 
 
+def test_a_folder_stands_for_its_one_json_file(cli, scenes):
+    truth, results, expected = scenes
+    save(truth, results, folder="set/valid")
+    Path("boxes.json").rename("set/valid/_annotations.coco.json")
+    command = EVAL.replace("boxes.json", "set")
+    assert values(cli.json(command)) == pytest.approx(100 * expected.stats[:3], abs=1e-9)
+    Path("set/valid/other.json").touch()
+    assert "2 JSON files" in cli.error(command)
+
+
+def test_a_detector_that_finds_nothing_is_tried_with_other_normalisations(cli, scenes):
+    save(*scenes[:2])
+    assert "with no --mean or --scale" in cli.json(EVAL, "--scale 1/255")["warnings"][-1]
+
+
 def test_unreadable_images_are_named_and_left_out(cli, scenes):
     truth, results, _ = scenes
     save(truth, results)

@@ -59,7 +59,7 @@ def _guess(setup: Setup) -> tuple[str, str]:
 
 def _is_boxes(output: Value) -> bool:
     shape = output.shape or ()
-    return len(shape) == 3 and shape[1] != 1 and shape[2] == 4
+    return len(shape) == 3 and shape[1] != 1 and shape[2] in (4, 5)
 
 
 def _is_plane(output: Value, image: Value) -> bool:

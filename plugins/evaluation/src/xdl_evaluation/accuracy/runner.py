@@ -93,6 +93,7 @@ class Runner:
                     "truth": self._task.describe_truth(sample),
                     "cpu": cpu,
                     "offloaded": offloaded[0] if offloaded else None,
+                    "boxes": self._task.outline(sample, predictions[-1]),
                 }
             )
         return described
@@ -102,7 +103,7 @@ class Runner:
         failure = None
         for position, sample in samples:
             try:
-                chunk.append(_Ready(position, self._load(sample), *self._feeder.read(sample)))
+                chunk.append(self._read(position, sample))
             except UnreadableError as error:
                 failure = failure or error
                 self.unreadable.append({"name": sample.name, "reason": error.cause})
@@ -117,9 +118,10 @@ class Runner:
             cause = f"None of {len(self.unreadable)} sample(s) can be used. {failure.cause}"
             raise InputError(cause, failure.remedy)
 
-    def _load(self, sample: Sample) -> Sample:
+    def _read(self, position: int, sample: Sample) -> _Ready:
+        feed, placement = self._feeder.read(sample)
         try:
-            return self._task.load(sample)
+            return _Ready(position, self._task.load(sample, placement), feed, placement)
         except InputError as error:
             raise UnreadableError(error.cause, error.remedy) from error
 

@@ -91,7 +91,7 @@ class Task(ABC, Generic[Prediction]):
         `mapping` leads from the input tensor back to the picture. An `InputError` ends the run.
         """
 
-    def load(self, sample: Sample) -> Sample:
+    def load(self, sample: Sample, mapping: Any) -> Sample:
         """Read what the truth needs from disk. With an `InputError`, the sample is unreadable."""
         return sample
 
@@ -110,6 +110,10 @@ class Task(ABC, Generic[Prediction]):
     @abstractmethod
     def describe_prediction(self, prediction: Prediction) -> str:
         """Put a prediction in a few words."""
+
+    def outline(self, sample: Sample, prediction: Prediction) -> dict[str, Any] | None:
+        """Return the `truth` and what was `found`, as boxes in the picture, for a page to draw."""
+        return None
 
     def metrics(self, sides: Sequence[Accumulator[Prediction]], count: int) -> list[Metric]:
         """Return the metrics of `count` samples, in the order of `titles`."""

@@ -47,15 +47,11 @@ class Objects:
         return self.table[:, 6].astype(bool)
 
     def upright(self, picture: Path) -> Objects:
-        """Return them in the pixels of the picture as EXIF turns it."""
-        if self.size is None:
-            return self
+        """Return them in the pixels of the picture as EXIF turns it, which has another `size`."""
         orientation = Orientation.of(picture)
-        if self.size == orientation.upright_size:
-            return self
         if self.size != orientation.stored_size:
             actual, stated = (
-                "{}x{}".format(*size) for size in (orientation.upright_size, self.size)
+                "{}x{}".format(*size or ()) for size in (orientation.upright_size, self.size)
             )
             cause = f"'{picture}' is {actual}, but its boxes are for {stated}"
             raise InputError(cause, "Give --images the pictures that were annotated.")

@@ -1,10 +1,11 @@
-"""Scored boxes, and non-maximum suppression."""
+"""Scored boxes, their overlaps, and non-maximum suppression."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+from pycocotools import mask
 
 from xdl.plugin import Array
 
@@ -12,7 +13,7 @@ MOST_CANDIDATES = 3000
 """How many of the best boxes enter suppression."""
 MOST_DETECTIONS = 100
 """How many leave it: COCO's allowance for an image."""
-_BLOCK = 128
+_BLOCK = 64
 """How many are compared at once. Most pictures are done after a few blocks."""
 
 
@@ -43,30 +44,36 @@ def corners(centres: Array, sizes: Array) -> Array:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
 
 
+def with_sizes(boxes: Array) -> Array:
+    """Return boxes of corners as COCO has them: left, top, width and height."""
+    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
+
+
+def overlaps(boxes: Array, others: Array, crowds: Array | None = None) -> Array:
+    """Return the IoU of every pair of boxes with sizes. Of a crowd, the share that lies in it."""
+    flags = np.zeros(len(others), np.uint8) if crowds is None else crowds.astype(np.uint8)
+    found = mask.iou(np.ascontiguousarray(boxes), np.ascontiguousarray(others), flags)
+    return np.reshape(found, (len(boxes), len(others)))
+
+
 def suppress(candidates: Detections, most_overlap: float) -> Detections:
     """Drop each box whose IoU with a better one of its class is above `most_overlap`."""
-    ranked = candidates.best_first().take(slice(MOST_CANDIDATES))
-    kept: list[int] = []
-    for start in range(0, len(ranked), _BLOCK):
-        block = ranked.take(slice(start, start + _BLOCK))
-        is_beaten = _clashes(ranked.take(np.array(kept, int)), block, most_overlap).any(axis=0)
-        rows = np.flatnonzero(~is_beaten)
-        rivals = block.take(rows)
-        is_spared, is_alive = ~_clashes(rivals, rivals, most_overlap), np.ones(len(rows), bool)
-        for row, rank in enumerate((start + rows).tolist()):
+    ranks = np.argsort(-candidates.scores, kind="stable")[:MOST_CANDIDATES]
+    boxes, classes = with_sizes(candidates.boxes), candidates.classes
+
+    def clashes(first: Array, second: Array) -> Array:
+        is_close = overlaps(boxes[first], boxes[second]) > most_overlap
+        return np.asarray(is_close & (classes[first, None] == classes[second]))
+
+    kept = ranks[:0]
+    for start in range(0, len(ranks), _BLOCK):
+        block = ranks[start : start + _BLOCK]
+        block = block[~clashes(kept, block).any(axis=0)]
+        beats, is_alive = np.triu(clashes(block, block), 1), np.ones(len(block), bool)
+        for row in np.flatnonzero(beats.any(axis=1)).tolist():
             if is_alive[row]:
-                kept.append(rank)
-                is_alive &= is_spared[row]
+                is_alive[beats[row]] = False
+        kept = np.concatenate([kept, block[is_alive]])
         if len(kept) >= MOST_DETECTIONS:
             break
-    return ranked.take(np.array(kept[:MOST_DETECTIONS], int))
-
-
-def _clashes(first: Detections, second: Detections, most_overlap: float) -> Array:
-    """Tell for each pair whether it is of one class, and overlaps too much."""
-    one, other = first.boxes.T.copy()[:, :, None], second.boxes.T.copy()[:, None]
-    sides = np.maximum(np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2]), 0)
-    shared = sides[0] * sides[1]
-    areas = [(box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)]
-    is_close = shared > most_overlap * (areas[0] + areas[1] - shared)
-    return np.asarray(is_close & (first.classes[:, None] == second.classes))
+    return candidates.take(kept[:MOST_DETECTIONS])

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval, Params
 
 from xdl.plugin import Array
 from xdl_evaluation.detection.annotations import Objects
-from xdl_evaluation.detection.boxes import Detections
+from xdl_evaluation.detection.boxes import Detections, overlaps, with_sizes
 
 _PARAMETERS = Params("bbox")
 OVERLAPS: Array = _PARAMETERS.iouThrs
@@ -43,18 +42,6 @@ class Matches:
 
     detections: Array
     objects: Array
-
-
-def with_sizes(boxes: Array) -> Array:
-    """Return boxes of corners as COCO has them: left, top, width and height."""
-    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
-
-
-def overlaps(boxes: Array, others: Array, crowds: Array | None = None) -> Array:
-    """Return the IoU of every pair of boxes with sizes. Of a crowd, the share that lies in it."""
-    flags = np.zeros(len(others), np.uint8) if crowds is None else crowds.astype(np.uint8)
-    found = mask.iou(np.ascontiguousarray(boxes), np.ascontiguousarray(others), flags)
-    return np.reshape(found, (len(boxes), len(others)))
 
 
 def match(found: Detections, truth: Objects) -> Matches:

@@ -18,9 +18,9 @@ from xdl_evaluation.accuracy.task import Accumulator, Setup, Task
 from xdl_evaluation.datasets.samples import Sample, SampleList
 from xdl_evaluation.detection import classes
 from xdl_evaluation.detection.annotations import Objects, read_annotations
-from xdl_evaluation.detection.boxes import Detections
+from xdl_evaluation.detection.boxes import Detections, overlaps, with_sizes
 from xdl_evaluation.detection.detector import SURE, Detector
-from xdl_evaluation.detection.matching import OVERLAPS, SIZES, Matches, match, overlaps, with_sizes
+from xdl_evaluation.detection.matching import OVERLAPS, SIZES, Matches, match
 from xdl_evaluation.detection.precision import Curves
 
 if TYPE_CHECKING:
@@ -94,7 +94,9 @@ class Detection(Task[Detections]):
         self._class_map: classes.ClassMap | None = None
         self.data = SampleList(annotations.samples, "COCO JSON")
 
-    def load(self, sample: Sample) -> Sample:
+    def load(self, sample: Sample, mapping: Placement) -> Sample:
+        if sample.truth.size in (None, mapping.picture_size):
+            return sample
         return dataclasses.replace(sample, truth=sample.truth.upright(sample.source))
 
     def predict(
@@ -131,6 +133,11 @@ class Detection(Task[Detections]):
 
     def describe_prediction(self, prediction: Detections) -> str:
         return self._count(self.in_categories(_sure(prediction)).classes.tolist())
+
+    def outline(self, sample: Sample, prediction: Detections) -> dict[str, Any]:
+        corners, sizes = np.hsplit(sample.truth.boxes, 2)
+        truth = np.hstack([corners, corners + sizes])
+        return {"truth": truth.tolist(), "found": _sure(prediction).boxes.tolist()}
 
     def details(self, sides: Sequence[Accumulator[Detections]]) -> dict[str, Any]:
         tallies = dict(zip(("cpu", "offloaded"), cast("Sequence[Tally]", sides), strict=False))

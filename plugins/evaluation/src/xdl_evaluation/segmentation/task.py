@@ -43,18 +43,18 @@ class Tally(Accumulator[Array]):
         self._images: list[Array] = []
 
     def add(self, sample: Sample, prediction: Array) -> float:
-        is_scored = (sample.truth != _UNSCORED) & (prediction != _UNSCORED)
-        truth, predicted = sample.truth[is_scored], prediction[is_scored]
+        truth, predicted, lengths = _scored_runs(sample.truth.ravel(), prediction.ravel())
         size = max(truth.max(initial=0), predicted.max(initial=0)) + 1
-        kinds = (truth[truth == predicted], truth, predicted)
-        counts = np.stack([np.bincount(pixels, minlength=size) for pixels in kinds], axis=1)
+        kinds = ((truth, lengths * (truth == predicted)), (truth, lengths), (predicted, lengths))
+        counts = np.stack([np.bincount(*kind, size) for kind in kinds], axis=1).astype(np.int64)
         # To predict an ignored value is a miss of the true class, and not a class of its own.
         present = np.setdiff1d(np.flatnonzero(counts.any(axis=1)), self._ignored)
         image = np.full(len(present), len(self._images))
         self._images.append(np.column_stack([image, present, counts[present]]))
         self.__dict__.pop("_table", None)
         # Weighted by area, so that a few stray pixels do not make a sample one of the worst.
-        return float(_iou(counts[present]) @ counts[present, 1] / truth.size) if truth.size else 1.0
+        area = lengths.sum()
+        return float(_iou(counts[present]) @ counts[present, 1] / area) if area else 1.0
 
     @cached_property
     def _table(self) -> Array:
@@ -96,12 +96,12 @@ class Segmentation(Task[Array]):
         self._count: int | None = None
         self._is_described = self._is_cropped = False
 
-    def load(self, sample: Sample) -> Sample:
+    def load(self, sample: Sample, mapping: Placement) -> Sample:
         if sample.truth is None:
             raise InputError(f"'{sample.name}' has no mask", "Add one of its name to --masks.")
         mask = self._reader.read(sample.truth)
-        orientation = Orientation.of(cast("Path", sample.source))
-        if not _has_proportions(mask, orientation.upright_size):
+        if not _has_proportions(mask, mapping.picture_size):
+            orientation = Orientation.of(cast("Path", sample.source))
             if not _has_proportions(mask, orientation.stored_size):
                 actual, due = ("{}x{}".format(*at) for at in (mask.shape, orientation.upright_size))
                 cause = f"The mask '{sample.truth}' is {actual}, but its image is {due}"
@@ -174,6 +174,15 @@ class Segmentation(Task[Array]):
             return "no class of the data"
         classes = np.flatnonzero(self._values[: len(self._labels)] == value)
         return (self._labels[classes[0]] if classes.size else "") or f"class {value}"
+
+
+def _scored_runs(truth: Array, predicted: Array) -> tuple[Array, Array, Array]:
+    """Return both classes and the length of each run of like pixels, of which masks have few."""
+    changes = np.flatnonzero((truth[1:] != truth[:-1]) | (predicted[1:] != predicted[:-1])) + 1
+    edges = np.concatenate([[0], changes, [truth.size]])
+    truth, predicted = truth[edges[:-1]], predicted[edges[:-1]]
+    is_scored = (truth != _UNSCORED) & (predicted != _UNSCORED)
+    return truth[is_scored], predicted[is_scored], np.diff(edges)[is_scored]
 
 
 def _mask_values(setup: Setup) -> Array:
