@@ -129,7 +129,7 @@ class IntegerEpilogue:
         steps = [self.rescaler.emit(function.target, total, fields[at]) for total, at in pairs]
         parameters = Parameter.ZERO_POINT, Parameter.LOW, Parameter.HIGH
         numbers = [parameter.read(function) for parameter in parameters]
-        return self.narrower.emit_all(function.target, steps, numbers, order)
+        return self.narrower.emit_all(function, steps, numbers, order)
 
 
 @dataclass(frozen=True)

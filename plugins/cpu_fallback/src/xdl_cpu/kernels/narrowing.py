@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xdl_cpu.codegen.targets import Target
+from xdl_cpu.codegen.function import Function
 from xdl_cpu.codegen.values import Vector, call, llvm_type
 
 _PACKS = {4: ("sse2", ".128"), 8: ("avx2", ""), 16: ("avx512", ".512")}
@@ -63,7 +63,7 @@ class Narrower:
 
     def emit_all(
         self,
-        target: Target,
+        function: Function,
         vectors: Sequence[Vector],
         numbers: Sequence[Vector],
         order: Sequence[int],
@@ -72,7 +72,7 @@ class Narrower:
 
         Each result has the lanes that `order` picks from the next vector, or from the next two.
         """
-        lanes = vectors[0].lanes
+        lanes, target = vectors[0].lanes, function.target
         packs = target.family == "x86" and lanes in _PACKS and np.dtype(self.dtype).itemsize == 1
         results, size = [], len(order)
         for start in range(0, len(vectors), 4 if packs else 2):
@@ -88,10 +88,16 @@ class Narrower:
                 narrowed = self.emit(functools.reduce(Vector.joined, group), numbers)
                 places = list(range(narrowed.lanes))
             firsts = range(0, len(places), size)
-            ordered = narrowed.shuffle(places[first + lane] for first in firsts for lane in order)
-            results += [
-                ordered[first : first + size] for first in firsts[: len(group) * lanes // size]
-            ]
+            picks = [places[first + lane] for first in firsts for lane in order]
+            wanted = len(group) * lanes
+            is_avx2 = packs and lanes == 8
+            parts = (
+                _by_halves(function, narrowed, picks, wanted)
+                if is_avx2
+                else [narrowed.shuffle(picks)]
+            )
+            cuts = [part[at : at + size] for part in parts for at in range(0, part.lanes, size)]
+            results += cuts[: wanted // size]
         return results
 
     def _packed(self, vectors: Sequence[Vector], numbers: Sequence[Vector]) -> Vector:
@@ -105,6 +111,14 @@ class Narrower:
     def _clipped(self, result: Vector, low: Vector, high: Vector) -> Vector:
         result = result.at_least(low.astype(self.dtype)) if self.clips_low else result
         return result.at_most(high.astype(self.dtype)) if self.clips_high else result
+
+
+def _by_halves(
+    function: Function, packed: Vector, picks: Sequence[int], wanted: int
+) -> list[Vector]:
+    """Pick from 32 bytes, 16 at a time. LLVM would shuffle across the register, which is slower."""
+    low, high = packed[:16], function.pinned(packed[16:])
+    return [function.pinned(low.shuffle(picks[at : at + 16], high)) for at in range(0, wanted, 16)]
 
 
 def _pack(first: Vector, second: Vector, dtype: str) -> Vector:

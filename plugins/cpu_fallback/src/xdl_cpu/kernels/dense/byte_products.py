@@ -57,6 +57,9 @@ def _add_in_16_bits(
         # The operands of the outer loop pass through one register, so let them be the many.
         order.sort(key=lambda spot: spot[1])
     sums: dict[tuple[int, int], Vector] = {}
+    if form.is_shifted:
+        starts = [_spread(note.view(np.int16), lanes) for note in notes]
+        sums = {(pixel, vector): starts[pixel] for pixel, vector in order}
     for step in range(form.steps):
         spreads: dict[int, Vector] = {}
         columns: dict[int, Vector] = {}
@@ -66,13 +69,11 @@ def _add_in_16_bits(
             if vector not in columns:
                 columns[vector] = weights.load(step * step_size + vector * size, size)
             pairs = pair_bytes(spreads[pixel], columns[vector])
-            sums[pixel, vector] = function.pinned(sums[pixel, vector] + pairs if step else pairs)
-    for pixel, note in enumerate(notes):
-        start = _spread(note.view(np.int16), lanes) if form.is_shifted else 0
-        for vector in range(vectors):
-            whole, position = sums[pixel, vector] + start, pixel * vectors + vector
-            widened = dot(function.target, whole, whole.like(1))
-            totals[position] = function.pinned(totals[position] + widened)
+            earlier = sums.get((pixel, vector))
+            sums[pixel, vector] = function.pinned(pairs if earlier is None else earlier + pairs)
+    for position, spot in enumerate(sorted(sums)):
+        widened = dot(function.target, sums[spot], sums[spot].like(1))
+        totals[position] = function.pinned(totals[position] + widened)
 
 
 def _add_widened(
