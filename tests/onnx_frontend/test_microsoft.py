@@ -315,3 +315,19 @@ def test_minilm_as_onnxruntime_optimizes_it(path):
     model.convert_float_to_float16(use_symbolic_shape_infer=False)
     model.save_model_to_file(str(path))
     assert_near(path, feed, 2**-10)
+
+
+def test_a_quantized_average_does_not_count_what_overhangs_its_pads(path):
+    """ONNX Runtime's float kernel does not either, though its quantized one does."""
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    window |= {"ceil_mode": 1, "count_include_pad": 1}
+    feed, numbers = {"x": np.full((1, 1, 6, 6), 180, np.float32)}, [np.float32(1), np.uint8(0)]
+    model = OnnxBuilder(19)
+    pooled = model.add("AveragePool", model.input("x", (1, 1, 6, 6)), **window)
+    (wanted,) = literal_runner(model.save(path, pooled))(feed).values()
+    model = OnnxBuilder(19)
+    x = model.add("QuantizeLinear", model.input("x", (1, 1, 6, 6)), *numbers)
+    pooled = model.add("QLinearAveragePool", x, *numbers, *numbers, domain=MICROSOFT, **window)
+    (found,) = run(model.save(path, model.add("DequantizeLinear", pooled, *numbers)), feed).values()
+    np.testing.assert_allclose(found, wanted)
+    assert found[0, 0, -1, -1] == 180 / 4
