@@ -6,6 +6,7 @@ import pytest
 
 from tests.evaluation.comparison.planted import DEPTHS, feeds, residual_network
 from tests.evaluation.comparison.test_faults import plant_in_tidl
+from tests.support.onnx_models import OnnxBuilder
 
 NUMPY = "-O cpu:kernels=reference -R cpu:kernels=reference"
 TIDL = f"--device TDA4VM --calibration calibration.npy --data data.npy {NUMPY}"
@@ -75,7 +76,7 @@ def test_only_remedies_that_help_are_shown_and_a_shell_takes_them(cli, tmp_path,
     prefix = "it's $(a) b;"
     model = residual_network(tmp_path / "odd.onnx", prefix)
     plant_in_tidl(monkeypatch, f"{prefix}branch_2")
-    lines = cli.text("compare", model, TIDL, "-O tensor_bits=16").split("\nWarning")[0].splitlines()
+    lines = cli.text("compare", model, TIDL, "-O tensor_bits=16").splitlines()
     flags = [line for line in lines if line][-1]
     assert shlex.split(flags) == ["-O", f"deny_list:layer_name={prefix}branch_2"]
     assert pasted(cli, model, flags)["snr_db"] > 20
@@ -87,6 +88,15 @@ def test_a_remedy_that_does_not_help_is_rejected(cli, network, monkeypatch):
     document = cli.json("compare", network, TIDL, "-O mixed_precision_decibels=1")
     assert [each["flags"] for each in document["rejected_advice"]] == ["-O tensor_bits=16"]
     assert [each["flags"] for each in document["advice"]] == ["-O deny_list:layer_name=head"]
+
+
+def test_a_device_that_takes_nothing_is_said_so_before_the_verdict(cli, tmp_path):
+    builder = OnnxBuilder()
+    builder.add("Det", builder.input("x", (3, 3)))
+    builder.save(tmp_path / "refused.onnx")
+    *_, warning, _, verdict = cli.text("compare refused.onnx --device AM68A").splitlines()
+    assert warning.startswith("Warning: Nothing is offloaded")
+    assert verdict.startswith("The two sides are identical")
 
 
 def test_frames_are_spread_over_a_folder(cli, network, tmp_path):

@@ -127,13 +127,31 @@ def test_a_fault_after_the_scores_fails_the_gate(tmp_path):
     assert (bad_layers(document), document["passed"]) == (["softmax"], False)
 
 
-def plant_in_tidl(monkeypatch, name):
-    """Have one layer's integers come out a quarter too small."""
+def test_what_follows_a_mask_is_judged_and_a_threshold_by_its_scores(tmp_path):
+    builder = OnnxBuilder()
+    x = builder.add("Abs", builder.input("x", (1, 3, 8, 8)))
+    x = builder.add("Where", builder.add("IsNaN", x), builder.constant(np.float32(0)), x)
+    for name in ("first", "second"):
+        x = builder.add("Neg", x, name=name, outputs=[name])
+    builder.add("Less", builder.constant(np.float32(1)), x)
+
+    class Drifting(Stranger):
+        def finish(self, node, data, graph, calibration):
+            return self.spoil(data) if node.kind == "Neg" else data
+
+    document = on_stranger(builder.save(tmp_path / "masked.onnx"), Drifting(), min_snr=50)
+    assert [each["name"] for each in document["outputs"] if each["judged"]] == ["second"]
+    assert not document["passed"]
+
+
+def plant_in_tidl(monkeypatch, name, factor=3, shift=2):
+    """Have one layer's integers come out scaled: by default, a quarter too small."""
     add = tidl_layers.Builder.add
 
     def spoiled(self, source, inputs, stored, rescale=None, *rest, **more):
         if source.name == name:
-            rescale = rescale.exact(3 * rescale.multiplier, rescale.shift + 2, rescale.rounding)
+            multiplier = factor * rescale.multiplier
+            rescale = rescale.exact(multiplier, rescale.shift + shift, rescale.rounding)
         return add(self, source, inputs, stored, rescale, *rest, **more)
 
     monkeypatch.setattr(tidl_layers.Builder, "add", spoiled)
@@ -215,7 +233,8 @@ def test_sound_layers_whose_errors_add_up(tmp_path):
     document = on_stranger(builder.save(tmp_path / "long.onnx"), Drifting())
     # 1.01 ** 12 is the first power whose error is over the 12.6% of 18 dB.
     assert bad_layers(document) == ["negate_11"]
-    assert "No one layer is at fault" in document["verdict"]
+    assert document["errors_add_up"]
+    assert "Small errors add up, and the first bad layer is 'negate_11'" in document["verdict"]
 
 
 def test_scores_beside_boxes_are_found_and_mended(tmp_path):

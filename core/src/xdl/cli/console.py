@@ -21,13 +21,18 @@ from xdl.plugin.backend import Item
 
 Document = dict[str, Any]
 
+Show = Callable[[Document], None]
+
 _RAISED = "xdl.warnings"
 # A word whose first semicolon has much after it. One that starts as a path does is left alone.
 _JOINED_NAME = re.compile(r"""(?<![^\s'",])(\w[^\s'",;]*);([^\s'",]{23,}[\w;])""")
 
 
-def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
-    """Add `--json`. Without it, `show` gets the document, with every string made printable."""
+def reporting(show: Show, conclude: Show = lambda _: None) -> Callable[[Command], Command]:
+    """Add `--json`. Without it, `show` gets the document, with every string made printable.
+
+    Its warnings are printed next, and then `conclude` gets it too.
+    """
 
     def decorate(command: Command) -> Command:
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -44,10 +49,11 @@ def reporting(show: Callable[[Document], None]) -> Callable[[Command], Command]:
             if as_json:
                 print(json.dumps(_map_leaves(_to_json, document), indent=2, allow_nan=False))
             else:
-                show(_map_leaves(_to_text, document))
+                show(text := _map_leaves(_to_text, document))
                 if document["warnings"]:
                     texts = map(shorten_names, document["warnings"])
-                    print("", *(f"Warning: {text}" for text in texts), sep="\n")
+                    print("", *(f"Warning: {each}" for each in texts), sep="\n")
+                conclude(text)
             return int(document.get("exit_status", 0))
 
         return report

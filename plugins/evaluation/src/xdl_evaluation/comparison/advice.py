@@ -10,6 +10,7 @@ from typing import Any
 from xdl import Plan, Session, XdlError, XdlWarning
 from xdl.plugin import Array, blame_backend
 from xdl_evaluation.comparison.judging import Score
+from xdl_evaluation.comparison.noise import in_words
 from xdl_evaluation.comparison.observer import CPU, Observer
 from xdl_evaluation.comparison.verdict import Layer, own_decibels
 
@@ -44,7 +45,7 @@ def find_advice(
             continue
         advice["gain_db"] = advice["snr_db"] - before.worst[0]
         if advice["gain_db"] < _LEAST_GAIN_DECIBELS:
-            rejected.append(advice | {"reason": f"it gives {advice['snr_db']:.1f} dB"})
+            rejected.append(advice | {"reason": f"it leaves {in_words(advice['snr_db'])}"})
             continue
         if better := next((each for each in helpful if _outdoes(each, advice)), None):
             rejected.append(advice | {"reason": f"{better['flags']} does as well, at no more cost"})

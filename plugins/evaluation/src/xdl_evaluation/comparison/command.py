@@ -18,6 +18,12 @@ def _show(document: Document) -> None:
     show(document)
 
 
+def _conclude(document: Document) -> None:
+    from xdl_evaluation.comparison.text import conclude
+
+    conclude(document)
+
+
 def _parse_options(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     if malformed := [text for text in given if "=" not in text]:
         raise click.BadParameter(f"'{malformed[0]}' is not like KEY=VALUE.")
@@ -81,7 +87,7 @@ def _parse_decibels(_: click.Context, __: click.Parameter, given: float | None) 
 )
 @click.option("--fail-on-bad-layer", is_flag=True, help="Exit with 1 if any layer is bad.")
 @click.option("--no-advice", is_flag=True, help="Try no options. Each trial calibrates again.")
-@reporting(_show)
+@reporting(_show, _conclude)
 @click.pass_obj
 def compare(installed: Any, /, **given: Any) -> Document:
     """Compare a backend with the CPU, or any two, layer by layer."""

@@ -16,6 +16,12 @@ from xdl_evaluation.comparison.pipeline import Demands, Frame, compare_sessions
 from xdl_evaluation.comparison.sides import Feeds, Reference, Sides
 from xdl_evaluation.comparison.spool import Spool
 
+_NO_OTHER_SIDE = (
+    "Both sides are this model on the CPU, with the same plugins. Name the other with "
+    "--device, --backend, -O, --compared-plugin or --reference-model."
+)
+_NOTHING_OFFLOADED = "Nothing is offloaded, so both sides are this model on the CPU."
+
 
 class _DataJob(Job):
     """A job whose open sizes may come from `--data`."""
@@ -90,13 +96,11 @@ def run_comparison(
     found = compare_sessions(reference_session, session, chosen, demands, restart, progress)
     document = merge(job.describe(session), found, str(reference_model or request.path))
     _describe_data(document, source, is_calibration=source == given["calibration"])
-    differences = [request.options, reference_options, reference_model, session.plan.offloads]
-    if not any(
-        [*differences, reference_session.plan.offloads, reference_plugins, compared_plugins]
-    ):
+    choices = request.options, reference_options, reference_plugins, compared_plugins
+    offloads = session.plan.offloads or reference_session.plan.offloads
+    if not (any(choices) or reference_model or offloads):
         document["warnings"].append(
-            "Both sides are this model on the CPU, with the same plugins. Name the other with "
-            "--device, --backend, -O, --compared-plugin or --reference-model."
+            _NOTHING_OFFLOADED if given["device"] or given["backend"] else _NO_OTHER_SIDE
         )
     if request.is_bundle and not no_advice and found["snr_db"] < demands.target:
         document["notes"].append("A bundle's options are fixed. For advice, compare its model.")

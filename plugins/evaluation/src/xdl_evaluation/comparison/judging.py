@@ -9,19 +9,14 @@ import numpy as np
 
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array, Operators
-from xdl_evaluation.comparison.tally import (
-    IDENTICAL,
-    Slice,
-    decibels,
-    difference,
-    energy,
-    finite,
-    slices_of,
-)
+from xdl_evaluation.comparison.noise import IDENTICAL, decibels, difference, energy, finite
+from xdl_evaluation.comparison.tally import Slice, slices_of
 from xdl_evaluation.comparison.tensors import is_real
 
 _WORST_FRAMES = 5
-_DECISIONS = frozenset({"Softmax", "LogSoftmax"})
+_DECISIONS = frozenset(
+    {"Softmax", "LogSoftmax", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+)
 _CARRIERS = frozenset(
     {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
     | {"QuantizeLinear", "DequantizeLinear", "Cast"}
@@ -44,7 +39,7 @@ def judged_tensors(graph: Graph, seen: Collection[Value], operators: Operators) 
     for end in (value for value in ends if value not in selected):
         value = scores = end
         while (writer := value.producer) and writer.kind in _CARRIERS | _DECISIONS:
-            value = writer.input(0)
+            value = next((each for each in writer.operands if each.data is None), writer.input(0))
             if writer.kind in _DECISIONS and value in seen and value.producer:
                 scores = value
         judged |= dict.fromkeys([scores, value] if slices_of(value) else [scores])
@@ -64,7 +59,9 @@ def names_before(graph: Graph, judged: Collection[Value]) -> set[str]:
 def _selects(node: Node, operators: Operators) -> bool:
     if not node.is_static or node.kind.endswith("DetectionPostProcess"):
         return True
-    makes_indices = any(map(is_real, node.operands)) and not all(map(is_real, node.outputs))
+    # A mask, as of attention, moves nothing to another place, so what follows it still counts.
+    has_indices = any(not is_real(each) and each.dtype != np.bool_ for each in node.outputs)
+    makes_indices = has_indices and any(map(is_real, node.operands))
     return makes_indices and node.kind not in _CARRIERS and not operators[node.kind].moves_data
 
 

@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 
 from xdl import ModelError, Plan
-from xdl.ir import Value
+from xdl.ir import Node, Value
 from xdl.plugin import Array, Context
 from xdl_evaluation.comparison.cutting import CutGraph
 from xdl_evaluation.comparison.matching import match_inputs, match_results
+from xdl_evaluation.comparison.noise import difference
 from xdl_evaluation.comparison.observer import Observer
-from xdl_evaluation.comparison.tally import Sight, Tally, difference
-from xdl_evaluation.comparison.tensors import Form, Numbers
+from xdl_evaluation.comparison.tally import Sight, Tally
+from xdl_evaluation.comparison.tensors import Form, Numbers, is_real
 
 
 class Layers:
@@ -83,25 +84,27 @@ class Layers:
             times = {layer.name: layer.milliseconds for layer in estimates}
             pairs = ((node, value) for node in partition.nodes for value in node.outputs)
             for node, value in (pair for pair in pairs if pair[1] in places):
-                sources, inputs = self._region(value)
+                nodes, inputs = self._region(value)
+                sources = (source.name for each in nodes for source in each.sources)
                 layer = {
                     "name": node.name,
                     "op": node.source.op,
-                    "source_names": sources,
+                    "source_names": list(dict.fromkeys(sources)),
                     "tensor": value.name,
                     "shape": value.shape,
                     "backend": partition.backend,
                     "partition": number,
                     "inputs": sorted(places[each] for each in inputs),
-                    "bits": self.compared.forms[value].bits,
+                    "bits": self.compared.forms[value].bits or _hidden_bits(nodes),
+                    "is_real": is_real(value),
                     "estimated_ms": times.pop(node.name, None),
                     "own_inputs": "reference" if value in self._replayed else "compared",
                 }
                 layers.append(layer | self._tallies[value].describe())
         return layers
 
-    def _region(self, result: Value) -> tuple[list[str], set[Value]]:
-        """Return the names of the nodes that lead to a tensor from those compared, and those."""
+    def _region(self, result: Value) -> tuple[list[Node], set[Value]]:
+        """Return the nodes that lead to a tensor from those compared, and those."""
         nodes, inputs = [result.producer] if result.producer else [], set()
         visited = set(nodes)
         for node in nodes:
@@ -111,8 +114,7 @@ class Layers:
                 elif value.producer and value.producer not in visited:
                     visited.add(value.producer)
                     nodes.append(value.producer)
-        names = (source.name for node in reversed(nodes) for source in node.sources)
-        return list(dict.fromkeys(names)), inputs
+        return nodes[::-1], inputs
 
     def _translated(self, inputs: Sequence[Array]) -> list[Array]:
         """Return the reference's inputs."""
@@ -134,6 +136,12 @@ class Layers:
         }
         results = self._yardstick.run(lambda twin: Form(twin).stored(given[twin]))
         return {value: Form(twin).real(results[twin]) for value, twin in self.twins.items()}
+
+
+def _hidden_bits(nodes: Sequence[Node]) -> int | None:
+    """A layer that ends in floats is only as exact as any integers within it."""
+    widths = (Form(value).bits for node in nodes[:-1] for value in node.outputs)
+    return min(filter(None, widths), default=None)
 
 
 def convert(data: Array, value: Value, twin: Value) -> Array:

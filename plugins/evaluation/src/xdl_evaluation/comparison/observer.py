@@ -17,7 +17,7 @@ from xdl import BackendError, Partition, Plan, XdlError
 from xdl.ir import Graph, Value
 from xdl.plugin import Array, Executable, Insides, blame_backend
 from xdl_evaluation.comparison.cutting import CutGraph
-from xdl_evaluation.comparison.tally import snr_between
+from xdl_evaluation.comparison.noise import snr_between
 from xdl_evaluation.comparison.tensors import Form, Numbers, is_numeric
 
 CPU = "cpu"

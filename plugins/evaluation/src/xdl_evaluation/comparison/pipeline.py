@@ -15,6 +15,7 @@ from xdl_evaluation.comparison import verdict
 from xdl_evaluation.comparison.advice import Case, Restart, find_advice
 from xdl_evaluation.comparison.judging import Score, judged_tensors, names_before
 from xdl_evaluation.comparison.layers import Layers
+from xdl_evaluation.comparison.observer import CPU
 from xdl_evaluation.comparison.spool import Spool
 
 Document = dict[str, Any]
@@ -71,7 +72,7 @@ def compare_sessions(
             cases.append((inputs, due))
 
     rows = layers.describe()
-    verdict.mark_bad_layers(rows)
+    verdict.mark_bad_layers(rows, with_outputs.names)
     causes = names_before(plan.graph, judged)
     if any(row["bad"] and row["tensor"] not in causes for row in rows):
         # Good scores do not vouch for the outputs, if a layer after them is at fault.
@@ -81,7 +82,7 @@ def compare_sessions(
     rejected: list[Document] = []
     if restart is not None and snr < demands.target:
         advice, rejected = find_advice(plan, rows, cases, restart, score, demands.target)
-    verdict.mark_accumulation(rows, snr, causes)
+    errors_add_up = verdict.mark_accumulation(rows, snr, causes)
     first_bad = next((row["name"] for row in rows if row["bad"]), None)
     is_low = demands.min_snr is not None and snr < demands.min_snr
     passed = not is_low and not (demands.fail_on_bad_layer and first_bad is not None)
@@ -93,7 +94,8 @@ def compare_sessions(
         "outputs": _outputs(plan, rows, score.names),
         "snr_db": snr,
         "first_bad_layer": first_bad,
-        "verdict": verdict.summarise(rows, snr, tensor, demands.target),
+        "errors_add_up": errors_add_up,
+        "verdict": verdict.summarise(rows, snr, tensor, demands.target, errors_add_up),
         "worst_frames": _describe_frames(score, frames),
         "advice": advice,
         "rejected_advice": rejected,
@@ -121,10 +123,17 @@ def _checked(session: Session, frame: Frame, index: int) -> list[Array]:
 
 
 def _side(plan: Plan) -> Document:
-    executors = dict.fromkeys(str(partition.executor) for partition in plan.partitions)
+    offloaded = [each for each in plan.partitions if each.backend != CPU]
+    executors = dict.fromkeys(str(each.executor) for each in offloaded or plan.partitions)
     description = ", and ".join(executors)
+    if plan.device and offloaded:
+        description = f"{plan.device}, by {description}"
+    if 0 < len(offloaded) < len(plan.partitions):
+        description += (
+            f"; {len(plan.partitions) - len(offloaded)} partition(s) fall back to the CPU"
+        )
     return {
-        "description": f"{plan.device}, by {description}" if plan.device else description,
+        "description": description,
         "basis": "emulated" if any(each.is_emulated for each in plan.partitions) else "measured",
         "device": plan.device,
         "estimated_ms": plan.estimated_ms,

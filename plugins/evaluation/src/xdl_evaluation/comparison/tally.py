@@ -10,51 +10,14 @@ import numpy as np
 from xdl.ir import Value
 from xdl.plugin import Array
 from xdl_evaluation.comparison.histogram import Histograms
+from xdl_evaluation.comparison.noise import decibels, difference, energy, finite
+from xdl_evaluation.comparison.patterns import Patterns
 from xdl_evaluation.comparison.tensors import Form, channel_axis, is_real
 
-IDENTICAL = 200.0
-"""The decibels of no error at all. Its negative stands for NaN, or for a wrong shape."""
 # A channel with less than this share of the mean channel's energy is all but unused.
 _FAINT = 1e-3
-
-
-def decibels(signal: float, noise: float) -> float:
-    """Return a signal-to-noise ratio that JSON can hold."""
-    if noise == 0:
-        return IDENTICAL
-    if not (0 < signal < math.inf and math.isfinite(noise)):
-        return -IDENTICAL
-    return float(np.clip(10 * (math.log10(signal) - math.log10(noise)), -IDENTICAL, IDENTICAL))
-
-
-def difference(due: Array, got: Array) -> Array:
-    """Subtract. The same infinity or NaN on both sides, as in a mask, is no error."""
-    if due.shape != got.shape:
-        return np.full(due.shape if due.size else 1, np.nan)
-    with np.errstate(all="ignore"):
-        error = np.asarray(np.subtract(got, due, dtype=np.float64))
-        if not math.isfinite(error.sum()):
-            error[(got == due) | (np.isnan(got) & np.isnan(due))] = 0
-    return error
-
-
-def finite(numbers: Array) -> Array:
-    """Return the numbers in float64, with zero for those that are not finite."""
-    numbers = np.asarray(numbers, np.float64)
-    with np.errstate(all="ignore"):
-        is_finite = math.isfinite(numbers.sum())
-    return numbers if is_finite else np.nan_to_num(numbers, nan=0, posinf=0, neginf=0)
-
-
-def energy(numbers: Array) -> float:
-    """Return the sum of the squares."""
-    with np.errstate(all="ignore"):
-        return float(np.vdot(numbers, numbers))
-
-
-def snr_between(due: Array, got: Array) -> float:
-    """Return the signal-to-noise ratio of one pair of tensors."""
-    return decibels(energy(finite(due)), energy(difference(due, got)))
+# With less than this share of rounding's noise, two formats differ only by float32's precision.
+_FITTING = 1e-4
 
 
 class Slice(NamedTuple):
@@ -83,6 +46,14 @@ def slices_of(value: Value) -> list[Slice]:
     return slices
 
 
+def _adds_a_constant(value: Value) -> bool:
+    """One rounded number shifts every channel alike, though nothing is wrong."""
+    node = value.producer
+    if node is None or node.kind not in ("Add", "Sub"):
+        return False
+    return any(each.data is not None and each.size == 1 for each in node.operands)
+
+
 class Sight(NamedTuple):
     """One tensor in one frame."""
 
@@ -100,7 +71,7 @@ class Tally:
     """The sums of one tensor."""
 
     def __init__(self, value: Value, form: Form) -> None:
-        self._bounds, self._bits = form.bounds(), form.bits
+        self._bounds, self._step = form.bounds(), form.step()
         self._axis = channel_axis(value) if is_real(value) else None
         channels = 1 if self._axis is None else value.static_shape[self._axis]
         self._signal, self._noise = np.zeros((2, channels))
@@ -110,7 +81,8 @@ class Tally:
         """Signal and noise, in all and of the layer's own."""
         self._own_signal = self._own_noise = self._inherited_noise = self._storage_noise = 0.0
         self._product = self._compared_energy = self._largest_error = 0.0
-        self._count = self._saturated = 0
+        self._count = self._saturated = self._clipped_peaks = 0
+        self._patterns, self._adds_a_constant = Patterns(channels), _adds_a_constant(value)
         self._histograms = Histograms()
 
     def add(self, sight: Sight) -> None:
@@ -135,9 +107,13 @@ class Tally:
         self._count += reference.size
         if self._bounds is not None:
             low, high = self._bounds
-            self._saturated += int(np.count_nonzero((reference < low) | (reference > high)))
+            is_held = (low <= sight.reference) & (sight.reference <= high)
+            self._saturated += reference.size - int(np.count_nonzero(is_held))
+            self._clipped_peaks += int(self._by_channel(reference > high).any(axis=1).sum())
             self._storage_noise += energy(difference(reference, sight.held))
         self._add_ranges(reference, compared)
+        if self._axis is not None:
+            self._add_patterns(due, finite(sight.own_error))
 
     def describe(self) -> dict[str, Any]:
         """Return the figures of a layer in the document."""
@@ -155,10 +131,12 @@ class Tally:
             "cosine": self._cosine(signal),
             "max_error": self._largest_error,
             "saturated": self._saturated / max(self._count, 1) if is_quantized else None,
+            "clipped_peaks": self._clipped_peaks * len(self._signal) / max(self._count, 1),
             "channels": len(self._signal),
             "dead_channels": self._dead_channels(),
             "worst_channel": self._worst_channel(),
             "worst_slice": self._worst_slice(),
+            "pattern": self._patterns.find(self._adds_a_constant),
             "range": {"reference": reference, "compared": compared, "representable": ends},
             "histogram": self._histograms.describe(),
         }
@@ -180,13 +158,21 @@ class Tally:
                 np.maximum(high, grouped.max(axis=(0, 2)), out=high)
         self._histograms.add(reference, compared, max(-self._low.min(), self._high.max()))
 
+    def _add_patterns(self, due: Array, error: Array) -> None:
+        step = None
+        if self._bounds is not None and self._step is not None:
+            is_held = (self._bounds[0] <= due) & (due <= self._bounds[1])
+            due, error = due * is_held, error * is_held
+            step = self._by_channel(np.broadcast_to(self._step, due.shape))
+        self._patterns.add(self._by_channel(due), self._by_channel(error), step)
+
     def _storage_decibels(self, signal: float) -> float | None:
-        """Numbers that fit the format exactly were rounded to it once, at a uniform error."""
-        if self._bounds is None or self._bits is None:
+        """Numbers that fit the format were rounded to it once, at a uniform error."""
+        if self._step is None:
             return None
-        steps = (self._bounds[1] - self._bounds[0]) / 2**self._bits
-        uniform = self._count * float(np.square(steps, dtype=np.float64).mean()) / 12
-        return decibels(signal, self._storage_noise or uniform)
+        uniform = self._count * float(np.square(self._step).mean()) / 12
+        fits = self._storage_noise < _FITTING * uniform
+        return decibels(signal, uniform if fits else self._storage_noise)
 
     def _cosine(self, signal: float) -> float:
         norms = math.sqrt(signal) * math.sqrt(self._compared_energy)

@@ -48,13 +48,20 @@ class Form(NamedTuple):
         with np.errstate(all="ignore"):
             return np.asarray(numbers, dtype, order="C")
 
-    def bounds(self) -> tuple[Array, Array] | None:
-        """Return the least and the most that a quantized tensor holds, to within half a step."""
+    def step(self) -> Array | None:
+        """Return the distance between the numbers that a quantized tensor holds."""
         quantization = self.value.quantization
         if quantization is None or quantization.axis is not None:
             return None
+        scale = np.float64(quantization.scale[0])
+        return np.asarray(scale if self.gain is None else scale / self.gain)
+
+    def bounds(self) -> tuple[Array, Array] | None:
+        """Return the least and the most that a quantized tensor holds, to within half a step."""
+        quantization, step = self.value.quantization, self.step()
+        if quantization is None or step is None:
+            return None
         limits = np.iinfo(self.value.static_dtype.name)
-        step = quantization.scale[0] / (np.float32(1) if self.gain is None else self.gain)
         zero_point = int(quantization.zero_point[0])
         return (
             np.asarray(step * (limits.min - zero_point - 0.5)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdl.cli import Document, show_job, show_table
-from xdl_evaluation.comparison.tally import IDENTICAL
+from xdl_evaluation.comparison.noise import IDENTICAL
 from xdl_evaluation.comparison.verdict import own_decibels
 
 _MOST_ROWS = 80
@@ -22,13 +22,11 @@ def show(document: Document) -> None:
     print()
     sides = (document["reference"], document["compared"])
     outputs = (
-        f"{output['name']}: {_decibels(output['snr_db'])} dB"
+        f"{output['name']}: {_with_unit(output['snr_db'])}"
         + " (not judged)" * (not output["judged"])
         for output in document["outputs"]
     )
-    frames = (
-        f"{each['name']}: {_decibels(each['snr_db'])} dB" for each in document["worst_frames"]
-    )
+    frames = (f"{each['name']}: {_with_unit(each['snr_db'])}" for each in document["worst_frames"])
     rows = [
         ("Reference", "{model} on {description}".format_map(sides[0])),
         ("Compared", "{model} on {description}".format_map(sides[1])),
@@ -36,6 +34,9 @@ def show(document: Document) -> None:
         ("Outputs", "\n".join(outputs)),
     ]
     show_table([*rows, ("Worst frames", "\n".join(frames))] if document["frames"] > 1 else rows)
+
+
+def conclude(document: Document) -> None:
     print(f"\n{document['verdict']}")
     if not document["passed"]:
         least = document["min_snr_db"]
@@ -80,6 +81,10 @@ def _decibels(ratio: float) -> str:
     return {IDENTICAL: "exact", -IDENTICAL: "none"}.get(ratio, f"{ratio:.1f}")
 
 
+def _with_unit(ratio: float) -> str:
+    return {IDENTICAL: "exact", -IDENTICAL: "no signal"}.get(ratio, f"{ratio:.1f} dB")
+
+
 def _show_advice(document: Document) -> None:
     for advice in document["rejected_advice"]:
         print(f"Tried in vain: {advice['description']}: {advice['reason']}.")
@@ -92,7 +97,7 @@ def _show_advice(document: Document) -> None:
             "\nOptions that help, each tried on the same frames. They replace any of the same key."
         )
     for advice in document["advice"]:
-        result = f"{_decibels(advice['snr_db'])} dB"
+        result = _with_unit(advice["snr_db"])
         if advice["time_factor"] is not None:
             cost = (
                 f"{advice['estimated_ms']:,.2f} ms, or {advice['time_factor']:.2f} times the time"

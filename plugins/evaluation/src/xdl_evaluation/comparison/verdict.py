@@ -7,6 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from xdl_evaluation.comparison.noise import IDENTICAL, in_words
+from xdl_evaluation.comparison.patterns import describe_pattern
+
 Layer = dict[str, Any]
 
 # The error is then an eighth of the signal. Sound 8-bit layers keep 25 dB and more.
@@ -18,48 +21,89 @@ _EXACT_DECIBELS = 80.0
 # A layer stands out if it is this far below the worst quarter of its like, and below its format.
 _OUTLIER_DECIBELS = 20.0
 # Where storing the reference's result makes over half the noise, the format is the cause.
-_HALF_DECIBELS = 3.0
+_FORMAT_DECIBELS = 3.0
+# What a sound 8-bit layer keeps.
+_HARMLESS_DECIBELS = 25.0
 _NOTABLE_SATURATION = 1e-3
-_NOT_NUMBERS_DECIBELS = -199.0
+_NOTABLE_CLIPPED_PEAKS = 0.3
 
 
-def mark_bad_layers(layers: Sequence[Layer]) -> None:
-    """Give each layer `bad` and `reason`, by its own error."""
+def mark_bad_layers(layers: Sequence[Layer], ends: Collection[str]) -> None:
+    """Give each layer `bad` and `reason`, by its own error. The user sees the tensors `ends`."""
     groups: dict[object, list[float]] = defaultdict(list)
     for layer in layers:
         # A quantized layer that is exact only moves data, and sets no standard.
         if layer["bits"] is None or layer["own_snr_db"] < _EXACT_DECIBELS:
             bisect.insort(groups[layer["backend"], layer["bits"]], layer["own_snr_db"])
-    is_after_a_bad_one = False
-    for layer in layers:
-        ratios = groups[layer["backend"], layer["bits"]]
-        finding = _finding(layer, _usual(layer["own_snr_db"], ratios))
-        # Calibration gives a layer an error that offsets an earlier one, as by its bias.
-        if is_after_a_bad_one and layer["snr_db"] > layer["inherited_snr_db"]:
+    quantizing = {layer["partition"] for layer in layers if layer["bits"]}
+    missed, is_after_a_bad_one = _missed(layers, ends), False
+    for place, layer in enumerate(layers):
+        usual = _usual(layer["own_snr_db"], groups[layer["backend"], layer["bits"]])
+        # Rounded scores tie, and a few indices then differ.
+        may_tie = not layer["is_real"] and layer["partition"] in quantizing
+        finding = _ruin(layer) or (None if may_tie else _oddity(layer, usual))
+        if is_after_a_bad_one and _offsets_earlier_errors(layer):
             finding = None
-        is_after_a_bad_one |= finding is not None
-        layer["bad"] = finding is not None
-        layer["reason"] = finding and "; ".join([finding, *_causes(layer)])
+        if place not in missed and _is_at_its_formats_limit(layer):
+            finding = None
+        reason = finding and "; ".join([finding, *_causes(layer)])
+        layer["reason"] = reason or (_clipped_scores(layer) if layer["tensor"] in ends else None)
+        layer["bad"] = layer["reason"] is not None
+        is_after_a_bad_one |= layer["bad"]
 
 
-def mark_accumulation(layers: Sequence[Layer], snr: float, causes: Collection[str]) -> None:
+def mark_accumulation(layers: Sequence[Layer], snr: float, causes: Collection[str]) -> bool:
     """Where sound layers ruin a model together, mark the one at which it is first too much."""
     if snr >= _RUINED_DECIBELS or any(layer["bad"] for layer in layers):
-        return
+        return False
     for layer in layers:
         if layer["tensor"] in causes and layer["snr_db"] < _RUINED_DECIBELS:
             layer["bad"] = True
             layer["reason"] = (
-                f"there the errors so far leave {layer['snr_db']:.1f} dB, though its own leaves "
-                f"{layer['own_snr_db']:.1f}. {_accumulation(layers)}"
+                f"the errors so far leave {in_words(layer['snr_db'])} there, and its own "
+                f"{_own_error(layer)}"
             )
-            return
+            return True
+    return False
+
+
+def _offsets_earlier_errors(layer: Layer) -> bool:
+    """Calibration gives a layer such an error on purpose, by its bias."""
+    return bool(layer["snr_db"] > layer["inherited_snr_db"])
+
+
+def _missed(layers: Sequence[Layer], ends: Collection[str]) -> set[int]:
+    """Return the places of the layers whose ruin may reach the user."""
+    missed = {place for place, layer in enumerate(layers) if layer["tensor"] in ends}
+    for place, layer in reversed(list(enumerate(layers))):
+        part = layer["worst_slice"]
+        inherited = min(layer["inherited_snr_db"], part["snr_db"] if part else IDENTICAL)
+        if place in missed and inherited < _HARMLESS_DECIBELS:
+            missed.update(layer["inputs"])
+    return missed
+
+
+def _is_at_its_formats_limit(layer: Layer) -> bool:
+    storage = layer["storage_snr_db"]
+    return storage is not None and storage <= layer["own_snr_db"] + _FORMAT_DECIBELS
+
+
+def _ruined_slice(layer: Layer) -> Layer | None:
+    part: Layer | None = layer["worst_slice"]
+    return part if part and part["own_snr_db"] < _RUINED_SLICE_DECIBELS else None
+
+
+def _own_error(layer: Layer) -> str:
+    own = layer["own_snr_db"]
+    return "is none" if own >= IDENTICAL else f"leaves {in_words(own)}"
 
 
 def _accumulation(layers: Sequence[Layer]) -> str:
-    worst = sorted(layers, key=own_decibels)[:3]
-    names = ", ".join(f"'{layer['name']}' ({layer['own_snr_db']:.1f} dB)" for layer in worst)
-    text = f"No one layer is at fault; the least exact are {names}"
+    worst = sorted((each for each in layers if each["own_snr_db"] < IDENTICAL), key=own_decibels)
+    if not worst:
+        return "No layer has an error of its own, so the sides' inputs or state differ"
+    names = ", ".join(f"'{layer['name']}' ({in_words(own_decibels(layer))})" for layer in worst[:3])
+    text = f"The least exact layers are {names}"
     own = rounding = 0.0
     for layer in layers:
         if layer["storage_snr_db"] is not None and layer["own_snr_db"] < _EXACT_DECIBELS:
@@ -79,35 +123,70 @@ def _usual(own: float, ratios: Sequence[float]) -> float | None:
     return ratios[place + 1] if own <= ratios[place] else ratios[place]
 
 
-def _finding(layer: Layer, usual: float | None) -> str | None:
-    own, part = layer["own_snr_db"], layer["worst_slice"]
-    if own < _NOT_NUMBERS_DECIBELS:
+def _ruin(layer: Layer) -> str | None:
+    own = layer["own_snr_db"]
+    if own <= -IDENTICAL and layer["saturated"]:
+        return "its result should hold infinity, NaN or other numbers that integers cannot"
+    if own <= -IDENTICAL:
         return "it gives NaN, infinity, another shape, or numbers where only zeros are due"
     if own < _RUINED_DECIBELS:
-        return f"its own error leaves {own:.1f} dB"
-    if part and part["own_snr_db"] < _RUINED_SLICE_DECIBELS:
+        return f"its own error leaves {in_words(own)}"
+    if part := _ruined_slice(layer):
         place = f"{part['start']}:{part['stop']} on axis {part['axis']}"
-        return f"its own error leaves {part['own_snr_db']:.1f} dB of '{part['name']}' ({place})"
-    standards = [each for each in (usual, layer["storage_snr_db"]) if each is not None]
-    if not standards or own >= min(_EXACT_DECIBELS, min(standards) - _OUTLIER_DECIBELS):
+        return f"its own error leaves {in_words(part['own_snr_db'])} of '{part['name']}' ({place})"
+    return None
+
+
+def _clipped_scores(layer: Layer) -> str | None:
+    """Clipping a few scores makes little noise, but they are the ones that decide."""
+    if layer["channels"] == 1 or layer["clipped_peaks"] < _NOTABLE_CLIPPED_PEAKS:
         return None
-    if usual is None:
-        return f"its own error leaves {own:.1f} dB"
-    others = "are exact" if usual >= _EXACT_DECIBELS else f"keep {usual:.0f} dB"
-    return f"its own error leaves {own:.1f} dB, where most such layers {others}"
+    return (
+        f"its highest score is beyond the calibrated range in {layer['clipped_peaks']:.0%} of its "
+        "results, and may tie with the next. Calibrate on more frames"
+    )
+
+
+def _oddity(layer: Layer, usual: float | None) -> str | None:
+    """Describe an error that does not ruin the layer, but that rounding does not explain."""
+    own = layer["own_snr_db"]
+    if own >= _EXACT_DECIBELS:
+        return None
+    text = f"its own error leaves {in_words(own)}"
+    standards = [each for each in (usual, layer["storage_snr_db"]) if each is not None]
+    if standards and own < min(standards) - _OUTLIER_DECIBELS:
+        if usual is None:
+            return text
+        others = "are exact" if usual >= _EXACT_DECIBELS else f"keep {usual:.0f} dB"
+        return f"{text}, where most such layers {others}"
+    return text if _pattern(layer) else None
+
+
+def _pattern(layer: Layer) -> str | None:
+    pattern = layer["pattern"]
+    if pattern is None or _offsets_earlier_errors(layer):
+        return None
+    # Rounding a tensor of one value, such as a mean, errs alike in all its channels.
+    if pattern["kind"] != "channel" and _is_at_its_formats_limit(layer):
+        return None
+    return describe_pattern(pattern)
 
 
 def _causes(layer: Layer) -> list[str]:
+    if layer["own_snr_db"] <= -IDENTICAL:
+        return []
     causes = []
-    storage, part = layer["storage_snr_db"], layer["worst_slice"]
-    if part and storage is not None and part["own_snr_db"] < _RUINED_SLICE_DECIBELS:
+    storage, saturated = layer["storage_snr_db"], layer["saturated"] or 0
+    if storage is not None and _ruined_slice(layer):
         causes.append(f"its inputs share one {layer['bits']}-bit scale")
-    elif storage is not None and storage > layer["own_snr_db"] + _HALF_DECIBELS:
+    elif pattern := _pattern(layer):
+        causes.append(pattern)
+    elif storage is not None and not _is_at_its_formats_limit(layer):
         causes.append(f"its result's format allows {storage:.0f} dB, so its weights or sums err")
-    elif storage is not None and layer["saturated"] < _NOTABLE_SATURATION:
+    elif storage is not None and saturated < _NOTABLE_SATURATION:
         causes.append(f"{layer['bits']} bits are too coarse for its result's range")
-    if (layer["saturated"] or 0) >= _NOTABLE_SATURATION:
-        causes.append(f"{layer['saturated']:.1%} of its result is beyond the calibrated range")
+    if saturated >= _NOTABLE_SATURATION:
+        causes.append(f"{saturated:.1%} of its result is beyond the calibrated range")
     if layer["dead_channels"]:
         causes.append(f"{layer['dead_channels']} of {layer['channels']} channels are dead")
     return causes
@@ -115,23 +194,28 @@ def _causes(layer: Layer) -> list[str]:
 
 def own_decibels(layer: Layer) -> float:
     """Return the figure by which layers are ranked: a ruined slice counts as the whole."""
-    part = layer["worst_slice"]
-    is_ruined = part and part["own_snr_db"] < _RUINED_SLICE_DECIBELS
-    return float(min(layer["own_snr_db"], part["own_snr_db"]) if is_ruined else layer["own_snr_db"])
+    return float(min(layer["own_snr_db"], (_ruined_slice(layer) or layer)["own_snr_db"]))
 
 
-def summarise(layers: Sequence[Layer], snr: float, tensor: str, target: float) -> str:
+def summarise(
+    layers: Sequence[Layer], snr: float, tensor: str, target: float, errors_add_up: bool
+) -> str:
     """Say in a few sentences what the figures mean."""
     bad = [layer for layer in layers if layer["bad"]]
     if not bad and all(layer["max_error"] == 0 for layer in layers):
         return f"The two sides are identical in all {len(layers)} layers."
-    result = f"The model keeps {snr:.1f} dB, at {tensor}."
+    result = f"The model keeps {in_words(snr)}, at {tensor}."
+    if snr >= IDENTICAL:
+        result = f"The two sides agree exactly at {tensor}."
     if bad:
-        first, later = bad[0], f" {len(bad) - 1} later layer(s) are bad too." * (len(bad) > 1)
-        name = f"'{first['name']}' ({first['op']}, on {first['backend']})"
-        return f"{result} The first bad layer is {name}: {first['reason']}.{later}"
+        name = "'{name}' ({op}, on {backend}): {reason}".format_map(bad[0])
+        if errors_add_up:
+            opening = "Small errors add up, and the first bad layer is"
+            return f"{result} {opening} {name}. {_accumulation(layers)}."
+        later = f" {len(bad) - 1} later layer(s) are bad too." if len(bad) > 1 else ""
+        return f"{result} The first bad layer is {name}.{later}"
     if snr >= target:
         differing = next(layer for layer in layers if layer["max_error"] != 0)
         where = f" The sides first differ at '{differing['name']}'." * (differing is not layers[0])
         return f"{result} No layer is bad.{where}"
-    return f"{result} {_accumulation(layers)}."
+    return f"{result} No layer is bad, but their errors add up. {_accumulation(layers)}."
