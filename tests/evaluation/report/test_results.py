@@ -1,5 +1,7 @@
 """The pages of `compare`, `eval` and `sweep`."""
 
+import base64
+import io
 import json
 import shutil
 import warnings
@@ -7,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import xdl
 import xdl_evaluation
 from tests.evaluation.comparison.planted import DEPTHS, Stranger, feeds, residual_network
+from tests.evaluation.detection import test_task as detection
 from tests.evaluation.report.models import MARKUP
 from tests.evaluation.segmentation import test_task as segmentation
 from xdl.plugin import hookimpl
 from xdl_evaluation.report.sweep import write_sweep_page
+from xdl_evaluation.report.thumbnails import thumbnail
 
 NUMPY = "-O cpu:kernels=reference"
 
@@ -103,6 +108,26 @@ def test_a_segmenter_has_a_row_for_each_class(cli, tmp_path, browser):
     assert scores == [f"{score:.2f}" for score in sorted(expected)]
 
 
+def test_a_detectors_thumbnails_show_the_true_and_the_found_boxes(cli):
+    truth, results = detection.make_scenes(count=3)
+    detection.save(truth, results)
+    document = cli.json(detection.EVAL, "--report page.html")
+    sample = next(each for each in document["worst"] if each["boxes"]["truth"])
+    identity = next(at["id"] for at in truth["images"] if at["file_name"] == sample["name"])
+    due = np.array([at["bbox"] for at in truth["annotations"] if at["image_id"] == identity])
+    due[:, 2:] += due[:, :2]
+    assert sample["boxes"]["truth"] == due.tolist()
+    assert thumbnail(sample["path"], sample["boxes"]) in Path("page.html").read_text()
+
+    drawn = thumbnail(sample["path"], {"truth": [[64, 64, 192, 192]], "found": [[320, 0, 448, 99]]})
+    picture = Image.open(io.BytesIO(base64.b64decode(drawn.partition(",")[2])))
+    (red, _, blue), (more_red, _, less_blue) = (
+        picture.getpixel((31, 60)),
+        picture.getpixel((150, 20)),
+    )
+    assert (blue - red > 100, more_red - less_blue > 100) == (True, True)
+
+
 def test_a_raised_warning_reaches_the_page(cli, install):
     class Grumbler(Stranger):
         def layers(self, graph, context):
@@ -136,6 +161,22 @@ def test_a_sweep_lists_what_nothing_beats(tmp_path, browser):
     assert small["x"] < beaten["x"] < large["x"]
     assert large["y"] < small["y"] < beaten["y"]
     assert {MARKUP[0], MARKUP[1]} <= set(browser.texts("td"))
+
+
+def test_a_sweeps_chart_tells_option_sets_apart_and_lists_only_what_it_draws(tmp_path, browser):
+    def row(device, bits, score, time):
+        job = {"model": "net.onnx", "device": device, "options": f"sdk=11.1 tensor_bits={bits}"}
+        basis = "emulated" if device else "measured on the host"
+        return job | {"accuracy_top1%": score, "perfsim_time_ms": time, "accuracy_basis": basis}
+
+    twins = [row(device, 8, 70.0, 1.0) for device in ("AM68A", "TDA4VM")]
+    rows = [*twins, row("AM68A", 16, 75.0, 2.0), row(None, 8, 80.0, None)]
+    write_sweep_page(tmp_path / "page.html", rows)
+    browser.open(tmp_path / "page.html")
+    assert "on a SoC is net.onnx on AM68A with sdk=11.1 tensor_bits=16" in browser.text("h1")
+    assert browser.texts(".chart .label") == ["tensor_bits=8", "tensor_bits=16"]
+    assert "CPU" not in browser.text(".legend")
+    assert browser.text("section .quiet").startswith("Accuracy is emulated.")
 
 
 def test_a_sweep_without_results_has_a_page(tmp_path):

@@ -38,7 +38,7 @@ def _samples(document: Document) -> list[dict[str, Any]]:
     names = [given["name"] for given in document["inputs"]]
     rows = thumbnails_of_rows(document["data"]["path"], names, positions) if positions else {}
     return [
-        {**each, "picture": thumbnail(each["path"]) or rows.get(each["position"])}
+        {**each, "picture": thumbnail(each["path"], each["boxes"]) or rows.get(each["position"])}
         for each in document["worst"]
     ]
 

@@ -46,7 +46,6 @@ def write_sweep_page(path: str | os.PathLike[str], rows: Sequence[Row], title: s
         "done": done,
         "failed": [row for row in rows if row.get("status", "ok") != "ok"],
         "charts": [chart for chart in charts if chart],
-        "devices": devices,
         "numeric": {key for key in keys for row in done if _number(row, key) is not None},
         "columns": first + [key for key in keys if key not in (*first, "status")],
     }
@@ -72,6 +71,7 @@ def _chart(
             "device": _device(row),
             "options": row.get("options") or "",
             "series": devices.index(_device(row)),
+            "basis": row.get("accuracy_basis"),
             "time": time,
             "score": row[metric],
             "interval": [_number(row, f"{metric}_{end}") for end in ("low", "high")],
@@ -94,6 +94,7 @@ def _chart(
         point |= {"x": x(point["time"]), "y": y(point["score"]), "label": None}
         if not front or point["score"] > front[-1]["score"]:
             front.append(point)
+    _word_labels(points)
     _place_labels(front, points)
     return {
         "title": _METRICS.get(metric, metric),
@@ -102,8 +103,20 @@ def _chart(
         "y": y,
         "points": points,
         "front": front,
+        "legend": sorted({(point["series"], point["device"]) for point in points}),
+        "bases": sorted({point["basis"] for point in points if point["basis"]}),
         "untimed": len(scored) - len(points),
     }
+
+
+def _word_labels(points: Sequence[dict[str, Any]]) -> None:
+    """Name each point by what tells it from the others, but for the SoC, which its mark shows."""
+    has_several_models = len({point["name"] for point in points}) > 1
+    for point in points:
+        twins = [each["options"].split() for each in points if each["name"] == point["name"]]
+        own = [word for word in point["options"].split() if not all(word in each for each in twins)]
+        words = [point["name"], *own] if has_several_models or not own else own
+        point["text"] = wording.short(" ".join(words))
 
 
 def _around(point: Row, distance: int) -> _Rectangle:
@@ -114,10 +127,14 @@ def _around(point: Row, distance: int) -> _Rectangle:
 def _place_labels(front: Sequence[dict[str, Any]], points: Sequence[dict[str, Any]]) -> None:
     """Name the points, the front's first, wherever a name covers no other name or point."""
     labels: list[_Rectangle] = []
+    named: set[tuple[str, float, float]] = set()
     for point in (*front, *points):
+        if (place := (point["text"], point["x"], point["y"])) in named:
+            continue
+        named.add(place)
         # A name that is close to another model's point would seem to be its name.
         marks = [_around(each, 6 if each["name"] == point["name"] else 13) for each in points]
-        width = _LETTER_WIDTH * len(point["name"])
+        width = _LETTER_WIDTH * len(point["text"])
         sides = (point["x"] + 9, point["x"] - 9 - width)
         corners = [(left, point["y"] + down) for left in sides for down in (-_LINE_HEIGHT - 2, 2)]
         for left, top in corners:

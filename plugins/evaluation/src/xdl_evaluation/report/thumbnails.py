@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import xdl_imaging
 from xdl import XdlError
@@ -17,14 +17,18 @@ from xdl_evaluation.datasets.archives import peek
 
 _SIDE = 240
 _LEAST_SIDE = 8
+# The truth is the wider, so that it shows around a box that matches it.
+_OUTLINES = {"truth": ("#00e5ff", 4), "found": ("#ff7a00", 2)}
+
+Boxes = Mapping[str, Sequence[Sequence[float]]]
 
 
-def thumbnail(path: str | None) -> str | None:
+def thumbnail(path: str | None, boxes: Boxes | None = None) -> str | None:
     """Return a picture as a data URL, or None if the sample is no picture, or is gone."""
     if path is None:
         return None
     try:
-        return _encode(xdl_imaging.read_picture(Path(path)))
+        return _encode(xdl_imaging.read_picture(Path(path)), boxes)
     except XdlError:
         return None
 
@@ -55,12 +59,23 @@ def _as_pixels(row: Array) -> Array | None:
     return stretched.round().astype(np.uint8)
 
 
-def _encode(pixels: Array) -> str:
+def _encode(pixels: Array, boxes: Boxes | None = None) -> str:
     picture = Image.fromarray(pixels)
     if (factor := _SIDE // max(picture.size)) > 1:
         size = picture.width * factor, picture.height * factor
         picture = picture.resize(size, Image.Resampling.NEAREST)
     picture.thumbnail((_SIDE, _SIDE))
+    if boxes:
+        picture = picture.convert("RGB")
+        _outline(picture, boxes, picture.width / pixels.shape[1])
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def _outline(picture: Image.Image, boxes: Boxes, factor: float) -> None:
+    pen = ImageDraw.Draw(picture)
+    for kind, (colour, width) in _OUTLINES.items():
+        for box in boxes[kind]:
+            corners = np.nan_to_num(np.multiply(box, factor)).clip(0, _SIDE).reshape(2, 2)
+            pen.rectangle(np.sort(corners, axis=0).ravel().tolist(), outline=colour, width=width)
