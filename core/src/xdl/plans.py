@@ -36,6 +36,8 @@ class Partition:
     _target: Target = field(repr=False)
     compiled: Compiled | None = field(default=None, repr=False)
     """For tools that look inside a session. A plan alone has none."""
+    runtime: Executable | None = field(default=None, repr=False)
+    """In place of that, what `Backend.compile_model` made of the whole model."""
 
     @property
     def source_names(self) -> list[str]:
@@ -70,17 +72,21 @@ class Partition:
     @property
     def executor(self) -> str | None:
         """What computes the results, once a session has compiled the partition."""
-        return (self.compiled.executable.executor or self.backend) if self.compiled else None
+        return (self._executable.executor or self.backend) if self._executable else None
 
     @property
     def is_emulated(self) -> bool | None:
         """Whether the executor only imitates the device."""
-        return bool(self.compiled.executable.is_emulated) if self.compiled else None
+        return bool(self._executable.is_emulated) if self._executable else None
 
     @property
     def details(self) -> dict[str, str]:
         """What the backend reports about the compiled partition."""
-        return dict(self.compiled.executable.details) if self.compiled else {}
+        return dict(self._executable.details) if self._executable else {}
+
+    @property
+    def _executable(self) -> Executable | None:
+        return self.compiled.executable if self.compiled else self.runtime
 
     def graph(self) -> Graph:
         """Return a copy of the partition as a graph of its own."""

@@ -42,11 +42,11 @@ class Program:
         self._frames = {each: _frames_for(each, calibration, target) for each in plan.partitions}
         for backend in () if stored else accelerators:
             self._tune(backend, whole)
-        self._steps = [
+        self._steps = self._hand_over(whole, stored[0].stored if stored else None) or [
             self._compile(partition, kept, spent)
             for partition, spent, kept in zip_longest(plan.partitions, _spent_values(plan), stored)
         ]
-        if whole and feeds and feeds.frames_read and len(plan.partitions) > 1:
+        if whole and feeds and feeds.frames_read and len(self._steps) > 1:
             for backend in accelerators:
                 with blame_backend(backend.name, "verify the model"):
                     backend.verify(plan.graph, whole, self._trace, target.context)
@@ -62,6 +62,19 @@ class Program:
             self.target.adopt(backend.tune(self.plan.graph, stages, whole, self.target.context))
         for partition in self.plan.partitions:
             vars(partition).pop("estimate", None)
+
+    def _hand_over(self, frames: PartitionFrames | None, kept: Stored | None) -> list[_Step]:
+        """Return the only step, if a backend takes the whole model."""
+        graph = self.plan.graph
+        for backend in self.target.accelerators:
+            with blame_backend(backend.name, "compile the model"):
+                runtime = backend.compile_model(self.plan, self.target.context, frames, kept)
+            if runtime is not None:
+                for partition in self.plan.partitions:
+                    partition.runtime = runtime
+                whole = Partition(backend.name, (), graph.inputs, graph.outputs, 0, self.target)
+                return [_Step(whole, runtime, [])]
+        return []
 
     def _compile(
         self, partition: Partition, kept: StoredPartition | None, spent: list[Value]
@@ -110,9 +123,9 @@ class Program:
     def store(self) -> list[Stored | None]:
         """Return what a bundle must keep of each partition."""
         kept = []
-        for partition in self.plan.partitions:
+        for partition, step in zip_longest(self.plan.partitions, self._steps):
             with blame_backend(partition.backend, "store a partition"):
-                kept.append(partition.compiled.executable.store() if partition.compiled else None)
+                kept.append(step.executable.store() if step else None)
             if kept[-1] is None and partition in self._calibrated:
                 cause = f"Backend '{partition.backend}' cannot store what it has calibrated"
                 raise BackendError(cause, "Ask its authors for `Executable.store`.")
@@ -131,14 +144,14 @@ class _Step:
 
     def __init__(self, partition: Partition, executable: Executable, spent: list[Value]) -> None:
         self._partition = partition
-        self._executable = executable
+        self.executable = executable
         self.spent = spent
         self._turn = nullcontext() if executable.reentrant else threading.Lock()
 
     def run(self, values: dict[Value, Array]) -> None:
         partition = self._partition
         inputs = [values[value] for value in partition.inputs]
-        run = self._executable.run if partition.backend == CPU else self._run_guarded
+        run = self.executable.run if partition.backend == CPU else self._run_guarded
         try:
             with self._turn:
                 results = run(inputs)
@@ -150,7 +163,7 @@ class _Step:
 
     def _run_guarded(self, inputs: list[Array]) -> list[Array]:
         # An accelerator's runtime often returns its own buffers, and the next run reuses them.
-        returned = self._executable.run([read_only(array) for array in inputs])
+        returned = self.executable.run([read_only(array) for array in inputs])
         results = [np.array(result, order="C") for result in returned]
         _check_results(self._partition, results)
         return results
@@ -179,7 +192,8 @@ def _spent_values(plan: Plan) -> list[list[Value]]:
 def _check_results(partition: Partition, results: Sequence[Array]) -> None:
     returned = [(result.dtype, result.shape) for result in results]
     due = [(value.dtype, value.shape) for value in partition.outputs]
-    if returned != due:
+    # Only a whole model has outputs whose shapes the data decides.
+    if returned != due and all(value.is_static for value in partition.outputs):
         seen, wanted = (
             ", ".join(f"{dtype} {format_shape(shape)}" for dtype, shape in types)
             for types in (returned, due)

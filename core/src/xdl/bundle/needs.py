@@ -80,7 +80,7 @@ class Needs:
         if list(asked.backends) != self.backends:
             raise UsageError(f"The bundle is for the backends {own}, not {backend}", _COMPILE_AGAIN)
         stored = choose_target(registry, own, self.device, self.options).context.options
-        of_host = {option.name for option in asked.backends[CPU].options}
+        of_host = _of_host(asked)
         for name in asked.context.given:
             if name not in of_host and asked.context.options[name] != stored[name]:
                 cause = f"The bundle was compiled with {name}={stored[name]}"
@@ -96,15 +96,19 @@ def _has(registry: Registry, role: str, name: str) -> bool:
     return registry.serves(Node(op, [], [Value("")], domain=domain))
 
 
+def _of_host(target: Target) -> set[str]:
+    declared = ((name, option) for name, one in target.backends.items() for option in one.options)
+    return {option.name for name, option in declared if name == CPU or option.of_host}
+
+
 def _options_to_store(target: Target) -> dict[str, Any]:
-    """Return what a later default or preset must not change. The CPU's options are the host's."""
+    """Return what a later default or preset must not change."""
     context = target.context
     names = {_SDK, *context.given, *(context.device.preset if context.device else ())}
     declared = {option.name: option for one in target.accelerators for option in one.options}
-    of_host = {option.name for option in target.backends[CPU].options}
     return {
         name: _as_json(context.options[name], declared.get(name))
-        for name in sorted((names & context.options.keys()) - of_host)
+        for name in sorted((names & context.options.keys()) - _of_host(target))
         if context.options[name] is not None
     }
 

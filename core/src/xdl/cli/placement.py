@@ -91,7 +91,8 @@ def _show_partitions(partitions: Sequence[Document]) -> None:
         layers = ", ".join(f"{count} {kind}" for kind, count in partition["layers"].items())
         lines = [f"executed by {partition['executor']}"] if partition["executor"] else []
         lines.append(f"layers: {layers}" if layers else _abridge(partition["source_names"]))
-        lines += [f"{name}: {text}" for name, text in partition["details"].items()]
+        if number == 1 or partition["details"] != partitions[number - 2]["details"]:
+            lines += [f"{name}: {text}" for name, text in partition["details"].items()]
         if estimate := partition["estimate"]:
             lines.append(f"{estimate['milliseconds']:,.3f} ms, {estimate['basis']}")
             lines += filter(None, [estimate["summary"]])

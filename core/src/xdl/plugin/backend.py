@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from xdl.ir import Graph, Node, Value
 from xdl.plugin.constants import UNSHARED, SharedConstants
@@ -13,6 +13,9 @@ from xdl.plugin.device import Device
 from xdl.plugin.estimates import Estimate
 from xdl.plugin.operators import Array, Operator, Operators
 from xdl.plugin.options import Option
+
+if TYPE_CHECKING:
+    from xdl import Plan
 
 Item = TypeVar("Item")
 
@@ -291,6 +294,15 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, graph: Graph, context: Context, calibration: Frames | None) -> Executable:
         """Compile one partition. The graph is the backend's own copy, to edit as it likes."""
+
+    def compile_model(
+        self, plan: Plan, context: Context, calibration: Frames | None, stored: Stored | None
+    ) -> Executable | None:
+        """Hand the whole model to a runtime that places the nodes itself, or return None.
+
+        The plan is then only a prediction, and no partition is compiled. `stored` is from a bundle.
+        """
+        return None
 
     def restore(self, graph: Graph, stored: Stored, context: Context) -> Executable:
         """Undo `Executable.store`, for the same partition, without calibration data."""

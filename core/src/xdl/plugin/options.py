@@ -20,6 +20,8 @@ class Option:
     default: Any
     help: str
     parse: Callable[[Any], Any] = str
+    of_host: bool = False
+    """It describes the machine, so no bundle stores it, and it may be given with one."""
 
     @classmethod
     def flag(cls, name: str, default: bool | None, help: str) -> Option:
