@@ -47,13 +47,12 @@ def limits(form: Bytes, weights: Array, shift: int) -> Array:
 
 
 def _largest_norms(form: Bytes, weights: Array) -> Array:
-    squares = np.square(weights, dtype=np.int32).reshape(-1)
-    largest = []
-    for lane in range(2):
-        places = [place for place in range(form.chunk) if place // 2 % 2 == lane]
-        sums = functools.reduce(np.add, (squares[place :: form.chunk] for place in places))
-        largest.append(sums.reshape(*weights.shape[:2], -1).max(axis=1))
-    return np.asarray(np.stack(largest * form.steps, axis=-1).clip(1) ** 0.5, np.float64)
+    # A square fits uint16. NumPy adds neighbours several times faster as parts of one element.
+    squares = np.square(weights, dtype=np.int16, order="C").view(np.uint32)
+    steps = ((squares & 0xFFFF) + (squares >> 16)).view(np.uint64).reshape(-1, form.steps)
+    sums = functools.reduce(np.add, steps.T).view(np.uint32)
+    largest = sums.reshape(*weights.shape[:2], -1, 2).max(axis=1)
+    return np.asarray(np.tile(largest, form.steps).clip(1) ** 0.5, np.float64)
 
 
 @dataclass(frozen=True)

@@ -29,16 +29,27 @@ def choose_tiling(
     tiles = list(_register_tiles(problem, target))
     if sizes_vary:
         tiles = [usual] if (usual := _usual_tile(problem, target)) in tiles else tiles
-    candidates = dict.fromkeys(_candidates(problem, target, threads, tiles))
-    return min(candidates, key=lambda tiling: dense_cycles(problem, tiling, threads))
+    return _ranked(problem, target, threads, tiles)[0]
 
 
 @functools.lru_cache(maxsize=256)
 def ranked_tilings(problem: DenseProblem, target: Target, threads: int) -> tuple[Tiling, ...]:
     """Return every candidate, the best by estimate first."""
-    tiles = list(_register_tiles(problem, target))
-    candidates = dict.fromkeys(_candidates(problem, target, threads, tiles))
-    return tuple(sorted(candidates, key=lambda tiling: dense_cycles(problem, tiling, threads)))
+    return tuple(_ranked(problem, target, threads, list(_register_tiles(problem, target))))
+
+
+def _ranked(
+    problem: DenseProblem, target: Target, threads: int, tiles: list[tuple[int, int]]
+) -> list[Tiling]:
+    groups: dict[tuple[int, int], float] = {}
+
+    def cycles(tiling: Tiling) -> float:
+        tile = tiling.pixels, tiling.vectors
+        if tile not in groups:
+            groups[tile] = _group_cycles(problem, tiling)
+        return _layer_cycles(problem, tiling, threads, groups[tile])
+
+    return sorted(dict.fromkeys(_candidates(problem, target, threads, tiles)), key=cycles)
 
 
 def _usual_tile(problem: DenseProblem, target: Target) -> tuple[int, int]:
@@ -156,7 +167,10 @@ def _group_cycles(problem: DenseProblem, tiling: Tiling) -> float:
 
 
 def dense_cycles(problem: DenseProblem, tiling: Tiling, threads: int) -> float:
-    group = _group_cycles(problem, tiling)
+    return _layer_cycles(problem, tiling, threads, _group_cycles(problem, tiling))
+
+
+def _layer_cycles(problem: DenseProblem, tiling: Tiling, threads: int, group: float) -> float:
     blocks = problem.groups * tiling.blocks(problem)
     own_blocks = pieces(blocks, tiling.shares)
     band_input = _band_input_bytes(problem, tiling.band)
