@@ -46,7 +46,8 @@ class Tally(Accumulator[Array]):
         truth, predicted, lengths = _scored_runs(sample.truth.ravel(), prediction.ravel())
         size = max(truth.max(initial=0), predicted.max(initial=0)) + 1
         kinds = ((truth, lengths * (truth == predicted)), (truth, lengths), (predicted, lengths))
-        counts = np.stack([np.bincount(*kind, size) for kind in kinds], axis=1).astype(np.int64)
+        sums = [np.bincount(classes, pixels, size) for classes, pixels in kinds]
+        counts = np.stack(sums, axis=1).astype(np.int64)
         # To predict an ignored value is a miss of the true class, and not a class of its own.
         present = np.setdiff1d(np.flatnonzero(counts.any(axis=1)), self._ignored)
         image = np.full(len(present), len(self._images))
