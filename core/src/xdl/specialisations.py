@@ -11,6 +11,7 @@ from xdl.calibration import Spool
 from xdl.errors import InputError, XdlWarning, printable
 from xdl.feeds import accepted_inputs, bind_shapes
 from xdl.ir import Graph, format_shape
+from xdl.partitioner import CPU
 from xdl.planner import make_plan, plan_assuming_shapes
 from xdl.plans import Plan
 from xdl.plugin import SharedConstants
@@ -106,7 +107,8 @@ class Specialisations:
             plan = make_plan(graph, target)
             if feeds and graph.state and plan.offloads:
                 feeds = with_state(graph, feeds, target.context)
-        is_only = plan.offloads or not self._is_open
+        used = (target.backends[each.backend] for each in plan.partitions if each.backend != CPU)
+        is_only = not self._is_open or not all(backend.takes_other_shapes for backend in used)
         if is_only:
             self._constants.close()
         if self._stows and is_only:

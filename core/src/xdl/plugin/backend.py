@@ -167,6 +167,8 @@ class Context:
     """The graph is no partition of the plan: it came through `compile_on_cpu`."""
     constants: SharedConstants = UNSHARED
     """Shares what is derived from the weights, such as their packed form, between those sizes."""
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What each backend keeps, under its own name, from judging one plan to compiling it."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _said: set[tuple[str, str]] = field(default_factory=set, repr=False)
@@ -209,6 +211,8 @@ class Backend(ABC):
     """Replaces another plugin's backend of the same name."""
     operators: Collection[str] | None = None
     """The kinds of node that it takes, where a list can say. The core refuses all others."""
+    takes_other_shapes: bool = False
+    """It needs no calibration, so a session may compile again when its inputs change shape."""
 
     def accelerates(self, operator: Operator, context: Context) -> bool | None:
         """Tell `xdl ops` whether some uses of an operator gain by this backend. None is unknown."""
