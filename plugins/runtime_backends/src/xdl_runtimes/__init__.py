@@ -2,9 +2,22 @@
 
 from __future__ import annotations
 
-from xdl.plugin import Backend, hookimpl
+from xdl.plugin import Backend, Diagnostic, Finding, hookimpl
+from xdl_runtimes.onnxrt import OnnxRuntimeBackend
+from xdl_runtimes.packages import PACKAGES
+from xdl_runtimes.tvm import TvmBackend
 
 
 @hookimpl
 def xdl_backends() -> list[Backend]:
-    return []
+    return [OnnxRuntimeBackend(), TvmBackend()]
+
+
+@hookimpl
+def xdl_diagnostics() -> list[Diagnostic]:
+    return [Diagnostic("runtimes", _list_runtimes)]
+
+
+def _list_runtimes() -> Finding:
+    """They are optional, so none that is missing is a fault."""
+    return Finding("ok", "; ".join(package.describe() for package in PACKAGES))

@@ -27,9 +27,15 @@ class Package:
             remedy = f"Install xdl's extra '{self.backend}': pip install {self.distribution}"
             raise BackendError(cause, remedy) from error
 
-    def version(self) -> str | None:
-        """Return the installed version without importing anything, or None."""
+    def describe(self) -> str:
+        """Say what is installed, without importing it."""
         try:
-            return metadata.version(self.distribution)
+            return f"{self.backend} has {self.distribution} {metadata.version(self.distribution)}"
         except metadata.PackageNotFoundError:
-            return None
+            return f"{self.backend} needs xdl's extra '{self.backend}'"
+
+
+ONNX_RUNTIME = Package("onnxrt", "onnxruntime", "onnxruntime")
+LITERT = Package("tflitert", "ai-edge-litert", "ai_edge_litert.interpreter")
+TVM = Package("tvm", "apache-tvm", "tvm.relax.frontend.onnx")
+PACKAGES = (ONNX_RUNTIME, LITERT, TVM)

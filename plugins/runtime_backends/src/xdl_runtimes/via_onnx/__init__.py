@@ -1,0 +1,1 @@
+"""What the runtimes that read ONNX have in common: how they judge nodes, and get their model."""
