@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in `xdl.ir`, `xdl.plugin`, `xdl
 """
 
 from xdl.errors import BackendError, InputError, ModelError, UsageError, XdlError, XdlWarning
-from xdl.models import load, plan
+from xdl.models import load, load_operators, plan
 from xdl.plans import Partition, Plan
 from xdl.plugin import operator, rewrite
 from xdl.session import Session
@@ -24,6 +24,7 @@ __all__ = [
     "XdlWarning",
     "__version__",
     "load",
+    "load_operators",
     "operator",
     "plan",
     "rewrite",

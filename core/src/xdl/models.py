@@ -14,6 +14,7 @@ from xdl.feeds import Shapes, bind_shapes
 from xdl.ir import Graph
 from xdl.planner import plan_assuming_shapes
 from xdl.plans import Plan
+from xdl.plugin import Operators
 from xdl.plugin.registry import Registry
 from xdl.simplify import simplify as simplify_graph
 from xdl.target import choose_target
@@ -68,6 +69,11 @@ def plan(
     if bundle.plan is None:
         return plan_assuming_shapes(bundle.graph, target)
     return bundle.plan.restore(bundle.graph, target)
+
+
+def load_operators(plugins: Sequence[object] | None = None) -> Operators:
+    """Return the operators of the installed plugins and of these, by kind."""
+    return Registry.discover(plugins).operators
 
 
 def open_bundle(

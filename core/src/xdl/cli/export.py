@@ -15,7 +15,7 @@ from xdl.cli.console import Document, reporting, show_table
 from xdl.cli.job import Job, show_job
 from xdl.cli.placement import describe_plan, show_plan
 from xdl.cli.request import apply_flags, finish_flags, read_request
-from xdl.errors import FAULTS, BackendError, UsageError, XdlError, summarise
+from xdl.errors import FAULTS, BackendError, XdlError, summarise
 from xdl.models import plan
 from xdl.plans import Plan
 from xdl.plugin import Exported, Exporter, Outcome, check_destination, write_atomically

@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from xdl.ir import Graph, Node
+from xdl.ir import Graph, Node, Value
 
 Array = NDArray[Any]
 
@@ -68,6 +68,8 @@ class Operator:
 
     The graph's inputs stand for the node's last ones.
     """
+    decompose: Callable[..., Value | Sequence[Value]] | None = None
+    """Called like a rewrite: builds it of standard operators, for formats that have no others."""
     macs: Callable[[Node], int] | None = None
     """Counts the multiply-accumulates of a static node."""
     moves_data: bool = False
@@ -113,6 +115,7 @@ class _Traits(TypedDict, total=False):
     integer: IntegerFunction | None
     macs: Callable[[Node], int] | None
     expand: Callable[[Node], Graph | None] | None
+    decompose: Callable[..., Value | Sequence[Value]] | None
     moves_data: bool
     raw: bool
     objects: bool

@@ -5,12 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from xdl.ir import Graph
-from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl, write_atomically
+from xdl.ir import Graph, Node
+from xdl.plugin import (
+    Diagnostic,
+    Exporter,
+    Finding,
+    Frontend,
+    Operator,
+    Operators,
+    hookimpl,
+    write_atomically,
+)
 from xdl_onnx.export.description import Description
+from xdl_onnx.export.exporter import OnnxExporter
 from xdl_onnx.frontend import OnnxFrontend
 
-__all__ = ["Description", "describe", "save", "to_bytes"]
+__all__ = ["Description", "describe", "save", "to_bytes", "unwritable"]
 
 
 def save(
@@ -20,15 +30,18 @@ def save(
     opset: int = 21,
     ir_version: int | None = None,
     metadata_from: str | os.PathLike[str] | None = None,
+    operators: Operators | None = None,
 ) -> None:
     """Write a graph as an ONNX model, by default with the oldest IR version that has the opset.
 
     One `ModelError` names every node that the opset cannot express, and no file is written then.
     `metadata_from` is the ONNX file that the graph came from, whose descriptions are kept.
+    `operators`, by default the installed ones, say how other domains' nodes become standard ones.
     """
+    from xdl_onnx.export.saving import serialise_graph
+
     with write_atomically(path) as partial:
-        data = to_bytes(graph, opset=opset, ir_version=ir_version, metadata_from=metadata_from)
-        partial.write_bytes(data)
+        partial.write_bytes(serialise_graph(graph, opset, ir_version, metadata_from, operators))
 
 
 def to_bytes(
@@ -37,11 +50,22 @@ def to_bytes(
     opset: int = 21,
     ir_version: int | None = None,
     metadata_from: str | os.PathLike[str] | None = None,
+    operators: Operators | None = None,
 ) -> bytes:
     """Return what `save` would write."""
     from xdl_onnx.export.saving import serialise_graph
 
-    return serialise_graph(graph, opset, ir_version, metadata_from)
+    return serialise_graph(graph, opset, ir_version, metadata_from, operators)
+
+
+def unwritable(
+    graph: Graph, *, opset: int = 21, operators: Operators | None = None
+) -> dict[Node, str]:
+    """Return the nodes that standard ONNX cannot hold, each with a reason such as "needs ..."."""
+    from xdl_onnx.export.model import find_unwritable
+    from xdl_onnx.export.saving import choose_dialect
+
+    return find_unwritable(graph, choose_dialect(graph, opset, operators, is_standard=True))
 
 
 def describe(path: str | os.PathLike[str]) -> Description | None:
@@ -62,6 +86,11 @@ def xdl_operators() -> Iterable[Operator]:
     from xdl_onnx.tail import tail_operators
 
     return [*OPERATORS, *tail_operators()]
+
+
+@hookimpl
+def xdl_exporters() -> Iterable[Exporter]:
+    return [OnnxExporter()]
 
 
 @hookimpl

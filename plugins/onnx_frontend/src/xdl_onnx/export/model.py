@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper, numpy_helper
 
 from xdl import ModelError, __version__
 from xdl.ir import Graph, Node, Shape, Value
+from xdl.plugin import Operators
 from xdl_onnx.export.draft import (
     CODES,
     Draft,
@@ -28,13 +31,35 @@ _LISTED = 10
 """The most nodes that a refusal names for one cause."""
 
 
-def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
-    graph = graph.copy()
+@dataclass(frozen=True)
+class Dialect:
+    """What a file may hold."""
+
+    opset: int
+    operators: Operators
+    """Those of other domains say how they are written in standard ones."""
+    is_standard: bool
+    """Whether an operator that does not is refused. Otherwise it keeps its domain."""
+
+
+def find_unwritable(graph: Graph, dialect: Dialect) -> dict[Node, str]:
+    copy = graph.copy()
+    originals = dict(zip(copy.nodes, graph.nodes, strict=True))
+    return {originals[node]: why for node, why in _written(copy, dialect).reasons.items()}
+
+
+def _written(graph: Graph, dialect: Dialect) -> _Export:
     graph.sort()
     rejoin_softmaxes(graph)
-    export = _Export(graph, opset, [Tensor(value.dtype, value.shape) for value in graph.inputs])
+    export = _Export(graph, dialect, [Tensor(value.dtype, value.shape) for value in graph.inputs])
     for node in graph.nodes:
         export.write(node)
+    return export
+
+
+def build_model(graph: Graph, dialect: Dialect, ir_version: int) -> ModelProto:
+    graph = graph.copy()
+    export = _written(graph, dialect)
     interface = export.interface()
     export.raise_refusals()
     steps = _live(export.steps, [interface[value] for value in graph.outputs])
@@ -59,7 +84,7 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
     model = ModelProto(ir_version=ir_version, producer_name="xdl", producer_version=__version__)
     for domain in sorted({"", *(step.proto.domain for step in step_names)}):
         own = [step.proto for step in step_names if step.proto.domain == domain]
-        version = max(map(_first_version, own)) if domain else opset
+        version = max(map(_first_version, own)) if domain else dialect.opset
         model.opset_import.append(helper.make_opsetid(domain, version))
     model.graph.name = graph.name or "graph"
     model.graph.input.extend(declare(interface[value]) for value in graph.inputs)
@@ -75,16 +100,30 @@ def build_model(graph: Graph, opset: int, ir_version: int) -> ModelProto:
     for tensor, name in names.items():
         if tensor.step is None and tensor.data is not None:
             model.graph.initializer.append(numpy_helper.from_array(tensor.data, name))
+    if graph.state:
+        model.metadata_props.add(key="xdl.state", value=_describe_state(graph, model))
     return model
 
 
+def _describe_state(graph: Graph, model: ModelProto) -> str:
+    """Pair each state's input with its output. One number stands for an initial value of it."""
+    count, states = len(graph.state), []
+    ends = model.graph.input[-count:], model.graph.output[-count:]
+    for before, after, initial in zip(*ends, graph.state.values(), strict=True):
+        is_uniform = initial.size and (initial == initial.flat[0]).all()
+        start = initial.ravel()[:1].item() if is_uniform else initial.tolist()
+        states.append({"input": before.name, "output": after.name, "initial": start})
+    return json.dumps(states)
+
+
 class _Export:
-    def __init__(self, graph: Graph, opset: int, inputs: Sequence[Tensor]) -> None:
+    def __init__(self, graph: Graph, dialect: Dialect, inputs: Sequence[Tensor]) -> None:
         self.steps: list[Step] = []
-        self._graph, self._opset = graph, opset
+        self.reasons: dict[Node, str] = {}
+        self._graph, self._dialect, self._opset = graph, dialect, dialect.opset
         self._tensors = dict(zip(graph.inputs, inputs, strict=True))
         self._refusals: dict[str, dict[str, None]] = defaultdict(dict)
-        self._least_opset: int | None = opset
+        self._least_opset: int | None = dialect.opset
         self._lost: set[Value] = set()
         """Values behind a refused node. That their shapes are unknown is no further fault."""
 
@@ -97,6 +136,7 @@ class _Export:
         except InexpressibleError as error:
             if not (is_lost and isinstance(error, UnknownError)):
                 self._refusals[str(error)][str(node)] = None
+                self.reasons[node] = str(error)
             self._find_later_opset(node)
 
     def interface(self) -> dict[Value, Tensor]:
@@ -134,18 +174,26 @@ class _Export:
         ]
         remedy = f"Choose opset {self._least_opset} or later."
         if self._least_opset is None:
-            remedy = "Save the graph of xdl.plan(model, shapes=...), or replace these nodes."
+            remedy = "Fix the inputs' sizes where they are needed, or else replace these nodes."
         cause = f"Cannot write the graph in ONNX opset {self._opset}: {'; '.join(causes)}"
         raise ModelError(cause, remedy)
 
     def write_in(self, node: Node, opset: int) -> None:
-        operation = Operation(opset, node, functools.partial(_inline, opset))
+        dialect = replace(self._dialect, opset=opset)
+        operation = Operation(opset, node, functools.partial(_inline, dialect))
         operation.inputs = [self.tensor(value) if value else None for value in node.inputs]
+        operators = dialect.operators if node.domain else {}
+        operator = operators.get(node.kind) or operators.get(node.op)
+        if operator and operator.domain == "":
+            operator = None  # A namesake in another domain is not the standard operator.
         try:
-            pairs = list(zip(node.outputs, write_node(operation), strict=True))
+            pairs = list(zip(node.outputs, write_node(operation, operator), strict=True))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # A graph that was never planned has had no check of its attributes.
             raise InexpressibleError(f"has invalid operands or attributes ({error})") from error
+        protos = (step.proto for step in operation.steps if step.proto.domain)
+        if dialect.is_standard and any(not defs.has(x.op_type, x.domain) for x in protos):
+            raise InexpressibleError("is a custom operator, with no form in standard ones")
         for value, tensor in pairs:
             tensor.label = tensor.label or value.name
             self._tensors[value] = tensor
@@ -162,7 +210,7 @@ class _Export:
             return
         self._least_opset = None
         self._lost.update(node.outputs)
-        self._tensors.update({value: Tensor() for value in node.outputs})
+        self._tensors.update({value: _stand_in(value) for value in node.outputs})
 
     def tensor(self, value: Value) -> Tensor:
         if value not in self._tensors:
@@ -173,17 +221,26 @@ class _Export:
         return self._tensors[value]
 
 
-def _inline(opset: int, graph: Graph, inputs: list[Tensor]) -> tuple[list[Step], list[Tensor]]:
+def _inline(
+    dialect: Dialect, graph: Graph, inputs: list[Tensor]
+) -> tuple[list[Step], list[Tensor]]:
     graph = graph.copy()
     graph.sort()
-    export = _Export(graph, opset, inputs)
+    export = _Export(graph, dialect, inputs)
     for node in graph.nodes:
         try:
-            export.write_in(node, opset)
+            export.write_in(node, dialect.opset)
         except InexpressibleError as error:
             raise type(error)(f"holds {node}, which {error}") from error
     outputs = [export.tensor(value) for value in graph.outputs]
     return _live(export.steps, outputs), outputs
+
+
+def _stand_in(value: Value) -> Tensor:
+    """What a plan knows of a refused node's result lets the nodes behind it be judged."""
+    return (
+        Tensor(value.dtype, value.shape) if value.is_static and value.dtype in CODES else Tensor()
+    )
 
 
 def _first_version(node: NodeProto) -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 
 from xdl.ir import Method, Node, Quantization
+from xdl.plugin import Operator
+from xdl_onnx.export.decomposing import decompose
 from xdl_onnx.export.draft import InexpressibleError, Tensor
 from xdl_onnx.export.layouts import Order, cancels, inverse, put_channels_first, transpose
 from xdl_onnx.export.operation import Operation, direct
@@ -13,7 +15,7 @@ from xdl_onnx.export.writers.elementwise import clamp
 from xdl_onnx.export.writers.quantized import convert
 
 
-def write_node(node: Operation) -> list[Tensor]:
+def write_node(node: Operation, operator: Operator | None) -> list[Tensor]:
     """The transposes lie outside the conversions, which leaves each QDQ unit whole."""
     owner = node.owner
     if owner.subgraphs:
@@ -21,6 +23,10 @@ def write_node(node: Operation) -> list[Tensor]:
             raise InexpressibleError("has a subgraph")
         # Quantized tensors pass through control flow as their stored integers.
         return _listed(control.WRITERS[owner.kind](node))
+    if owner.kind == "xdl:Passage":
+        return [node.input(0)]
+    if operator and operator.raw and operator.decompose:
+        return decompose(node, operator)
     reads = _input_quantizations(node)
     if (own_order := cancels(node)) and _only_moves(owner, reads[0]):
         return [transpose(node, node.input(0), own_order)]
@@ -29,7 +35,9 @@ def write_node(node: Operation) -> list[Tensor]:
         if quantization is not None:
             along = _reordered(quantization, order if position == 0 else None)
             node.inputs[position] = convert(node, node.input(position), along)
-    if owner.domain and owner.kind not in WRITERS:
+    if operator and operator.decompose:
+        results = decompose(node, operator)
+    elif owner.domain and owner.kind not in WRITERS:
         results = list(node.add_custom(node.inputs))
     else:
         results = _listed(WRITERS.get(owner.kind, direct)(node))

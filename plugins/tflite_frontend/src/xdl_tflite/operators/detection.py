@@ -21,7 +21,7 @@ _Decoder = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
-class _Options:
+class Options:
     max_detections: int
     max_classes_per_detection: int
     num_classes: int
@@ -34,17 +34,21 @@ class _Options:
     detections_per_class: int = 100
     use_regular_nms: bool = False
 
+    @classmethod
+    def resolved(cls, attributes: dict[str, Any]) -> Options:
+        return cls(**_resolve(**attributes))
+
     @property
     def rows(self) -> int:
         return self.max_detections * self.max_classes_per_detection
 
 
-OPTION_NAMES = tuple(field.name for field in fields(_Options))
+OPTION_NAMES = tuple(field.name for field in fields(Options))
 
 
 def _resolve(*_: TensorType | None, **given: Any) -> dict[str, Any]:
     resolved: dict[str, Any] = {}
-    for field in fields(_Options):
+    for field in fields(Options):
         number = given.get(field.name, field.default)
         if number is MISSING:
             raise ValueError(f"it lacks the option {field.name}")
@@ -62,7 +66,7 @@ def _resolve(*_: TensorType | None, **given: Any) -> dict[str, Any]:
 def _shape(
     encodings: TensorType, scores: TensorType, anchors: TensorType, **attributes: Any
 ) -> list[TensorType]:
-    options = _Options(**attributes)
+    options = Options(**attributes)
     count = anchors.shape[0] if anchors.shape else 0
     fits = (
         anchors.shape == (count, 4)
@@ -90,7 +94,7 @@ def detection_post_process(
     encodings: Array, scores: Array, anchors: Array, **attributes: Any
 ) -> list[Array]:
     """Return boxes (ymin, xmin, ymax, xmax), classes, scores and a count. Spare rows are zero."""
-    options = _Options(**attributes)
+    options = Options(**attributes)
     class_scores = scores[0, :, -options.num_classes :]
 
     def decode(chosen: Array) -> Array:
@@ -108,7 +112,7 @@ def detection_post_process(
     return [boxes, labels, confidences, np.array([len(chosen)], np.float32)]
 
 
-def _decode(encodings: Array, anchors: Array, options: _Options) -> Array:
+def _decode(encodings: Array, anchors: Array, options: Options) -> Array:
     """TFLite finds centres and half sizes in float64, and the corners in float32."""
     scales = np.array(
         [options.y_scale, options.x_scale, options.h_scale, options.w_scale], np.float32
@@ -119,9 +123,7 @@ def _decode(encodings: Array, anchors: Array, options: _Options) -> Array:
     return np.concatenate([centres - halves, centres + halves], axis=1)
 
 
-def _select_by_best_class(
-    scores: Array, decode: _Decoder, options: _Options
-) -> tuple[Array, Array]:
+def _select_by_best_class(scores: Array, decode: _Decoder, options: Options) -> tuple[Array, Array]:
     """The fast mode: one suppression, over each anchor's best score."""
     best = scores[np.arange(len(scores)), scores.argmax(axis=1)]
     chosen = _suppress(best, decode, options.max_detections, options)
@@ -129,7 +131,7 @@ def _select_by_best_class(
     return chosen, ranking[:, : options.max_classes_per_detection]
 
 
-def _select_by_class(scores: Array, decode: _Decoder, options: _Options) -> tuple[Array, Array]:
+def _select_by_class(scores: Array, decode: _Decoder, options: Options) -> tuple[Array, Array]:
     """The regular mode: a suppression for each class, and then the best of all survivors."""
     limit = min(options.detections_per_class, options.max_detections)
     chosen = classes = np.zeros(0, np.intp)
@@ -147,7 +149,7 @@ def _select_by_class(scores: Array, decode: _Decoder, options: _Options) -> tupl
     return chosen, classes[:, None]
 
 
-def _suppress(scores: Array, decode: _Decoder, limit: int, options: _Options) -> Array:
+def _suppress(scores: Array, decode: _Decoder, limit: int, options: Options) -> Array:
     """Return the anchors that greedy non-maximum suppression keeps, best first."""
     candidates = np.flatnonzero(scores >= options.nms_score_threshold)
     candidates = candidates[np.argsort(-scores[candidates], kind="stable")]

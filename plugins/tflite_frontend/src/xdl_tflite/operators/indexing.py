@@ -64,7 +64,7 @@ def fill_and_scatter(indices: Array, shape: Array, values: Array, default: Array
     return result
 
 
-def _neutral(combination: str, dtype: np.dtype[Any]) -> Any:
+def neutral(combination: str, dtype: np.dtype[Any]) -> Any:
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     return {"SUM": 0, "PROD": 1, "MAX": limits.min, "MIN": limits.max}[combination]
 
@@ -75,7 +75,7 @@ def combine_segments(x: Array, segments: Array, count: Array, *, combination: st
     require(combination in _COMBINATIONS, f"the combination {combination!r} is unknown")
     require(x.shape[: segments.ndim] == segments.shape, "its segments do not fit its data")
     shape = affordable([whole_number(count, "number of segments"), *x.shape[segments.ndim :]])
-    result, kept = np.full(shape, _neutral(combination, x.dtype), x.dtype), segments >= 0
+    result, kept = np.full(shape, neutral(combination, x.dtype), x.dtype), segments >= 0
     check_indices(segments[kept], len(result))
     _COMBINATIONS[combination].at(result, segments[kept], x[kept])
     return result

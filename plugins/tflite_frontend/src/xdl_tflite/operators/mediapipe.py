@@ -11,7 +11,7 @@ from xdl.plugin import Array
 from xdl_tflite.operators.rules import affordable, on_stored, require
 
 # Positions are floats, a tenth above their number so that truncating them is safe.
-_POSITION_OFFSET = np.float32(0.1)
+POSITION_OFFSET = np.float32(0.1)
 
 
 def _check(x: Array, kernel_shape: Sequence[int], strides: Sequence[int]) -> None:
@@ -20,7 +20,7 @@ def _check(x: Array, kernel_shape: Sequence[int], strides: Sequence[int]) -> Non
     affordable([*x.shape, *kernel_shape])
 
 
-def _padding(large: int, small: int, taps: int, stride: int) -> tuple[int, int]:
+def padding(large: int, small: int, taps: int, stride: int) -> tuple[int, int]:
     total = max((small - 1) * stride + taps - large, 0)
     return total // 2, total - total // 2
 
@@ -32,7 +32,7 @@ def max_pool_with_positions(
     """Return each window's maximum, and its first position within the window."""
     _check(x, kernel_shape, strides)
     pads = [
-        _padding(size, -(-size // stride), taps, stride) if same else (0, 0)
+        padding(size, -(-size // stride), taps, stride) if same else (0, 0)
         for size, taps, stride in zip(x.shape[1:3], kernel_shape, strides, strict=True)
     ]
     padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=-np.inf)
@@ -44,7 +44,7 @@ def max_pool_with_positions(
         values = windows[..., tap[0], tap[1]]
         positions = np.where(values > maxima, np.float32(number), positions)
         maxima = np.fmax(maxima, values)
-    return [maxima, positions + _POSITION_OFFSET]
+    return [maxima, positions + POSITION_OFFSET]
 
 
 @on_stored("MaxUnpoolByPositions")
@@ -59,7 +59,7 @@ def max_unpool_by_positions(
     plane = np.multiply(x.shape[1:3], kernel_shape)
     places = []
     for axis, origins in enumerate((rows, columns)):
-        before, _ = _padding(plane[axis], x.shape[axis + 1], kernel_shape[axis], strides[axis])
+        before, _ = padding(plane[axis], x.shape[axis + 1], kernel_shape[axis], strides[axis])
         place = origins * strides[axis] - before + offsets[axis]
         # A spare row and column take whatever is dropped.
         places.append(np.where((place >= 0) & (place < plane[axis]), place, plane[axis]))

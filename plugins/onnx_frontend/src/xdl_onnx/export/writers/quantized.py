@@ -15,13 +15,43 @@ def convert(
     node: Operation, x: Tensor, quantization: Quantization, to: np.dtype[Any] | None = None
 ) -> Tensor:
     """Quantize to a type, or without one dequantize."""
+    if to is None and x.dtype == np.int64 and x.data is not None:
+        # DequantizeLinear takes no 64 bits, and would round them to float32 just the same.
+        return Tensor.constant(quantization.dequantize(x.data), "float32")
+    if _is_beyond_conversions(x.dtype, quantization, to):
+        return _in_arithmetic(node, x, quantization, to)
     shape = () if quantization.axis is None else (-1,)
     scale = Tensor.constant(quantization.scale.reshape(shape))
     zero_point = (x if to is None else Tensor(to)).like(quantization.zero_point.reshape(shape))
     op = "DequantizeLinear" if to is None else "QuantizeLinear"
-    if zero_point.dtype == np.int32 and quantization.zero_point.any():
-        raise InexpressibleError("has an int32 tensor with a zero point")
     return _conversion(node, op, x, scale, zero_point, quantization.axis)
+
+
+def _is_beyond_conversions(
+    stored: np.dtype[Any] | None, quantization: Quantization, to: np.dtype[Any] | None
+) -> bool:
+    if to is not None:
+        return to.kind in "iu" and to.itemsize > 2
+    return stored == np.int64 or (stored == np.int32 and bool(quantization.zero_point.any()))
+
+
+def _in_arithmetic(
+    node: Operation, x: Tensor, quantization: Quantization, to: np.dtype[Any] | None
+) -> Tensor:
+    """Convert integers of 32 bits or more, which float64 holds where float32 would not."""
+    axis = quantization.axis
+    shape = () if axis is None else (-1, *[1] * (x.rank - 1 - axis % x.rank))
+    scale, zero_point = (
+        Tensor.constant(numbers.reshape(shape), "float64")
+        for numbers in (quantization.scale, quantization.zero_point)
+    )
+    x = node.cast(x, "float64")
+    if to is None:
+        return node.cast(node.add("Mul", node.add("Sub", x, zero_point), scale), "float32")
+    steps = node.add("Add", node.add("Round", node.add("Div", x, scale)), zero_point)
+    limits = np.iinfo(to)
+    highest = x.like(np.nextafter(float(limits.max + 1), 0))
+    return node.cast(node.add("Min", node.add("Max", steps, x.like(limits.min)), highest), to)
 
 
 def _conversion(
