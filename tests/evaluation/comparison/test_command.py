@@ -99,6 +99,27 @@ def test_a_device_that_takes_nothing_is_said_so_before_the_verdict(cli, tmp_path
     assert verdict.startswith("The two sides are identical")
 
 
+@pytest.mark.parametrize(
+    ("flags", "flatters"),
+    [
+        ("--data data.npy", True),
+        ("--calibration data.npy", True),
+        ("--data data.npy --calibration calibration.npy", False),
+    ],
+)
+def test_comparing_on_the_calibration_frames_is_warned_of(cli, network, flags, flatters):
+    quick = "--device AM68A -O accuracy_level=0 --no-advice"
+    document = cli.json("compare", network, NUMPY, quick, flags)
+    assert any("flatters" in warning for warning in document["warnings"]) == flatters
+
+
+def test_a_bundle_was_calibrated_on_other_frames(cli, network):
+    quick = "--device AM68A -O accuracy_level=0 -O cpu:kernels=reference"
+    cli.text("compile", network, quick, "--calibration calibration.npy -o net.xdl")
+    document = cli.json("compare net.xdl --data data.npy -R cpu:kernels=reference")
+    assert (document["warnings"], document["compared"]["basis"]) == ([], "emulated")
+
+
 def test_frames_are_spread_over_a_folder(cli, network, tmp_path):
     (tmp_path / "frames").mkdir()
     for index, feed in enumerate(feeds(6)):

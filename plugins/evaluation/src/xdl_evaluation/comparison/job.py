@@ -20,6 +20,10 @@ _NO_OTHER_SIDE = (
     "Both sides are this model on the CPU, with the same plugins. Name the other with "
     "--device, --backend, -O, --compared-plugin or --reference-model."
 )
+_FLATTERING = (
+    "The frames that are compared have calibrated too, which flatters and hides saturation. "
+    "Give different ones as --calibration and --data."
+)
 _NOTHING_OFFLOADED = "Nothing is offloaded, so both sides are this model on the CPU."
 
 
@@ -95,7 +99,8 @@ def run_comparison(
     restart = None if no_advice or request.is_bundle else sides.start
     found = compare_sessions(reference_session, session, chosen, demands, restart, progress)
     document = merge(job.describe(session), found, str(reference_model or request.path))
-    _describe_data(document, source, is_calibration=source == given["calibration"])
+    is_calibration = given["calibration"] in (source, None) and not request.is_bundle
+    _describe_data(document, source, is_calibration)
     choices = request.options, reference_options, reference_plugins, compared_plugins
     offloads = session.plan.offloads or reference_session.plan.offloads
     if not (any(choices) or reference_model or offloads):
@@ -126,6 +131,4 @@ def _describe_data(document: Document, source: Path | None, is_calibration: bool
     for given in document["inputs"]:
         given["origin"] = f"{document['frames']} frame(s) from {source}"
     if is_calibration and document["calibration"]["frames"]:
-        document["notes"].append(
-            "These are calibration frames, which flatter. --data gives others."
-        )
+        document["warnings"].append(_FLATTERING)

@@ -89,9 +89,8 @@ def _show_advice(document: Document) -> None:
     for advice in document["rejected_advice"]:
         print(f"Tried in vain: {advice['description']}: {advice['reason']}.")
     if document["first_bad_layer"] is not None and document["snr_db"] >= document["target_db"]:
-        print(
-            f"No options were tried, as that is over {document['target_db']:g} dB. See --min-snr."
-        )
+        target = f"{document['target_db']:g} dB"
+        print(f"No options were tried, as the model keeps {target} or more. See --min-snr.")
     if document["advice"]:
         print(
             "\nOptions that help, each tried on the same frames. They replace any of the same key."
