@@ -18,8 +18,11 @@ from tests.evaluation.detection import test_task as detection
 from tests.evaluation.report.models import MARKUP
 from tests.evaluation.segmentation import test_task as segmentation
 from xdl.plugin import hookimpl
+from xdl_evaluation.accuracy.classification import Classification
+from xdl_evaluation.detection.task import Detection
 from xdl_evaluation.report.sweep import write_sweep_page
 from xdl_evaluation.report.thumbnails import thumbnail
+from xdl_evaluation.segmentation.task import Segmentation
 
 NUMPY = "-O cpu:kernels=reference"
 
@@ -121,11 +124,11 @@ def test_a_detectors_thumbnails_show_the_true_and_the_found_boxes(cli):
 
     drawn = thumbnail(sample["path"], {"truth": [[64, 64, 192, 192]], "found": [[320, 0, 448, 99]]})
     picture = Image.open(io.BytesIO(base64.b64decode(drawn.partition(",")[2])))
-    (red, _, blue), (more_red, _, less_blue) = (
+    (red, _, blue), (more_red, green, _) = (
         picture.getpixel((31, 60)),
         picture.getpixel((150, 20)),
     )
-    assert (blue - red > 100, more_red - less_blue > 100) == (True, True)
+    assert (blue - red > 100, more_red - green > 100) == (True, True)
 
 
 def test_a_raised_warning_reaches_the_page(cli, install):
@@ -177,6 +180,17 @@ def test_a_sweeps_chart_tells_option_sets_apart_and_lists_only_what_it_draws(tmp
     assert browser.texts(".chart .label") == ["tensor_bits=8", "tensor_bits=16"]
     assert "CPU" not in browser.text(".legend")
     assert browser.text("section .quiet").startswith("Accuracy is emulated.")
+
+
+@pytest.mark.parametrize("score", [0.0, 100.0])
+def test_every_metric_has_a_title_and_an_axis_within_a_hundred_percent(tmp_path, browser, score):
+    keys = [*Classification.titles, *Detection.titles, *Segmentation.titles]
+    row = {"model": "a", "device": "AM62A", "perfsim_time_ms": 1.0} | dict.fromkeys(keys, score)
+    write_sweep_page(tmp_path / "page.html", [row])
+    browser.open(tmp_path / "page.html")
+    assert [title for title in browser.texts("h2") if "accuracy_" in title] == []
+    assert len(browser.texts(".chart")) == len(keys)
+    assert not {"101", "-1"} & set(browser.texts(".chart text"))
 
 
 def test_a_sweep_without_results_has_a_page(tmp_path):

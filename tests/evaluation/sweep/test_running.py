@@ -68,6 +68,11 @@ def test_a_longer_limit_gives_a_job_another_try(zoo):
     assert run_sweep(zoo.write("models: a.onnx\ntimeout: 1h"), dry_run=True)["reused"] == 0
 
 
+def test_a_short_limit_does_not_end_the_same_job_of_another_row(zoo):
+    zoo.write("models: [a.onnx, {model: a.onnx, name: hasty, timeout: 0.001s}]")
+    assert run_sweep(zoo.file)["rows"][0]["status"] == "ok"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("blow", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_sweep_leaves_no_orphans_and_resumes(zoo, blow, status):

@@ -137,7 +137,8 @@ class Detection(Task[Detections]):
     def outline(self, sample: Sample, prediction: Detections) -> dict[str, Any]:
         corners, sizes = np.hsplit(sample.truth.boxes, 2)
         truth = np.hstack([corners, corners + sizes])
-        return {"truth": truth.tolist(), "found": _sure(prediction).boxes.tolist()}
+        found = self.in_categories(_sure(prediction))
+        return {"truth": truth.tolist(), "found": found.boxes.tolist()}
 
     def details(self, sides: Sequence[Accumulator[Detections]]) -> dict[str, Any]:
         tallies = dict(zip(("cpu", "offloaded"), cast("Sequence[Tally]", sides), strict=False))

@@ -25,7 +25,7 @@ def describe(document: Document, plans: Sequence[Plan]) -> dict[str, Any]:
         "target": describe_target(document, PlanGraph(plans[0]) if plans else None),
         "verdict": _verdict(document),
         "sides": sides,
-        "scale": scales.linear([end for end in ends if end is not None] or [0, 100], 230, 970),
+        "scale": scales.percentages([end for end in ends if end is not None], 230, 970),
         "samples": _samples(document),
         "classes": _classes(document, sides),
         "class_metric": document["details"].get("class_metric", "Top-1"),

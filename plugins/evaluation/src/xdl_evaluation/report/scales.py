@@ -39,6 +39,12 @@ def linear(values: Sequence[float], start: float, end: float) -> Scale:
     return Scale([each * step for each in steps], start, end)
 
 
+def percentages(values: Sequence[float], start: float, end: float) -> Scale:
+    """Return a linear scale that stays within 0 and 100."""
+    ticks = linear(values or [0, 100], start, end).ticks
+    return Scale([tick for tick in ticks if 0 <= round(tick, 9) <= 100], start, end)
+
+
 def logarithmic(values: Sequence[float], start: float, end: float) -> Scale:
     """Return a scale that spans positive values that differ."""
     low, high = min(values), max(values)

@@ -20,7 +20,9 @@ _METRICS = {
     "accuracy_top5%": "Top-5 accuracy",
     "accuracy_ap[.5:.95]%": "AP at IoU 0.5 to 0.95",
     "accuracy_ap50%": "AP at IoU 0.5",
+    "accuracy_ap75%": "AP at IoU 0.75",
     "accuracy_mean_iou%": "Mean IoU",
+    "accuracy_pixel%": "Pixel accuracy",
 }
 _WIDE_RANGE = 20
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 984, 20, 380
@@ -88,7 +90,7 @@ def _chart(
     else:
         x = scales.linear([0, *times], _LEFT, _RIGHT)
     scores = [each for point in points for each in (point["score"], *point["interval"])]
-    y = scales.linear([score for score in scores if score is not None], _BOTTOM, _TOP)
+    y = scales.percentages([score for score in scores if score is not None], _BOTTOM, _TOP)
     front: list[dict[str, Any]] = []
     for point in points:
         point |= {"x": x(point["time"]), "y": y(point["score"]), "label": None}

@@ -18,7 +18,7 @@ from xdl_evaluation.datasets.archives import peek
 _SIDE = 240
 _LEAST_SIDE = 8
 # The truth is the wider, so that it shows around a box that matches it.
-_OUTLINES = {"truth": ("#00e5ff", 4), "found": ("#ff7a00", 2)}
+_OUTLINES = {"truth": ("#00e5ff", 4), "found": ("#ff00d0", 2)}
 
 Boxes = Mapping[str, Sequence[Sequence[float]]]
 

@@ -51,11 +51,11 @@ def run_sweep(
     _check_outputs(table, page, store, read)
     results = read_store(store)
     keys = list(map(Fingerprints(requests, (table, page, store)).of, planned))
-    due = {
-        key: job
-        for key, job in zip(keys, planned, strict=True)
-        if _is_due(job, results.get(key), retry)
-    }
+    due: dict[str, Job] = {}
+    for key, job in zip(keys, planned, strict=True):
+        if _is_due(job, results.get(key), retry):
+            # Rows that differ only in name or time limit share one run, with the longest limit.
+            due[key] = max(job, due.get(key, job), key=lambda each: each.timeout)
     results = {key: result for key, result in results.items() if key not in due}
 
     def rows() -> list[Row]:
