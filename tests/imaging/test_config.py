@@ -118,7 +118,7 @@ def test_what_is_not_honoured_is_named(cli, package):
     layer = xdl.plan("model.onnx").partitions[0].source_names[0]
     options = {
         "platform": "J7",
-        "object_detection:meta_arch_type": 6,
+        "advanced_options:enable_custom_layers": 1,
         "advanced_options:quantization_scale_type": 4,
         "advanced_options:params_16bit_names_list": "absent",
         "advanced_options:output_feature_16bit_names_list": layer,

@@ -123,7 +123,7 @@ def test_sdk_spellings(network, sdk):
         ("max_num_subgraphs", 17, "1 to 16"),
         ("advanced_options:output_feature_16bit_names_list", "lats", "Did you mean 'last'"),
         ("advanced_options:mixed_precision_factor", 0.5, "above 1"),
-        ("object_detection:meta_arch_type", 6, "no detection layer"),
+        ("advanced_options:enable_custom_layers", 1, "TI's firmware"),
         (SCALE_TYPE, 2, "0, 1, 3, 4"),
         (SCALE_TYPE, 3, "TDA4VM cannot execute"),
         (SCALE_TYPE, 4, "TDA4VM cannot execute"),

@@ -129,7 +129,7 @@ def read_config(path: str | os.PathLike[str]) -> TiConfig:
         task_type=str(document["task_type"]) if document.get("task_type") else None,
         preprocessing=steps,
         device=str(device) if device else None,
-        options=_options(session, path),
+        options=_options(session, _section(document, "xdl", path), path),
         shapes=_shapes(session.get("input_details")),
         postprocess=postprocess,
         metric=metric,
@@ -236,7 +236,8 @@ def _numbers(given: Any) -> Any:
         return items
 
 
-def _options(session: Mapping[str, Any], path: Path) -> dict[str, Any]:
+def _options(session: Mapping[str, Any], own: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """A package of `xdl export` has a section for the options that TI's tools lack."""
     options = {key: session[key] for key in ("tensor_bits", "tidl_offload") if key in session}
     for key, value in _section(session, "runtime_options", path).items():
         if not isinstance(value, dict):
@@ -244,6 +245,7 @@ def _options(session: Mapping[str, Any], path: Path) -> dict[str, Any]:
         elif key != "info":  # Remarks of TI's scripts, which its runtimes never see.
             # TVM's options are nested, where the other runtimes' have a prefix.
             options.update({f"{key}:{inner}": item for inner, item in value.items()})
+    options.update({str(key): value for key, value in _section(own, "options", path).items()})
     for key in _PATH_OPTIONS:
         if options.get(key) and isinstance(options[key], str):
             options[key] = str(path.parent / options[key])

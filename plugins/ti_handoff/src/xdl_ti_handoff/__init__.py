@@ -1,1 +1,30 @@
 """The way to TI's own compiler and runtime (docs/handoff.md)."""
+
+from __future__ import annotations
+
+from xdl.plugin import Diagnostic, Exporter, Finding, Flag, hookimpl
+
+
+@hookimpl
+def xdl_exporters() -> list[Exporter]:
+    from xdl_ti_handoff.exporters import EdgeAiExporter, QdqExporter
+
+    return [QdqExporter(), EdgeAiExporter()]
+
+
+@hookimpl
+def xdl_flags() -> list[Flag]:
+    from xdl_ti_handoff.executor.flag import ExecutorFlag
+
+    return [ExecutorFlag()]
+
+
+@hookimpl
+def xdl_diagnostics() -> list[Diagnostic]:
+    return [Diagnostic("ti", _check_installation)]
+
+
+def _check_installation() -> Finding:
+    from xdl_ti_handoff.executor.doctor import check
+
+    return check()

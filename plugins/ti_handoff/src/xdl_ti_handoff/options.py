@@ -11,29 +11,38 @@ from xdl.ir import Node
 from xdl.plugin import Context
 
 TIDL = "tidl"
+SDK = "sdk"
+TENSOR_BITS = "tensor_bits"
+ACCURACY_LEVEL = "accuracy_level"
 DENIED_NAMES = "deny_list:layer_name"
 PREQUANTIZED = "advanced_options:prequantized_model"
 SCALE_TYPE = "advanced_options:quantization_scale_type"
 CALIBRATION_FRAMES = "advanced_options:calibration_frames"
 
-_ASYMMETRIC, _TFLITE_AS_IT_IS = 4, 3
+FLOAT_BITS = 32
+POWERS_OF_TWO, TFLITE_AS_IT_IS, ASYMMETRIC = 1, 3, 4
+"""TI's scale types."""
+
+_USERS_RULES = ("deny-list", "allow-list", "float-decoding")
 
 
 def offloaded(plan: xdl.Plan) -> list[xdl.Partition]:
     return [partition for partition in plan.partitions if partition.backend == TIDL]
 
 
-def ti_options(plan: xdl.Plan, context: Context) -> dict[str, Any]:
+def ti_options(plan: xdl.Plan, context: Context, *, pins_placement: bool = True) -> dict[str, Any]:
     """Return TI's options for the whole model that was planned, but for the paths of its tools.
 
-    Every node that xdl keeps on the CPU is denied by name, whatever the reason: TI's tools weigh
-    no costs, and drop other subgraphs than xdl when there are too many.
+    To pin the placement, every node that xdl keeps on the CPU is denied by name: TI's tools weigh
+    no costs, and drop other subgraphs than xdl when there are too many. Otherwise only those that
+    the user keeps there are.
     """
     partitions = offloaded(plan)
     options = xdl_tidl.ti_settings(context)
     options |= xdl_tidl.ti_wide_layers((each.graph() for each in partitions), context)
     options |= import_options((node for each in partitions for node in each.nodes), context)
-    if denied := xdl_tidl.ti_list(DENIED_NAMES, names_on_cpu(plan)):
+    by_user = (refusal.node for refusal in plan.refusals if refusal.rule in _USERS_RULES)
+    if denied := xdl_tidl.ti_list(DENIED_NAMES, names_on_cpu(plan) if pins_placement else by_user):
         options[DENIED_NAMES] = denied
     return options
 
@@ -50,6 +59,6 @@ def import_options(nodes: Iterable[Node], context: Context) -> dict[str, Any]:
     formats = {node.source.format for node in nodes if node.is_quantized}
     if "onnx" in formats:
         return {PREQUANTIZED: 1}
-    if "tflite" in formats and context.options[SCALE_TYPE] == _ASYMMETRIC:
-        return {SCALE_TYPE: _TFLITE_AS_IT_IS}
+    if "tflite" in formats and context.options[SCALE_TYPE] == ASYMMETRIC:
+        return {SCALE_TYPE: TFLITE_AS_IT_IS}
     return {}

@@ -1,0 +1,1 @@
+"""`xdl export --format edgeai`: a package in the layout of TI's tools."""

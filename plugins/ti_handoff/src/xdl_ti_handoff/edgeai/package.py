@@ -1,0 +1,231 @@
+"""The format `edgeai`: gathers the model, its frames and its options in TI's layout."""
+
+from __future__ import annotations
+
+import itertools
+import shlex
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+import xdl
+from xdl.cli import Export
+from xdl.plugin import Array, Context, Exported
+from xdl_imaging import Preprocessing, given_config
+from xdl_ti_handoff import options as keys
+from xdl_ti_handoff import sessions
+from xdl_ti_handoff.edgeai import description, detection
+from xdl_ti_handoff.edgeai.images import image_keys
+from xdl_ti_handoff.edgeai.model import place_model
+from xdl_ti_handoff.qdq.export import write_model
+from xdl_ti_handoff.qdq.writing import prefer_importable_scales
+
+_SCRIPT = "compile.py"
+_OF_THIS_MACHINE = ("tidl_tools_path", "artifacts_folder")
+# xdl's own options that planning and emulating the package depend on.
+_OWN = ("equalization", "balanced_rounding", "dsp_megahertz", "rewrites")
+Feed = Mapping[str, Array]
+
+
+@dataclass(kw_only=True)
+class _Contents:
+    model: Path
+    session: xdl.Session
+    context: Context
+    options: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def export_package(export: Export, folder: Path) -> Exported:
+    request = export.request
+    sessions.require_soc(request)
+    compiles = sessions.withdraw_ti_executor(request)
+    for name in ("model", "artifacts", "calibration"):
+        (folder / name).mkdir()
+    is_prequantized = request.is_bundle or export.settings["prequantized"]
+    contents = (_pack_qdq if is_prequantized else _pack_source)(export, folder / "model")
+    plan, options = contents.session.plan, contents.options
+    for key in _OF_THIS_MACHINE:
+        options.pop(key, None)
+    options[keys.CALIBRATION_FRAMES] = _write_frames(_frames(export, contents), folder)
+    own = _own_options(contents)
+    if not is_prequantized:
+        again = sessions.plan_again(contents.model, plan, options | own, request)
+        contents.warnings += sessions.placement_warnings(plan, again)
+    denied = options.get(keys.DENIED_NAMES)
+    contents.warnings += detection.pass_on(options, plan.graph, folder)
+    if denied != options.get(keys.DENIED_NAMES):
+        own[keys.DENIED_NAMES] = denied  # xdl has no detection layer to take the rest.
+    state = "to be compiled" if keys.offloaded(plan) else "none needed: it runs on Arm"
+    if compiles and keys.offloaded(plan):
+        _compile(contents, folder)
+        state = "compiled"
+    parameters = _parameters(export, contents)
+    parameters["xdl"] = {"version": xdl.__version__, "artifacts": state, "options": own}
+    facts = {
+        "runtime": parameters["session"]["session_name"],
+        "fully_offloaded": plan.offloads and not keys.names_on_cpu(plan),
+        "calibration_frames": options[keys.CALIBRATION_FRAMES],
+        "artifacts": state,
+    }
+    if keys.offloaded(plan):
+        script = resources.files(__package__).joinpath("compile_script.py")
+        (folder / _SCRIPT).write_bytes(script.read_bytes())
+        parameters["xdl"]["compile_with"] = f"python3 {_SCRIPT}"
+    if state == "to be compiled":
+        facts["compile_with"] = f"python3 {shlex.quote(str(export.destination / _SCRIPT))}"
+        contents.notes.append(f"Compile it where TI's tools for {plan.device} are set up.")
+    text = yaml.safe_dump(parameters, sort_keys=False)
+    (folder / "param.yaml").write_text(text, encoding="utf-8")
+    notes = [*contents.notes, sessions.UNTRIED]
+    return Exported(facts=facts, notes=notes, warnings=contents.warnings)
+
+
+def _fix(export: Export, folder: Path) -> tuple[Path, list[str], list[str]]:
+    """Write the model, and have the session be of that file, whose names the options must use."""
+    request, fixes = export.request, not export.settings["no_fix"]
+    model, notes, warnings = place_model(request, export.job.feed, folder, fixes=fixes)
+    if model.suffix == ".onnx":
+        request.graph = xdl.load(model, plugins=request.plugins)
+        if fixes:
+            request.options.setdefault("advise_fix", False)
+    return model, notes, warnings
+
+
+def _pack_source(export: Export, folder: Path) -> _Contents:
+    """The model as TI's tools will calibrate it."""
+    model, notes, warnings = _fix(export, folder)
+    session, context = sessions.calibrated(export)
+    options = keys.ti_options(session.plan, context)
+    if options.get(keys.PREQUANTIZED) and options[keys.SCALE_TYPE] < keys.TFLITE_AS_IT_IS:
+        warnings.append(
+            "xdl quantizes this QDQ model again, to symmetric scales, and TI's tools do not. "
+            "--prequantized hands them the result."
+        )
+    elif session.calibration_frames and not options.get(keys.PREQUANTIZED):
+        notes.append(
+            "TI's tools calibrate this model by their own methods, which lack xdl's equalization "
+            "and rounding. --prequantized hands them xdl's numbers."
+        )
+    return _Contents(
+        model=model,
+        session=session,
+        context=context,
+        options=options,
+        notes=notes,
+        warnings=warnings,
+    )
+
+
+def _pack_qdq(export: Export, folder: Path) -> _Contents:
+    """The model as xdl has calibrated it. That is all that a bundle has: it keeps no frames."""
+    request = export.request
+    notes = prefer_importable_scales(request)
+    warnings: list[str] = []
+    if not request.is_bundle:
+        fixed, changes, warnings = _fix(export, folder)
+        fixed.unlink()
+        notes += changes
+    session, context = sessions.calibrated(export)
+    model = folder / f"{request.path.stem}.onnx"
+    written = write_model(export, session, context, model)
+    if written.obstacles:
+        cause = f"TI's tools cannot import the quantized model: {'; '.join(written.obstacles)}"
+        raise xdl.UsageError(cause, "Give the source model and --calibration, not --prequantized.")
+    return _Contents(
+        model=model,
+        session=session,
+        context=context,
+        options=dict(written.options),
+        notes=notes,
+        warnings=warnings + written.warnings,
+    )
+
+
+def _frames(export: Export, contents: _Contents) -> Iterable[Feed]:
+    """Return the frames that xdl calibrated on. TI's tools compile while they run, so need one."""
+    job, options, plan = export.job, contents.options, contents.session.plan
+    has_integers = any(node.is_quantized for node in plan.graph.nodes)
+    keeps_tflites = has_integers and options[keys.SCALE_TYPE] == keys.TFLITE_AS_IT_IS
+    is_quantized = keeps_tflites or bool(options.get(keys.PREQUANTIZED))
+    if (first := next(job.frames(), None)) is not None:
+        limit = contents.context.options[keys.CALIBRATION_FRAMES]
+        return [first] if is_quantized else itertools.islice(job.frames(), limit)
+    if keys.offloaded(plan) and not is_quantized:
+        cause = f"TI's tools calibrate this model for {plan.device}, and there are no frames"
+        raise xdl.InputError(cause, "Give about 20 typical inputs with --calibration.")
+    return [job.feed]
+
+
+def _write_frames(frames: Iterable[Feed], folder: Path) -> int:
+    """Write a .npz for each frame. NumPy's own would hold the time, and refuse an input 'file'."""
+    count = 0
+    for count, feed in enumerate(frames, 1):
+        with zipfile.ZipFile(folder / "calibration" / f"{count:06}.npz", "w") as archive:
+            for name, array in feed.items():
+                entry = zipfile.ZipInfo(f"{name}.npy")
+                entry.compress_type = zipfile.ZIP_DEFLATED
+                with archive.open(entry, "w") as file:
+                    np.lib.format.write_array(file, array, allow_pickle=False)
+    return count
+
+
+def _read_frames(folder: Path) -> Iterator[Feed]:
+    for path in sorted((folder / "calibration").iterdir()):
+        with np.load(path) as frame:
+            yield dict(frame)
+
+
+def _own_options(contents: _Contents) -> dict[str, Any]:
+    context = contents.context
+    given = {key: context.options[key] for key in _OWN if key in context.given}
+    return {keys.SDK: context.options[keys.SDK], **sessions.WITHOUT_COSTS, **given}
+
+
+def _compile(contents: _Contents, folder: Path) -> None:
+    from xdl_ti_handoff.executor.compiling import compile_artifacts
+
+    options = dict(contents.options)
+    if options.get(detection.LAYERS_FILE):
+        options[detection.LAYERS_FILE] = str((folder / options[detection.LAYERS_FILE]).resolve())
+    frames = list(_read_frames(folder))
+    found = compile_artifacts(
+        contents.model, options, frames, folder / "artifacts", contents.context
+    )
+    predicted = len(keys.offloaded(contents.session.plan))
+    if len(found.subgraphs) != predicted:
+        contents.warnings.append(
+            f"TI's tools made {len(found.subgraphs)} subgraph(s), and xdl predicted {predicted}."
+        )
+
+
+def _parameters(export: Export, contents: _Contents) -> dict[str, Any]:
+    session, config = contents.session, given_config()
+    stored = export.job.files.store().get("image")
+    stored = stored or session.metadata.get("preprocessing", {}).get("image")
+    images = image_keys(Preprocessing.from_dict(stored) if stored else None, session.inputs[0])
+    contents.notes += images.notes
+    contents.warnings += images.warnings
+    task = export.settings["task"] or (config.task_type if config else None)
+    task = task or description.guess_task(session.outputs, contents.options)
+    if task is None:
+        contents.notes.append("param.yaml has no task_type, which TI's apps need. Give --task.")
+    return description.describe(
+        model_name=contents.model.name,
+        runtime=description.RUNTIMES[contents.model.suffix],
+        device=str(session.plan.device),
+        offloads=bool(keys.offloaded(session.plan)),
+        inputs=session.inputs,
+        outputs=session.outputs,
+        options=contents.options,
+        images=images,
+        task=task,
+        config=config,
+    )

@@ -1,0 +1,1 @@
+"""`xdl export --format qdq`: the calibrated quantization as a standard ONNX model."""
