@@ -139,6 +139,15 @@ def test_error_that_builds_up_over_partitions(model, ending):
     assert not model.session("AM68A", model.feeds(), {"max_num_subgraphs": 2}).plan.warnings
 
 
+@pytest.mark.parametrize("guard", ["IsNaN", "IsInf"])
+def test_a_guard_against_nan_hides_nothing_after_it(model, guard):
+    x = model.add("Abs", model.input("x", (1, 64)))
+    guarded = model.add("Where", model.add(guard, x), 1.0, x)
+    model.add("Reciprocal", model.add("Add", guarded, 1e-4))
+    with pytest.warns(xdl.XdlWarning, match="Each partition passes alone"):
+        model.session("AM68A", model.feeds())
+
+
 def test_error_that_the_cpu_amplifies(model):
     x = model.input("x", (1, 64))
     model.add("Reciprocal", model.add("Add", model.add("Abs", x), 1e-4))

@@ -215,7 +215,8 @@ def _may_select(node: Node, context: Context) -> bool:
     if node.domain or not node.is_static or not context.operators[node.kind].pure:
         return True
     makes_indices = any(map(is_real, node.operands)) and not all(map(is_real, node.outputs))
-    return makes_indices and node.kind not in CONVERSIONS
+    # Whether a number is finite has no near ties, and exporters ask it in every attention layer.
+    return makes_indices and node.kind not in (*CONVERSIONS, "IsNaN", "IsInf")
 
 
 def _graph_between(model: Graph, known: Collection[Value], wanted: list[Value]) -> Graph:
