@@ -23,11 +23,13 @@ class OnnxRuntimeBackend(ViaOnnx):
     package = ONNX_RUNTIME
     options = (OPTIMIZATION,)
 
-    def write(self, graph: Graph) -> bytes:
+    def write(self, graph: Graph, context: Context) -> bytes:
+        from xdl_runtimes.onnxrt.saturation import make_factors_unsigned
         from xdl_runtimes.via_onnx.writing import OPSET, write_model
 
+        make_factors_unsigned(graph)
         has_attention = any(node.kind == "Attention" for node in graph.nodes)
-        return write_model(graph, _WITH_ATTENTION if has_attention else OPSET)
+        return write_model(graph, context, _WITH_ATTENTION if has_attention else OPSET)
 
     def accept(self, model: bytes, context: Context) -> None:
         from xdl_runtimes.onnxrt.executable import open_session

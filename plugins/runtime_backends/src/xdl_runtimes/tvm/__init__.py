@@ -34,12 +34,12 @@ class TvmBackend(ViaOnnx):
                 allowed = "constant indices, or a model's input in Gather"
                 yield Objection("unchecked-indices", observed, allowed, "Leave it on the CPU.")
 
-    def write(self, graph: Graph) -> bytes:
+    def write(self, graph: Graph, context: Context) -> bytes:
         from xdl_runtimes.tvm.weights import dequantize_weights
         from xdl_runtimes.via_onnx.writing import write_model
 
         dequantize_weights(graph)
-        return write_model(graph)
+        return write_model(graph, context)
 
     def accept(self, model: bytes, context: Context) -> None:
         from xdl_runtimes.tvm.compiler import lower

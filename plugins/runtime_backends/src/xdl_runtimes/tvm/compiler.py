@@ -16,7 +16,7 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
 
-from xdl_runtimes.tvm.layouts import put_channels_last
+from xdl_runtimes.tvm.rewrites import rewrite
 from xdl_runtimes.tvm.schedules import schedule
 from xdl_runtimes.via_onnx.writing import OPSET
 
@@ -51,7 +51,7 @@ def lower(model: bytes) -> Any:
     module = _read(model)
     with _host():
         module = relax.transform.DecomposeOpsForInference()(module)
-        module = put_channels_last(module)
+        module = rewrite(module)
         module = relax.backend.DispatchSortScan()(module)
         return relax.transform.LegalizeOps()(module)
 

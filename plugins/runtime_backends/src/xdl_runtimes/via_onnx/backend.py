@@ -69,10 +69,10 @@ class ViaOnnx(Backend):
                 f"{self.runtime} rounds quantized results as ONNX does, so they may be some steps "
                 "from those of the model's own runtime."
             )
-        return self.load(graph, self.write(graph), context)
+        return self.load(graph, self.write(graph, context), context)
 
     @abstractmethod
-    def write(self, graph: Graph) -> bytes:
+    def write(self, graph: Graph, context: Context) -> bytes:
         """Return the ONNX model of a graph, which may be edited."""
 
     @abstractmethod

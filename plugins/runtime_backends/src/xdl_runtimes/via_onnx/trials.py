@@ -40,7 +40,7 @@ class Trials:
         backend = self._backend
         graph = _alone(node)
         try:
-            model = backend.write(graph)
+            model = backend.write(graph, self._context)
         except ModelError as error:
             reason = error.cause.rpartition(f"{node}: ")[2]
             return Objection("not-in-onnx", reason, "what ONNX can express")
