@@ -45,6 +45,7 @@ class Target:
             self.context,
             options=dict(self.context.options),
             given=set(self.context.given),
+            memo={},
             notes=list(self.context.notes),
             warnings=list(self.context.warnings),
             _said=set(self.context._said),

@@ -56,7 +56,8 @@ class Encoder:
         if tag := _TAGS.get(type(item)):
             if tag in _ENUMS:
                 return {tag: item.value}
-            return {tag: self._fields(item, [field.name for field in dataclasses.fields(item)])}
+            names = [field.name for field in dataclasses.fields(item) if field.name != "origin"]
+            return {tag: self._fields(item, names)}
         writers: tuple[tuple[type, str, Callable[[Any], Any]], ...] = (
             (np.ndarray, "objects" if _has_objects(item) else "array", self._array),
             (np.generic, "scalar", self._array),

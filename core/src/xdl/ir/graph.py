@@ -47,6 +47,8 @@ class Source:
     """The operator's number, in formats that number them."""
     outputs: tuple[str, ...] = ()
     """The names of its results in the file."""
+    origin: object = field(default=None, repr=False)
+    """Its frontend's own record of where it was read. A bundle does not keep this."""
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xdl.plugin import Backend, Diagnostic, Finding, hookimpl
+from xdl_runtimes.litert import LiteRtBackend
 from xdl_runtimes.onnxrt import OnnxRuntimeBackend
 from xdl_runtimes.packages import PACKAGES
 from xdl_runtimes.tvm import TvmBackend
@@ -10,7 +11,7 @@ from xdl_runtimes.tvm import TvmBackend
 
 @hookimpl
 def xdl_backends() -> list[Backend]:
-    return [OnnxRuntimeBackend(), TvmBackend()]
+    return [OnnxRuntimeBackend(), LiteRtBackend(), TvmBackend()]
 
 
 @hookimpl

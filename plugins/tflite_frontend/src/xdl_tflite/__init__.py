@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from xdl.plugin import Diagnostic, Finding, Frontend, Operator, hookimpl
 from xdl_tflite.frontend import TfliteFrontend
+from xdl_tflite.origins import FileOrigin, OperatorOrigin, Reading
 
-__all__: list[str] = []
+__all__ = ["FileOrigin", "OperatorOrigin", "Reading"]
 
 
 @hookimpl

@@ -8,22 +8,29 @@ from pathlib import Path
 from xdl import ModelError
 from xdl.ir import Graph, Value
 from xdl_tflite.model_file import COPY_AGAIN, ModelFile, Signature
+from xdl_tflite.origins import FileOrigin, Reading
 from xdl_tflite.scope import Scope, Shared, copy_node
 
 
 def load_model(path: Path, signature: str | None = None) -> Graph:
+    contents = path.read_bytes()
+    return read_model(contents, FileOrigin.of(path, contents, signature)).graph
+
+
+def read_model(contents: bytes, origin: FileOrigin) -> Reading:
     try:
-        return _translate(ModelFile(path.read_bytes()), signature)
+        return _translate(contents, origin)
     except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
         # These are what the FlatBuffer accessors raise for an offset that leads nowhere.
-        raise ModelError(f"The TFLite model '{path}' cannot be read", COPY_AGAIN) from error
+        raise ModelError(f"The TFLite model '{origin.path}' cannot be read", COPY_AGAIN) from error
 
 
-def _translate(file: ModelFile, name: str | None) -> Graph:
+def _translate(contents: bytes, origin: FileOrigin) -> Reading:
+    file, name = ModelFile(contents), origin.signature
     signatures = file.signatures()
     signature = None if name is None else signatures[name]
     index = signature.subgraph if signature else 0
-    scope = Scope(Shared(file), index)
+    scope = Scope(Shared(file, origin), index)
     outputs = list(signature.outputs.values()) if signature else scope.output_indices
     graph = scope.translate(outputs)
     for tensor in outputs:
@@ -40,7 +47,7 @@ def _translate(file: ModelFile, name: str | None) -> Graph:
     }
     is_shared = any(other.subgraph != index for other in signatures.values()) or index != 0
     scope.variables.add_to(graph, scope.shared.initial, is_shared)
-    return graph
+    return Reading(contents, index, graph, scope.tensor_indices())
 
 
 def _rename(graph: Graph, scope: Scope, signature: Signature) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from xdl import ModelError
 from xdl.ir import CUSTOM_DOMAIN, Graph, Node, Source, Value
 from xdl.plugin import Array
 from xdl_tflite.model_file import COPY_AGAIN, CUSTOM, ModelFile, integers, text
+from xdl_tflite.origins import FileOrigin, OperatorOrigin
 from xdl_tflite.state import Variables
 from xdl_tflite.tensors import Tensors
 from xdl_tflite.tflite_node import TfliteNode, arithmetic
@@ -29,6 +29,7 @@ class Shared:
     """What all subgraphs of a model have in common."""
 
     file: ModelFile
+    origin: FileOrigin
     names: set[str] = field(default_factory=set)
     initial: dict[str, Array] = field(default_factory=dict)
     """What CALL_ONCE has put in the variables."""
@@ -71,7 +72,7 @@ class Scope:
         outputs = [self.tensors[index] for index in indices]
         nodes = []
         for position in range(self._subgraph.OperatorsLength()):
-            nodes += _translate(self._read_operator(self._subgraph.Operators(position)))
+            nodes += _translate(self._read_operator(position))
         for index in dict.fromkeys(filter(self._is_state, indices)):
             nodes.append(copy_node(self._read(index), self.tensors[index]))
         graph = Graph(inputs, outputs, nodes, text(self._subgraph.Name()))
@@ -88,6 +89,15 @@ class Scope:
             raise ValueError(f"it keeps state in '{tensor.name}', which is not a variable tensor")
         # The next run's feed replaces this, so nothing is kept.
         return Value(f"{tensor.name}:next", tensor.dtype, tensor.shape, tensor.quantization)
+
+    def tensor_indices(self) -> dict[Value, int]:
+        """Return the tensor that each value stands for. A variable has a first and a last value."""
+        indices = {value: index for index, value in self.tensors.made()}
+        for index in list(filter(self._is_state, indices.values())):
+            for values in (self.variables.before, self.variables.written):
+                if value := values.get(self._state_name(index)):
+                    indices[value] = index
+        return indices
 
     def _is_state(self, index: int) -> bool:
         return self.tensors.is_variable(index) and index not in self.input_indices
@@ -106,8 +116,8 @@ class Scope:
             return self.variables.write(self._state_name(index), self.tensors[index])
         return self.tensors[index]
 
-    def _read_operator(self, operator: Any) -> TfliteNode:
-        file = self.shared.file
+    def _read_operator(self, position: int) -> TfliteNode:
+        file, operator = self.shared.file, self._subgraph.Operators(position)
         code, op = file.operator_code(operator)
         self.results = results = integers(operator.OutputsAsNumpy())
         names = tuple(self.tensors[index].name for index in results)
@@ -118,7 +128,9 @@ class Scope:
             for index in (*self.operands, *results):
                 self.tensors.heed_scale(index)
         read_options = file.custom_options if code == CUSTOM else file.builtin_options
-        source = Source("tflite", op, names[0] if names else op, code, names)
+        is_translated = op in (CUSTOMS if code == CUSTOM else BUILTINS)
+        origin = OperatorOrigin(self.shared.origin, self._index, position, is_translated)
+        source = Source("tflite", op, names[0] if names else op, code, names, origin)
         intermediates = integers(operator.IntermediatesAsNumpy())
         return TfliteNode(source, inputs, outputs, read_options(operator), self, intermediates)
 

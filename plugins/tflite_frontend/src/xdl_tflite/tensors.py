@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,10 @@ class Tensors:
 
     def __setitem__(self, index: int, value: Value) -> None:
         self._values[index] = value
+
+    def made(self) -> Iterable[tuple[int, Value]]:
+        """Return the values that have been used, each after its tensor's index."""
+        return self._values.items()
 
     def is_variable(self, index: int) -> bool:
         return bool(self._tensor(index).IsVariable())
