@@ -77,6 +77,8 @@ class Session:
         """The names of the model's entry points, where its format has them."""
         self.metadata: dict[str, Any] = copy.deepcopy(bundle.metadata) if bundle else {}
         """JSON values that travel in a bundle, such as the preprocessing."""
+        self.golden = bundle.golden if bundle else None
+        """Of a bundle: the `inputs` and `outputs`, by name, that it was saved with."""
         self._origin = bundle.calibration if bundle else Origin()
         self._sample = bundle.golden.inputs if bundle else None
         if bundle and calibration is not None:
