@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from xdl import Plan, UsageError
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import (
     Array,
@@ -20,6 +21,7 @@ from xdl.plugin import (
     Stage,
     Stored,
 )
+from xdl_tidl import executors
 from xdl_tidl import options as keys
 from xdl_tidl.calibration import options as calibration_keys
 from xdl_tidl.estimate import options as estimate_keys
@@ -31,7 +33,7 @@ _KEYS = (keys, calibration_keys, precision_keys, estimate_keys)
 class TidlBackend(Backend):
     name = "tidl"
     description = "TI's C7x/MMA: offload predicted from TIDL's rules, run on an integer emulator"
-    options = tuple(option for group in _KEYS for option in group.OPTIONS)
+    options = tuple(option for group in (*_KEYS, executors) for option in group.OPTIONS)
     default_device = "TDA4VM"
 
     def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
@@ -128,6 +130,16 @@ class TidlBackend(Backend):
         from xdl_tidl.lowering import lower
 
         return emulate(lower(graph, context), context, calibration)
+
+    def compile_model(
+        self, plan: Plan, context: Context, calibration: Frames | None, stored: Stored | None
+    ) -> Executable | None:
+        if executors.is_emulator(context):
+            return None
+        if not keys.offloads(context):
+            cause = f"Nothing may offload on {plan.device}, so TI's runtime has no part in it"
+            raise UsageError(cause, "Leave the executor out, and the CPU runs the model.")
+        return executors.hand_over(plan, context, calibration, stored)
 
     def restore(self, graph: Graph, stored: Stored, context: Context) -> Executable:
         from xdl_tidl.emulator import restore

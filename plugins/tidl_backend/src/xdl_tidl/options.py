@@ -9,6 +9,7 @@ from typing import Any
 from xdl import UsageError
 from xdl.plugin import Context, Option
 from xdl_tidl.device import TidlDevice
+from xdl_tidl.executors import is_emulator
 
 SDK = "sdk"
 OFFLOAD = "tidl_offload"
@@ -87,22 +88,23 @@ class Unsupported:
         return Option(self.name, None, f"Only {accepted}: {self.reason}.", parse)
 
 
-_NO_DETECTION = "xdl adds no detection layer, and runs the model's own decoding"
 _NO_CUSTOM_LAYERS = "TIDL's custom layers need TI's firmware"
 
 UNSUPPORTED = (
     Unsupported("advanced_options:quant_params_proto_path", ("",), "xdl has no such range files"),
     Unsupported("advanced_options:enable_custom_layers", ("0", "False"), _NO_CUSTOM_LAYERS),
     Unsupported("advanced_options:custom_layers_names_list", ("",), _NO_CUSTOM_LAYERS),
-    Unsupported("object_detection:meta_arch_type", ("-1",), _NO_DETECTION),
-    Unsupported("object_detection:meta_layers_names_list", ("",), _NO_DETECTION),
 )
+
+_UNSET = ("None", "", "-1")
 
 # Why the emulator has no use for them, and the keys.
 IGNORED = {
     "it sees from the model whether it is quantized": ("advanced_options:prequantized_model",),
     "it runs a detector's decoding as the model states it": (
         "model_type",
+        "object_detection:meta_arch_type",
+        "object_detection:meta_layers_names_list",
         "object_detection:confidence_threshold",
         "object_detection:nms_threshold",
         "object_detection:nms_type",
@@ -140,11 +142,29 @@ IGNORED = {
     ),
 }
 
+# These change nothing that is compiled, so a bundle leaves them to the machine that opens it.
+_OF_HOST = (
+    "tidl_tools_path",
+    "artifacts_folder",
+    "debug_level",
+    "advanced_options:temp_buffer_dir",
+    "core_number",
+    "core_start_idx",
+    "priority",
+    "max_pre_empt_delay",
+)
+
 OPTIONS = (
     *HONOURED,
     *(key.option() for key in UNSUPPORTED),
     *(
-        Option(name, None, f"For TI's tools. The emulator ignores it: {reason}.", lambda kept: kept)
+        Option(
+            name,
+            None,
+            f"For TI's tools. The emulator ignores it: {reason}.",
+            lambda kept: kept,
+            of_host=name in _OF_HOST,
+        )
         for reason, names in IGNORED.items()
         for name in names
     ),
@@ -176,6 +196,6 @@ def review(context: Context) -> None:
         cause = f"{device.name} cannot execute '{SCALE_TYPE}' {options[SCALE_TYPE]}"
         known = " or ".join(map(str, device.accelerator.scale_types))
         raise UsageError(cause, f"Give {known}, or choose a SoC with a newer MMA.")
-    for reason, names in IGNORED.items():
-        if given := [name for name in names if options[name] is not None]:
+    for reason, names in IGNORED.items() if is_emulator(context) else ():
+        if given := [name for name in names if str(options[name]) not in _UNSET]:
             context.note(f"The emulator ignores {', '.join(given)}: {reason}.")

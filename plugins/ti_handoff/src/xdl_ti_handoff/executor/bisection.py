@@ -1,0 +1,153 @@
+"""Finds the nodes on which TI's software fails, by compiling ever smaller parts of the model.
+
+Parts are cut out of an ONNX model, as TI's importer may die even on a node that is denied. Of a
+TFLite file, which xdl does not write, the other nodes are denied.
+"""
+
+from __future__ import annotations
+
+import bisect
+import json
+import shlex
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import xdl
+from xdl.ir import Graph, Node, Value
+from xdl.plugin import Array, Context
+from xdl_ti_handoff.executor import worker
+from xdl_ti_handoff.executor.child import TiError
+from xdl_ti_handoff.executor.compiling import attempt
+from xdl_ti_handoff.executor.inputs import write_onnx
+from xdl_ti_handoff.executor.installation import Installation
+from xdl_ti_handoff.executor.runtime import runtime_for
+from xdl_ti_handoff.options import CALIBRATION_FRAMES, DENIED_NAMES
+
+_MOST_SECONDS = 300
+"""For one call of a trial, which calibrates on one frame, once."""
+_ONCE = {CALIBRATION_FRAMES: 1, "advanced_options:calibration_iterations": 1}
+_PATHS = ("tidl_tools_path", "artifacts_folder")
+
+
+class Bisection:
+    def __init__(
+        self,
+        plan: xdl.Plan,
+        context: Context,
+        model: Path,
+        options: Mapping[str, Any],
+        frame: Sequence[Array],
+    ) -> None:
+        self._plan, self._context, self._model = plan, context, model
+        self._options = {key: options[key] for key in options if key not in _PATHS} | _ONCE
+        installation = Installation.of(context)
+        self._installation = replace(installation, seconds=min(installation.seconds, _MOST_SECONDS))
+        graph = plan.graph
+        inner = [value for node in graph.nodes for value in node.outputs]
+        computed = context.compile_on_cpu(replace(graph, outputs=inner)).run(frame)
+        self._arrays = dict(zip([*graph.inputs, *inner], [*frame, *computed], strict=True))
+        self._log: Sequence[str] = ()
+
+    def explain(self, failure: TiError) -> xdl.BackendError:
+        """Return an error that names the node, if a node is the cause."""
+        nodes = self._plan.graph.nodes
+
+        def fails(part: Sequence[Node]) -> bool:
+            error = self._try(part, self._options)
+            if is_same := error is not None and error.kind == failure.kind:
+                self._log = error.log if error else ()
+            return is_same
+
+        if not fails(nodes):
+            cause = f"{failure.cause}; with one frame and one iteration it does not"
+            return xdl.BackendError(cause, "Give fewer frames or iterations, or raise ti:timeout.")
+        ends = range(1, len(nodes))
+        end = 1 + bisect.bisect_left(ends, True, key=lambda end: fails(nodes[:end]))
+        sizes = range(1, end)
+        size = 1 + bisect.bisect_left(sizes, True, key=lambda size: fails(nodes[end - size : end]))
+        part, rest = nodes[end - size : end], nodes[end:]
+        if end == 1 and len(rest) > 1 and fails(rest[:1]) and fails(rest[-1:]):
+            return xdl.BackendError(f"{failure.cause}, whatever the nodes", failure.remedy)
+        return self._report(failure, part)
+
+    def _report(self, failure: TiError, part: Sequence[Node]) -> xdl.BackendError:
+        culprit = part[-1]
+        denying = _denying(self._options, [culprit.name])
+        entry = f"{DENIED_NAMES}={denying[DENIED_NAMES]}"
+        whole = self._try(self._plan.graph.nodes, denying)
+        if whole is None:
+            remedy = f"With -O {shlex.quote(entry)} a trial compiles."
+        elif (alone := self._try(part, denying)) and alone.kind == failure.kind:
+            remedy = f"-O {shlex.quote(entry)} does not help: replace the node."
+        else:
+            remedy = f"Give -O {shlex.quote(entry)}, though a trial then fails in another place."
+        where = f"at {culprit}" + (
+            f", after {len(part) - 1} more from {part[0]}" if part[1:] else ""
+        )
+        try:
+            remedy += f" A reproducer is in '{self._write(part, entry)}'."
+        except OSError as error:
+            remedy += f" No reproducer could be written ({error.strerror}): see -O ti:reproducers."
+        return xdl.BackendError(f"{failure.cause}. It fails {where}", remedy)
+
+    def _try(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> TiError | None:
+        with tempfile.TemporaryDirectory(prefix="xdl-ti-") as scratch:
+            folder = Path(scratch, "artifacts")
+            folder.mkdir()
+            try:
+                model, options, feed = self._stage(nodes, options, Path(scratch))
+                attempt(self._installation, model, options, [feed], folder, self._context)
+            except TiError as error:
+                return error
+            except xdl.ModelError:
+                return None  # No file can hold this part, as when it is cut at a sequence.
+        return None
+
+    def _stage(
+        self, nodes: Sequence[Node], options: Mapping[str, Any], folder: Path
+    ) -> tuple[Path, Mapping[str, Any], dict[str, Array]]:
+        """Write a model in which TI gets only these nodes. Return it, its options and its feed."""
+        if runtime_for(self._model) == "onnxrt":
+            graph = self._cut(nodes)
+            model = write_onnx(graph, self._plan, self._context, folder)
+        else:
+            graph, inside = self._plan.graph, {each for node in nodes for each in node.sources}
+            model = Path(shutil.copy(self._model, folder))
+            sources = (source for node in graph.nodes for source in node.sources)
+            options = _denying(options, [each.name for each in sources if each not in inside])
+        return model, options, {value.name: self._arrays[value] for value in graph.inputs}
+
+    def _cut(self, nodes: Sequence[Node]) -> Graph:
+        inside, results = set(nodes), set(self._plan.graph.outputs)
+        read = dict.fromkeys(value for node in nodes for value in node.operands)
+        inputs = [value for value in read if value.data is None and value.producer not in inside]
+
+        def leaves(value: Value) -> bool:
+            return value in results or any(reader not in inside for reader in value.consumers)
+
+        outputs = [value for node in nodes for value in node.outputs if leaves(value)]
+        return Graph(inputs, outputs, list(nodes))
+
+    def _write(self, nodes: Sequence[Node], entry: str) -> Path:
+        parent = Path(self._context.options["ti:reproducers"])
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="xdl-reproducer-", dir=parent))
+        model, options, feed = self._stage(nodes, self._options, folder)
+        calls = {"runtime": runtime_for(model), "model": model.name, "inputs": list(feed)}
+        (folder / "calls.json").write_text(json.dumps({**calls, "options": options}, indent=2))
+        np.savez(folder / "frame.npz", *feed.values())
+        shutil.copyfile(worker.__file__, folder / "reproduce.py")
+        (folder / "deny.txt").write_text(f"{entry}\n")
+        (folder / "ti.log").write_text("".join(f"{line}\n" for line in self._log))
+        return folder
+
+
+def _denying(options: Mapping[str, Any], names: Sequence[str]) -> Mapping[str, Any]:
+    listed = ",".join(dict.fromkeys(filter(None, [options.get(DENIED_NAMES), *names])))
+    return {**options, DENIED_NAMES: listed} if listed else options

@@ -1,0 +1,102 @@
+"""Compiles a model file with TI's tools. The artifacts count only once they have loaded and run."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from xdl import UsageError
+from xdl.plugin import Context
+from xdl_ti_handoff.executor import artifacts
+from xdl_ti_handoff.executor.artifacts import Record
+from xdl_ti_handoff.executor.child import TiError
+from xdl_ti_handoff.executor.installation import Installation
+from xdl_ti_handoff.executor.runtime import Feeds, Runtime, release_of, runtime_for
+
+LOG = "compile.log"
+_PATHS = ("tidl_tools_path", "artifacts_folder")
+
+
+def compile_artifacts(
+    model_file: Path, options: Mapping[str, Any], frames: Feeds, folder: Path, context: Context
+) -> Record:
+    """Fill `folder`, which must be absent, empty or an earlier result, or leave it as it is.
+
+    A TFLite model's frames have its inputs in their order.
+    """
+    _check_destination(folder)
+    installation = Installation.of(context)
+    with tempfile.TemporaryDirectory(prefix="xdl-ti-") as scratch:
+        model = model_file.absolute()
+        try:
+            record = attempt(installation, model, options, frames, Path(scratch), context)
+        except TiError as error:
+            error.save_log()
+            raise
+        Path(scratch, artifacts.MANIFEST).write_text(json.dumps(vars(record), indent=2))
+        publish(Path(scratch), folder)
+    tools = record.versions.get("tools", record.sdk)
+    if release_of(tools) != release_of(record.sdk):
+        context.warn(f"TI's tools are {tools}, but xdl predicts for {record.sdk}. See --sdk.")
+    return record
+
+
+def attempt(
+    installation: Installation,
+    model: Path,
+    options: Mapping[str, Any],
+    frames: Feeds,
+    folder: Path,
+    context: Context,
+) -> Record:
+    """Compile into an empty folder, and run the result in another process."""
+    with Runtime(installation, model) as compiler:
+        compiler.compile(options, frames, folder, context)
+    (folder / LOG).write_text("\n".join(compiler.child.lines))
+    try:
+        subgraphs, refused = artifacts.read_placement(folder)
+        artifacts.check_complete(folder, len(subgraphs))
+    except TiError as error:
+        error.log = tuple(compiler.child.lines)
+        raise
+    with Runtime(installation, model) as runner:
+        runner.load(options, folder)
+        runner.run(dict(next(iter(frames))))
+    return Record(
+        runtime=runtime_for(model),
+        soc=str(installation.soc),
+        sdk=context.options["sdk"],
+        versions={"runtime": compiler.facts["version"], **compiler.child.versions},
+        model_sha256=artifacts.digest(model),
+        options={key: str(value) for key, value in options.items() if key not in _PATHS},
+        subgraphs=subgraphs,
+        refused=refused,
+    )
+
+
+def publish(source: Path, folder: Path) -> None:
+    """Copy artifacts, so that the folder never holds a part of them."""
+    _check_destination(folder)
+    folder = folder.resolve()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".xdl-", dir=folder.parent) as beside:
+            shutil.copytree(source, Path(beside, "new"))
+            Path(beside, "new").chmod(0o755)
+            if folder.exists():
+                folder.rename(Path(beside, "old"))
+            Path(beside, "new").rename(folder)
+    except OSError as error:
+        cause = f"Cannot write '{folder}': {error.strerror or error}"
+        raise UsageError(cause, "Name a folder that you may write to.") from error
+
+
+def _check_destination(folder: Path) -> None:
+    if not folder.exists() or (folder / artifacts.MANIFEST).is_file():
+        return
+    if not folder.is_dir() or any(folder.iterdir()):
+        raise UsageError(f"'{folder}' holds other files than xdl's artifacts", "Name a new folder.")

@@ -1,0 +1,137 @@
+"""The whole model in TI's runtime, as the core sees it: compiled now, or taken from a bundle."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import xdl
+import xdl_tidl
+from xdl.plugin import Array, Context, Executable, Frames, Stored
+from xdl_ti_handoff.executor import artifacts, inputs, results
+from xdl_ti_handoff.executor.artifacts import Record
+from xdl_ti_handoff.executor.bisection import Bisection
+from xdl_ti_handoff.executor.child import TiError
+from xdl_ti_handoff.executor.compiling import LOG, compile_artifacts, publish
+from xdl_ti_handoff.executor.installation import Installation, is_board
+from xdl_ti_handoff.executor.runtime import Runtime
+
+_FILES = {"onnxrt": "model.onnx", "tflitert": "model.tflite"}
+_TITLES = {"onnxrt": "ONNX Runtime", "tflitert": "TFLite delegate"}
+
+
+class TiExecutable(Executable):
+    def __init__(
+        self, plan: xdl.Plan, context: Context, calibration: Frames | None, stored: Stored | None
+    ) -> None:
+        """The arguments are those of `Backend.compile_model`."""
+        self._graph = graph = plan.graph
+        if graph.state or any(not value.is_static for value in graph.inputs):
+            cause = "TI's runtime takes neither a stateful model nor inputs that are no numbers"
+            raise xdl.ModelError(cause, "Use xdl's emulator.")
+        self._installation = Installation.of(context)
+        self._settings = xdl_tidl.ti_settings(context)
+        self._folder = Path(tempfile.mkdtemp(prefix="xdl-ti-"))
+        self._artifacts = self._folder / "artifacts"
+        remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        try:
+            self._start(plan, context, calibration, stored)
+        except BaseException:
+            if runtime := getattr(self, "_runtime", None):
+                runtime.child.end()
+            remove()
+            raise
+
+    def _start(
+        self, plan: xdl.Plan, context: Context, calibration: Frames | None, stored: Stored | None
+    ) -> None:
+        frame = None
+        if stored:
+            self._record = self._unpack(stored)
+        else:
+            self._record, frame = self._compile(plan, context, calibration)
+        self._runtime = self._load()
+        self.is_emulated = not is_board(self._runtime.facts)
+        where = "in TI's host emulation" if self.is_emulated else "on the board"
+        self.executor = f"TI's {_TITLES[self._record.runtime]} {where}, for the whole model"
+        self.details = results.compare_placement(plan, self._record, context)
+        context.note("The partitions are xdl's prediction: TI's runtime places the nodes itself.")
+        if frame is not None:
+            expected = context.compile_on_cpu(self._graph).run(frame)
+            results.check_against_cpu(self._graph.outputs, self.run(frame), expected, context)
+        if wanted := context.options["artifacts_folder"]:
+            publish(self._artifacts, Path(wanted))
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        if not self._runtime.child.end.alive:
+            self._runtime = self._load()
+        names = [value.name for value in self._graph.inputs]
+        returned = self._runtime.run(dict(zip(names, inputs, strict=True)))
+        counted = results.describe_counters(self._runtime.counters, not self.is_emulated)
+        self.details = {**self.details, "TI's counters, last run": counted}
+        by_position = self._record.runtime == "tflitert"
+        return [
+            results.restore(value, returned[str(position) if by_position else value.name])
+            for position, value in enumerate(self._graph.outputs)
+        ]
+
+    def store(self) -> Stored:
+        files = {
+            path.name: np.fromfile(path, np.uint8)
+            for path in sorted(self._artifacts.iterdir())
+            if path.is_file() and path.name != LOG
+        }
+        model = np.fromfile(self._folder / _FILES[self._record.runtime], np.uint8)
+        # The core keeps the details too, and this host's timings are not the next one's.
+        self.details = {key: text for key, text in self.details.items() if "counters" not in key}
+        return Stored(data={"record": vars(self._record), "model": model, "artifacts": files})
+
+    def _compile(
+        self, plan: xdl.Plan, context: Context, calibration: Frames | None
+    ) -> tuple[Record, list[Array]]:
+        model = inputs.write_model(plan, context, self._folder)
+        options = inputs.options_for(plan, context, model)
+        frames = inputs.frames_for(self._graph, calibration, options)
+        first = list(next(iter(frames)).values())
+        try:
+            return compile_artifacts(model, options, frames, self._artifacts, context), first
+        except TiError as failure:
+            if failure.kind == "error" or not context.options["ti:bisect"]:
+                raise
+            bisection = Bisection(plan, context, model, options, first)
+            raise bisection.explain(failure) from failure
+
+    def _unpack(self, stored: Stored) -> Record:
+        try:
+            record = Record(**stored.data["record"])
+            model = self._folder / _FILES[record.runtime]
+            stored.data["model"].tofile(model)
+            self._artifacts.mkdir()
+            for name, content in stored.data["artifacts"].items():
+                if Path(name).name != name or name == "..":
+                    raise ValueError(f"'{name}' is no file's name")
+                content.tofile(self._artifacts / name)
+            if artifacts.digest(model) != record.model_sha256:
+                raise ValueError("they are those of another model")
+            if record.soc != self._installation.soc:
+                raise ValueError(f"they are for {record.soc}")
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = f"The bundle's artifacts for TI's runtime do not fit it: {error}"
+            raise xdl.ModelError(cause, "Compile the model again.") from error
+        return record
+
+    def _load(self) -> Runtime:
+        record = self._record
+        runtime = Runtime(self._installation, self._folder / _FILES[record.runtime])
+        try:
+            runtime.check_sdk(record.versions.get("firmware", record.sdk))
+        except xdl.BackendError:
+            runtime.child.end()
+            raise
+        runtime.load(self._settings, self._artifacts)
+        return runtime

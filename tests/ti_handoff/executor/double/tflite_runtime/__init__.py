@@ -1,0 +1,1 @@
+__version__ = "2.12.0+double"
