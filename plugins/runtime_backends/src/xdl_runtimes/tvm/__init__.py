@@ -26,6 +26,9 @@ class TvmBackend(ViaOnnx):
 
     def objections(self, node: Node, context: Context) -> Iterator[Objection]:
         yield from super().objections(node, context)
+        if node.kind == "DynamicQuantizeLinear":
+            observed = "an operator that TVM gets wrong on a tensor of zeros"
+            yield Objection("runtime-differs", observed, "the operator's defined result")
         if node.kind in _INDEXED:
             indices = node.input(_INDEXED[node.kind])
             is_checked = node.kind == "Gather" and indices.producer is None

@@ -23,7 +23,7 @@ class TvmExecutable(Executable):
     def __init__(self, graph: Graph, model: bytes, threads: int) -> None:
         self._threads = threads
         self._compiled = compile_model(model, is_parallel=threads > 1)
-        self._main = relax.VirtualMachine(self._compiled.executable, tvm.cpu())["main"]
+        self.function = relax.VirtualMachine(self._compiled.executable, tvm.cpu())["main"]
         self._lookups = [
             (graph.inputs.index(node.input(1)), node)
             for node in graph.nodes
@@ -35,7 +35,7 @@ class TvmExecutable(Executable):
         self._check_indices(inputs)
         if self._threads > 1:
             _use_threads(self._threads)
-        results = self._main(*map(tvm.runtime.tensor, inputs))
+        results = self.function(*map(tvm.runtime.tensor, inputs))
         tensors = [results] if isinstance(results, tvm.runtime.Tensor) else results
         return [tensor.numpy() for tensor in tensors]
 

@@ -50,9 +50,18 @@ def _bound_lookup(call: Any) -> Any:
     return relax.op.take(*call.args, axis=call.attrs.axis, mode="clip")
 
 
+def _multiply_cube(call: Any) -> Any:
+    """GELU has one, and TVM warns of it on standard error."""
+    base, exponent = call.args
+    if not isinstance(exponent, ir.GenericConst) or exponent.value.numpy().tolist() != 3:
+        return call
+    return relax.op.multiply(relax.op.multiply(base, base), base)
+
+
 _REWRITES = {
     "relax.nn.conv2d": _put_channels_last,
     "relax.permute_dims": _fold_transpose,
+    "relax.power": _multiply_cube,
     "relax.take": _bound_lookup,
 }
 
