@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from xdl import ModelError
-from xdl.ir import CUSTOM_DOMAIN, Graph, Node, Source, Value
+from xdl.ir import CUSTOM_DOMAIN, Builder, Graph, Node, Source, Value
 from xdl_mxnet.mxnet_node import MxnetNode, NotInferredError, parse, require
 from xdl_mxnet.translators import TRANSLATORS
 
@@ -47,10 +47,34 @@ def resume(node: Node) -> Graph:
     return Graph(inputs, results, nodes)
 
 
+class _OpenNode(MxnetNode):
+    """Its inputs' ranks are inferred, though their sizes may be open."""
+
+    def rank(self, position: int = 0) -> int:
+        shape = self.input(position).shape
+        return super().rank(position) if shape is None else len(shape)
+
+
+def translate_open(
+    builder: Builder, inputs: Sequence[Value], operator: str, texts: Sequence[tuple[str, str]]
+) -> list[Value]:
+    """Translate a deferred node of one output, for which ranks or some sizes may be enough."""
+    source = Source("mxnet", operator, "", outputs=("",))
+    try:
+        nodes, results = _run_translator(source, dict(texts), inputs, _OpenNode)
+    except NotInferredError as error:
+        raise ValueError("needs inputs of fixed sizes") from error
+    builder.nodes += nodes
+    return results
+
+
 def _run_translator(
-    source: Source, attributes: Mapping[str, str], inputs: Sequence[Value]
+    source: Source,
+    attributes: Mapping[str, str],
+    inputs: Sequence[Value],
+    kind: type[MxnetNode] = MxnetNode,
 ) -> tuple[list[Node], list[Value]]:
-    node = MxnetNode(source.op, source.name, attributes, inputs)
+    node = kind(source.op, source.name, attributes, inputs)
     returned = TRANSLATORS[source.op](node)
     results = [returned] if isinstance(returned, Value) else list(returned)
     count = len(source.outputs)

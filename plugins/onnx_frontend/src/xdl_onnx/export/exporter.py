@@ -24,7 +24,7 @@ class OnnxExporter(Exporter):
 
         return [
             click.Option(
-                ["--opset"], type=int, metavar="N", help="Default: 21, or the newest of the SDK."
+                ["--opset"], type=int, metavar="N", help="Default: the SDK's, else 19 or 21."
             ),
             click.Option(
                 ["--partition"],

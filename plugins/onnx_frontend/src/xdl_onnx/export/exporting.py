@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,44 +16,61 @@ from xdl_onnx.export.saving import serialise_graph
 if TYPE_CHECKING:
     from xdl.cli import Export
 
-_DEFAULT_OPSET = 21
+_DEFAULT_OPSETS = (19, 21)
+"""At 21, ONNX Runtime's optimizer fails on some int8 models, but 16-bit ones need it."""
 
 
 def write_onnx(export: Export, path: Path) -> Exported:
     request, settings = export.request, export.settings
     source = describe_file(request.path)
     check_destination(export.destination, source.data_files if source else ())
-    opset = settings["opset"]
-    if opset is None:
-        has_target = request.backend or request.device
-        opsets = export.plan().versions.get("onnx.opset") if has_target else None
-        opset = max(opsets or [_DEFAULT_OPSET])
-    operators = xdl.load_operators(request.plugins)
+    origin, operators = request.path if source else None, xdl.load_operators(request.plugins)
+    is_standard, failure = not settings["keep_custom"], None
+    for graph, note in _candidates(export):
+        for opset in _opsets(export, source.opset if source else 0):
+            try:
+                path.write_bytes(
+                    serialise_graph(graph, opset, None, origin, operators, is_standard)
+                )
+            except xdl.ModelError as error:
+                failure = error
+                continue
+            notes = [f"{note} {failure.cause}."] if note and failure else []
+            return Exported(facts=_facts(graph, opset), notes=[*notes, *_caveats(graph, export)])
+    assert failure is not None
+    raise failure
 
-    def write(graph: Graph) -> None:
-        origin = request.path if source else None
-        is_standard = not settings["keep_custom"]
-        path.write_bytes(serialise_graph(graph, opset, None, origin, operators, is_standard))
 
-    notes = []
-    if settings["partition"]:
-        write(graph := _partition(export, settings["partition"]))
-    elif (opened := _with_open_sizes(request.graph)) is None:
-        write(graph := _simplified(request.graph, export))
-    else:
-        try:
-            write(graph := _simplified(opened, export))
-        except xdl.ModelError as error:
-            write(graph := _simplified(request.graph, export))
-            notes.append(f"The inputs have their default sizes. With open ones: {error.cause}.")
-    facts = {
+def _opsets(export: Export, of_source: int) -> Sequence[int]:
+    if export.settings["opset"] is not None:
+        return [export.settings["opset"]]
+    has_target = export.request.backend or export.request.device
+    readable = export.plan().versions.get("onnx.opset") if has_target else None
+    if readable:
+        return [max(readable)]
+    return [*_DEFAULT_OPSETS, of_source] if of_source > max(_DEFAULT_OPSETS) else _DEFAULT_OPSETS
+
+
+def _candidates(export: Export) -> Iterator[tuple[Graph, str]]:
+    """Yield the graphs to try, each with what to say if the one before could not be written."""
+    if export.settings["partition"]:
+        yield _partition(export, export.settings["partition"]), ""
+        return
+    if opened := _with_open_sizes(export.request.graph):
+        yield _simplified(opened, export), ""
+    note = "The inputs have their default sizes. With open ones:" if opened else ""
+    yield _simplified(export.request.graph, export), note
+
+
+def _facts(graph: Graph, opset: int) -> dict[str, object]:
+    facts: dict[str, object] = {
         "opset": opset,
         "inputs": list(map(_described, graph.visible_inputs)),
         "outputs": [value.name for value in graph.visible_outputs],
     }
     if graph.state:
         facts["state"] = [value.name for value in graph.inputs[-len(graph.state) :]]
-    return Exported(facts=facts, notes=[*notes, *_caveats(graph, export)])
+    return facts
 
 
 def _partition(export: Export, number: int) -> Graph:

@@ -35,12 +35,7 @@ def write_node(node: Operation, operator: Operator | None) -> list[Tensor]:
         if quantization is not None:
             along = _reordered(quantization, order if position == 0 else None)
             node.inputs[position] = convert(node, node.input(position), along)
-    if operator and operator.decompose:
-        results = decompose(node, operator)
-    elif owner.domain and owner.kind not in WRITERS:
-        results = list(node.add_custom(node.inputs))
-    else:
-        results = _listed(WRITERS.get(owner.kind, direct)(node))
+    results = _write_operator(node, operator)
     if owner.clamp not in (None, (-math.inf, math.inf)):
         results[0] = clamp(node, _close_unit(node, results[0], order), *owner.clamp)
     for position, value in enumerate(owner.outputs[: len(results)]):
@@ -48,6 +43,14 @@ def write_node(node: Operation, operator: Operator | None) -> list[Tensor]:
             along = _reordered(value.quantization, order)
             results[position] = convert(node, results[position], along, value.dtype)
     return [transpose(node, y, inverse(order)) for y in results] if order else results
+
+
+def _write_operator(node: Operation, operator: Operator | None) -> list[Tensor]:
+    if operator and operator.decompose:
+        return decompose(node, operator)
+    if node.owner.domain and node.owner.kind not in WRITERS:
+        return list(node.add_custom(node.inputs))
+    return _listed(WRITERS.get(node.owner.kind, direct)(node))
 
 
 def _listed(written: Tensor | list[Tensor]) -> list[Tensor]:
@@ -62,6 +65,12 @@ def _input_quantizations(node: Operation) -> list[Quantization | None]:
     is_raw = method is Method.RAW or (method is Method.FIXED_POINT and owner.op == "Resize")
     if is_raw and reads and reads[0] and owner.outputs[0].quantization:
         reads[0] = owner.outputs[0].quantization
+    x, weights, bias, *_ = *reads, None, None, None
+    is_product = owner.kind in ("Conv", "ConvTranspose", "Gemm") and owner.arithmetic.output
+    if is_product and x and weights and bias and owner.input(2).data is None:
+        # It is in the accumulator's units, but only a constant can state a scale for each channel.
+        axis = None if weights.axis is None else node.input(2).rank - 1
+        reads[2] = Quantization(x.scale * weights.scale, axis=axis)
     return reads
 
 

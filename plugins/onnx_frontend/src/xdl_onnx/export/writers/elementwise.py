@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -48,6 +49,23 @@ def _power(node: Operation) -> Tensor:
     return node.finish(x, exponent)
 
 
+def _sum(node: Operation) -> Tensor:
+    """ONNX's Sum takes only floats."""
+    first, *others = map(node.input, range(len(node.inputs)))
+    if first.dtype is None or first.dtype.kind not in "iu":
+        return node.finish(*node.inputs)
+    return functools.reduce(functools.partial(node.add, "Add"), others, first)
+
+
+def _where(node: Operation) -> Tensor:
+    """ONNX Runtime chooses between no booleans."""
+    condition, then, otherwise = map(node.input, range(3))
+    if then.dtype != bool:
+        return node.finish(condition, then, otherwise)
+    chosen = node.finish(condition, node.cast(then, "int32"), node.cast(otherwise, "int32"))
+    return node.cast(chosen, "bool")
+
+
 def _or_equal(strict: str) -> Writer:
     """The negation of the opposite comparison would be true of NaN."""
     return lambda node: node.add(
@@ -84,7 +102,7 @@ def _gelu(node: Operation) -> Tensor:
 
 
 _IN_ONE_FORM = (
-    *("Add", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Equal", "Greater", "Less", "Where"),
+    *("Add", "Sub", "Mul", "Div", "Mean", "Max", "Min", "Equal", "Greater", "Less"),
     *("Abs", "Neg", "Ceil", "Floor", "Round", "Sign", "Exp", "Log", "Reciprocal", "Sqrt"),
     *("Sin", "Cos", "Identity", "Relu", "PRelu", "LeakyRelu", "Elu", "Selu", "Sigmoid"),
     *("HardSigmoid", "Tanh", "Softplus", "Softsign", "Erf"),
@@ -100,7 +118,9 @@ WRITERS: dict[str, Writer] = {
     "LessOrEqual": since(12, _or_equal("Less")),
     "Mish": since(18, _mish),
     "Pow": _power,
+    "Sum": _sum,
     "Swish": since(24, _swish),
+    "Where": _where,
 }
 
 POINTWISE = tuple(WRITERS)

@@ -20,6 +20,9 @@ def convert(
         return Tensor.constant(quantization.dequantize(x.data), "float32")
     if _is_beyond_conversions(x.dtype, quantization, to):
         return _in_arithmetic(node, x, quantization, to)
+    if to is None and x.step is None and x.data is not None and x.dtype == np.int8:
+        # ONNX Runtime turns such weights into uint8, and fails to load a file that shares them.
+        x = Tensor.constant(x.data, label=x.label)
     shape = () if quantization.axis is None else (-1,)
     scale = Tensor.constant(quantization.scale.reshape(shape))
     zero_point = (x if to is None else Tensor(to)).like(quantization.zero_point.reshape(shape))

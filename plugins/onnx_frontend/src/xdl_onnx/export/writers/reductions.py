@@ -47,6 +47,7 @@ def _reduce(node: Operation) -> Tensor:
 
 def _position(node: Operation) -> Tensor:
     x, dtype = node.input(0), node.take("output_dtype", "int64")
+    x = node.cast(x, "int32") if x.dtype == bool else x
     axis = node.axis(node.take("axis", 0), x)
     node.omit(select_last_index=0)
     if node.opset < 12 and node.take("select_last_index"):

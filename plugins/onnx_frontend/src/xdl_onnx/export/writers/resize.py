@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xdl.plugin import Array
-from xdl_onnx.export.draft import InexpressibleError, Tensor
+from xdl_onnx.export.draft import InexpressibleError, Tensor, UnknownError
 from xdl_onnx.export.operation import Operation, Writer, integers
 
 _COORDINATES = "coordinate_transformation_mode"
@@ -21,6 +21,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 _EARLY = ("asymmetric", "floor")
 """The one way to find a nearest neighbour before opset 11, on an axis that grows."""
+_TENSORFLOW = ("tf_half_pixel_for_nn", "floor")
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,16 @@ class _Resize:
 
     def _same_neighbours(self) -> Tensor:
         """Find modes that choose the very same elements, or else list those."""
-        changes = self._changes()
+        try:
+            changes = self._changes()
+        except UnknownError:
+            is_plain = not self.stepped and self.node.opset >= 11
+            if is_plain and (self.coordinates, self.rounding) == _TENSORFLOW:
+                self.coordinates, self.rounding = "half_pixel", "round_prefer_ceil"
+                return self._operator()
+            if not (self.stepped and self.sizes and self.node.opset >= 11):
+                raise
+            return self._stepped_as_it_runs(self.sizes)
         wanted = {
             position: axis.neighbours(self.coordinates, self.rounding, self.stepped)
             for position, axis in changes.items()
@@ -135,6 +145,32 @@ class _Resize:
         x = self.x
         for position, neighbours in wanted.items():
             x = self.node.pick(x, position, neighbours)
+        return x
+
+    def _stepped_as_it_runs(self, sizes: Tensor) -> Tensor:
+        """Do what `_Axis.neighbours` does in the graph itself, for sizes that are open."""
+        add, x = self.node.add, self.x
+        zero, half, one = (Tensor.constant(number, np.float32) for number in (0, 0.5, 1))
+        before, after = (
+            self.node.cast(each, "float32") for each in (add("Shape", x), self.node.indices(sizes))
+        )
+        for number, position in enumerate(self._positions()):
+            size = add("Gather", before, integers(position))
+            length = add("Gather", after, integers(number))
+            index, last = add("Range", zero, length, one), add("Sub", size, one)
+            if "half_pixel" in self.coordinates:
+                index = add("Add", index, half)
+            if self.coordinates == "align_corners":
+                size, length = last, add("Max", add("Sub", length, one), one)
+            place = add("Mul", index, add("Div", size, length))
+            if self.coordinates == "half_pixel":
+                place = add("Sub", place, half)
+            if self.rounding == "round_prefer_ceil":
+                place = add("Add", place, half)
+            elif self.rounding != "floor":
+                raise UnknownError("needs constant sizes")
+            nearest = self.node.cast(add("Clip", add("Floor", place), zero, last), "int64")
+            x = add("Gather", x, nearest, axis=position)
         return x
 
     def _positions(self) -> list[int]:
