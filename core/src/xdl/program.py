@@ -126,7 +126,7 @@ class Program:
         for partition, step in zip_longest(self.plan.partitions, self._steps):
             with blame_backend(partition.backend, "store a partition"):
                 kept.append(step.executable.store() if step else None)
-            if kept[-1] is None and partition in self._calibrated:
+            if step and kept[-1] is None and partition in self._calibrated:
                 cause = f"Backend '{partition.backend}' cannot store what it has calibrated"
                 raise BackendError(cause, "Ask its authors for `Executable.store`.")
         return kept

@@ -201,8 +201,14 @@ class Session:
         )
         with write_atomically(path) as partial:
             write_bundle(bundle, partial)
+            given = self._choices["options"] or {}
+            declared = (option for each in self._target.accelerators for option in each.options)
+            host = {
+                one.name: given[one.name] for one in declared if one.of_host and one.name in given
+            }
             with warnings.catch_warnings(action="ignore", category=XdlWarning):
-                again = Session(partial, plugins=self._registry.requests)._run(arrays, Memory())
+                opened = Session(partial, options=host, plugins=self._registry.requests)
+                again = opened._run(arrays, Memory())
             is_repeatable = all(
                 self._registry.operators[node.kind].pure for node in graph.all_nodes()
             )

@@ -43,9 +43,13 @@ def test_results_counters_and_the_real_placement(ti):
 
 @pytest.mark.slow
 def test_a_bundle_reaches_the_board_and_only_its_own(ti, monkeypatch):
-    status, document = ti.command(f"{COMPILE} -O ti:timeout=99")
+    python = os.environ["XDL_TI_PYTHON"]
+    monkeypatch.setenv("XDL_TI_PYTHON", "absent")
+    status, document = ti.command(f"{COMPILE} -O ti:python={python} -O artifacts_folder=kept")
     assert status == 0, document
-    assert b"ti:timeout" not in (ti.folder / "model.xdl").read_bytes()
+    assert python.encode() not in (ti.folder / "model.xdl").read_bytes()
+    assert "TIDL Tools Version" in (ti.folder / "kept" / "compile.log").read_text()
+    monkeypatch.setenv("XDL_TI_PYTHON", python)
     ti.model.unlink()
     (ti.folder / "journal").unlink()
     monkeypatch.delenv("TIDL_TOOLS_PATH")
@@ -91,6 +95,12 @@ def test_a_failure_that_ti_hides_is_an_error_and_publishes_nothing(ti, script, m
     assert not (ti.folder / "model.xdl").exists()
     assert not (ti.folder / "kept").exists()
     assert all(path.suffix == ".log" for path in (ti.folder / "scratch").iterdir())
+
+
+@wide
+def test_searched_16_bit_layers_reach_ti_and_a_bundle(ti):
+    ti.session(mixed_precision_decibels=70).save("model.xdl")
+    assert "y" in ti.journal()[0]["options"]["advanced_options:output_feature_16bit_names_list"]
 
 
 @wide

@@ -75,6 +75,9 @@ class _Window:
     """A view into one partition."""
 
     def __init__(self, partition: Partition) -> None:
+        if partition.runtime is not None:
+            cause = f"No layer can be seen inside {partition.executor}"
+            raise BackendError(cause, "Compare with the emulator, or use 'xdl eval'.")
         if partition.compiled is None:
             raise BackendError("The session is not compiled yet", "Give the shapes of its inputs.")
         self.partition = partition

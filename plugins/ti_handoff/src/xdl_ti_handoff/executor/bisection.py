@@ -71,10 +71,12 @@ class Bisection:
         end = 1 + bisect.bisect_left(ends, True, key=lambda end: fails(nodes[:end]))
         sizes = range(1, end)
         size = 1 + bisect.bisect_left(sizes, True, key=lambda size: fails(nodes[end - size : end]))
-        part, rest = nodes[end - size : end], nodes[end:]
-        if end == 1 and len(rest) > 1 and fails(rest[:1]) and fails(rest[-1:]):
+        # A broken installation fails on the first node too, and on one of any other kind.
+        unlike = list({node.op: node for node in nodes if node.op != nodes[0].op}.values())[:2]
+        controls = (self._try([node], self._options) for node in unlike)
+        if end == 1 and unlike and all(each and each.kind == failure.kind for each in controls):
             return xdl.BackendError(f"{failure.cause}, whatever the nodes", failure.remedy)
-        return self._report(failure, part)
+        return self._report(failure, nodes[end - size : end])
 
     def _report(self, failure: TiError, part: Sequence[Node]) -> xdl.BackendError:
         culprit = part[-1]
@@ -115,6 +117,8 @@ class Bisection:
         """Write a model in which TI gets only these nodes. Return it, its options and its feed."""
         if runtime_for(self._model) == "onnxrt":
             graph = self._cut(nodes)
+            if not all(value.is_static for value in graph.inputs):
+                raise xdl.ModelError("The data decides the shapes of this part's inputs")
             model = write_onnx(graph, self._plan, self._context, folder)
         else:
             graph, inside = self._plan.graph, {each for node in nodes for each in node.sources}

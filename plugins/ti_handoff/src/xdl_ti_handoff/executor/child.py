@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import weakref
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Literal
@@ -24,7 +25,7 @@ _REMEDIES: dict[Kind, str] = {
     "hang": "If it is only slow, raise -O ti:timeout.",
     "error": "Check that TI's tools, the SoC and the board's SDK match: 'xdl doctor'.",
 }
-_KEPT_LINES = 2000
+_KEPT_LINES = 20_000
 
 
 class TiError(BackendError):
@@ -49,7 +50,7 @@ class Child:
     """One worker. After a failure it is gone."""
 
     def __init__(self, python: str, environment: Mapping[str, str], seconds: float) -> None:
-        self.lines: list[str] = []
+        self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
         """The last that it printed."""
         self.versions: dict[str, str] = {}
         self._seconds = seconds
@@ -138,7 +139,7 @@ class Child:
         lines = transcript.lines_of(printed)
         if lines:
             self.versions |= transcript.versions(lines)
-            self.lines = [*self.lines, *lines][-_KEPT_LINES:]
+            self.lines += lines
         return lines
 
 

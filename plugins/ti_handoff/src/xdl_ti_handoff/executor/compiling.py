@@ -28,7 +28,7 @@ def compile_artifacts(
 
     A TFLite model's frames have its inputs in their order.
     """
-    _check_destination(folder)
+    check_folder(folder)
     installation = Installation.of(context)
     with tempfile.TemporaryDirectory(prefix="xdl-ti-") as scratch:
         model = model_file.absolute()
@@ -80,7 +80,7 @@ def attempt(
 
 def publish(source: Path, folder: Path) -> None:
     """Copy artifacts, so that the folder never holds a part of them."""
-    _check_destination(folder)
+    check_folder(folder)
     folder = folder.resolve()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +95,8 @@ def publish(source: Path, folder: Path) -> None:
         raise UsageError(cause, "Name a folder that you may write to.") from error
 
 
-def _check_destination(folder: Path) -> None:
+def check_folder(folder: Path) -> None:
+    """Refuse a destination whose contents would be lost."""
     if not folder.exists() or (folder / artifacts.MANIFEST).is_file():
         return
     if not folder.is_dir() or any(folder.iterdir()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import shutil
 import tempfile
 import weakref
@@ -17,7 +18,7 @@ from xdl_ti_handoff.executor import artifacts, inputs, results
 from xdl_ti_handoff.executor.artifacts import Record
 from xdl_ti_handoff.executor.bisection import Bisection
 from xdl_ti_handoff.executor.child import TiError
-from xdl_ti_handoff.executor.compiling import LOG, compile_artifacts, publish
+from xdl_ti_handoff.executor.compiling import LOG, check_folder, compile_artifacts, publish
 from xdl_ti_handoff.executor.installation import Installation, is_board
 from xdl_ti_handoff.executor.runtime import Runtime
 
@@ -50,7 +51,9 @@ class TiExecutable(Executable):
     def _start(
         self, plan: xdl.Plan, context: Context, calibration: Frames | None, stored: Stored | None
     ) -> None:
-        frame = None
+        frame, wanted = None, context.options["artifacts_folder"]
+        if wanted:
+            check_folder(Path(wanted))
         if stored:
             self._record = self._unpack(stored)
         else:
@@ -64,7 +67,8 @@ class TiExecutable(Executable):
         if frame is not None:
             expected = context.compile_on_cpu(self._graph).run(frame)
             results.check_against_cpu(self._graph.outputs, self.run(frame), expected, context)
-        if wanted := context.options["artifacts_folder"]:
+        # The folder from which a bundle was made has the same, and TI's reports too.
+        if wanted and not (stored and _holds(Path(wanted), self._artifacts)):
             publish(self._artifacts, Path(wanted))
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -135,3 +139,8 @@ class TiExecutable(Executable):
             raise
         runtime.load(self._settings, self._artifacts)
         return runtime
+
+
+def _holds(folder: Path, source: Path) -> bool:
+    names = [path.name for path in source.iterdir()]
+    return filecmp.cmpfiles(source, folder, names, shallow=False)[0] == names

@@ -19,6 +19,8 @@ from xdl_ti_handoff import options as keys
 from xdl_ti_handoff.executor.runtime import Feeds
 
 _FILES_TOLERANCE = 1e-3
+_USUAL_OPSET = 17
+"""ONNX Runtime reads its newest opset before it has every kernel of it."""
 
 
 def write_model(plan: xdl.Plan, context: Context, folder: Path) -> Path:
@@ -33,14 +35,14 @@ def write_model(plan: xdl.Plan, context: Context, folder: Path) -> Path:
 
 def write_onnx(graph: Graph, plan: xdl.Plan, context: Context, folder: Path) -> Path:
     """Write the plan's graph, or a part of it, in versions that the SDK reads."""
-    opset, file_version = (max(plan.versions[key]) for key in ("onnx.opset", "onnx.ir_version"))
-    if unwritable := xdl_onnx.unwritable(graph, opset=opset, operators=context.operators):
-        node, reason = next(iter(unwritable.items()))
-        cause = f"TI's runtime gets the whole model, in ONNX opset {opset}, but {node} {reason}"
-        raise xdl.ModelError(cause, "Replace the node, or use xdl's emulator.")
-    path = folder / "model.onnx"
-    xdl_onnx.save(graph, path, opset=opset, ir_version=file_version, operators=context.operators)
-    return path
+    readable, path = plan.versions["onnx.opset"], folder / "model.onnx"
+    for opset in range(min(_USUAL_OPSET, max(readable)), max(readable) + 1):
+        if not (unwritable := xdl_onnx.unwritable(graph, opset=opset, operators=context.operators)):
+            xdl_onnx.save(graph, path, opset=opset, operators=context.operators)
+            return path
+    node, reason = next(iter(unwritable.items()))
+    cause = f"TI's runtime gets the whole model, in ONNX opset {opset}, but {node} {reason}"
+    raise xdl.ModelError(cause, "Replace the node, or use xdl's emulator.")
 
 
 def _tflite_file(graph: Graph, context: Context) -> bytes | None:

@@ -10,11 +10,12 @@ import numpy as np
 import xdl
 from xdl.ir import Node, Source, Value, format_shape
 from xdl.plugin import Array, Context
-from xdl_ti_handoff.executor.artifacts import Record
+from xdl_ti_handoff.executor.artifacts import MANIFEST, Record
 from xdl_ti_handoff.options import offloaded
 
 _PHASE = re.compile(r"(ts:subgraph_.*_(copy_in|proc|copy_out))_start")
 _CHECK = "Check the calibration data, and the installation with 'xdl doctor'."
+_MOST_LISTED = 20
 _LEAST_DECIBELS = 3
 _LEAST_PEAK = 0.01
 """An output that peaks below this may be rounded to zeros by a sound quantization."""
@@ -120,4 +121,7 @@ def _sources(nodes: Iterable[Node]) -> dict[Source, None]:
 
 def _listing(sources: Sequence[Source], reasons: Mapping[str, str]) -> str:
     facts = ((each.name, filter(None, [each.op, reasons.get(each.name)])) for each in sources)
-    return ", ".join(f"{name} ({': '.join(parts)})" for name, parts in facts)
+    entries = [f"{name} ({': '.join(parts)})" for name, parts in facts]
+    if (more := len(entries) - _MOST_LISTED) > 0:
+        entries[_MOST_LISTED:] = [f"and {more} more ({MANIFEST} in the artifacts has all)"]
+    return ", ".join(entries)
