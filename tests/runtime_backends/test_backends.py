@@ -163,3 +163,26 @@ def test_a_whole_model_is_one_partition(name):
     feed = random_feed(session.inputs)
     assert_agrees(session.run(feed), oracle_runner(model_file(name))(feed))
     assert backends(session.plan) == ["onnxrt"]
+
+
+@pytest.mark.slow
+def test_tvm_compiles_a_long_chain_whose_nodes_read_their_input_twice():
+    builder = Builder()
+    x = builder.input("x", (2,))
+    for _ in range(32):
+        x = builder.add("Mul", x, x)
+    session = xdl.Session(builder.graph(builder.add("Relu", x, name="y")), "tvm", threads=1)
+    assert backends(session.plan) == ["tvm"]
+    assert session.run({"x": [-1, 0.5]})["y"].tolist() == [1, 0]
+
+
+def test_eval(tmp_path, capfd):
+    images = np.load(DIGITS / "calibration.npz")["image"][:4]
+    reference = oracle_runner(DIGITS / "model.onnx")({"image": images})
+    labels = next(iter(reference.values())).argmax(axis=1)
+    np.savez(tmp_path / "data.npz", image=images, labels=labels)
+    arguments = ["eval", str(DIGITS / "model.onnx"), "--data", str(tmp_path / "data.npz")]
+    assert main([*arguments, "--backend", "onnxrt"]) == 0
+    printed = capfd.readouterr().out
+    assert "onnxrt" in printed
+    assert "100.0" in printed

@@ -122,3 +122,14 @@ def test_8_bit_products_do_not_saturate(kind, dtype, operand):
     session = xdl.Session(graph, "onnxrt", threads=1)
     assert not session.plan.refusals
     assert set(session.run(feed)["y0.2"].ravel()) == {np.iinfo(dtype).min + 160}
+
+
+def test_an_int8_tensor_may_leave_through_a_reshape():
+    builder = Builder()
+    stored = Value("q", np.dtype("int8"), quantization=Quantization(0.5))
+    builder.add_node("QuantizeLinear", [builder.input("x", (2,))], [stored])
+    real = builder.add("DequantizeLinear", stored)
+    graph = builder.graph(builder.add("Reshape", real, [2, 1], name="y"))
+    session = xdl.Session(graph, "onnxrt", threads=1)
+    assert not session.plan.refusals
+    assert session.run({"x": [-1.1, 2.4]})["y"].tolist() == [[-1], [2.5]]

@@ -34,7 +34,12 @@ def open_session(model: bytes, optimization: str, threads: int) -> onnxruntime.I
     # Workers that spin after a run would take the cores from the next partition.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(
-        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        model,
+        options,
+        providers=["CPUExecutionProvider"],
+        enable_fallback=False,
+        # From opset 21 this adds int8 quantizers that a later pass of its own makes invalid.
+        disabled_optimizers=["QDQPropagationTransformer"],
     )
 
 

@@ -15,6 +15,8 @@ _INDEXED = {
     **dict.fromkeys(("ScatterElements", "ScatterND"), 1),
     "RoiAlign": 2,
 }
+# Faults that the seeded inputs of a trial do not reach.
+_WRONG_ON = {"DynamicQuantizeLinear": "a tensor of zeros", "IsInf": "the sign of an infinity"}
 
 
 class TvmBackend(ViaOnnx):
@@ -26,8 +28,8 @@ class TvmBackend(ViaOnnx):
 
     def objections(self, node: Node, context: Context) -> Iterator[Objection]:
         yield from super().objections(node, context)
-        if node.kind == "DynamicQuantizeLinear":
-            observed = "an operator that TVM gets wrong on a tensor of zeros"
+        if node.kind in _WRONG_ON:
+            observed = f"an operator that TVM can get wrong on {_WRONG_ON[node.kind]}"
             yield Objection("runtime-differs", observed, "the operator's defined result")
         if node.kind in _INDEXED:
             indices = node.input(_INDEXED[node.kind])

@@ -22,6 +22,8 @@ from xdl_runtimes.via_onnx.writing import OPSET
 
 # The importer keeps state in a class, and silencing it changes the whole process's.
 _importing = threading.Lock()
+# A fused chain becomes one expression, which can double in size with each operator.
+_MOST_FUSED = 8
 
 
 @dataclass(eq=False)
@@ -68,7 +70,8 @@ def compile_model(model: bytes, is_parallel: bool) -> Compiled:
 def _compile(model: bytes, is_parallel: bool) -> Any:
     module = lower(model)
     module = relax.transform.AnnotateTIROpPattern()(module)
-    module = relax.transform.FuseOps()(module)
+    with tvm.transform.PassContext(config={"relax.FuseOps.max_depth": _MOST_FUSED}):
+        module = relax.transform.FuseOps()(module)
     module = relax.transform.FuseTIR()(module)
     for name, function in list(module.functions_items()):
         if isinstance(function, tvm.tirx.PrimFunc):
