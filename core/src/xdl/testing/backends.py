@@ -10,7 +10,7 @@ import numpy as np
 
 import xdl
 from xdl.ir import Builder, Graph, Value
-from xdl.models import open_model
+from xdl.models import Model, open_model
 from xdl.partitioner import CPU
 from xdl.plugin import Array, evaluate_graph
 from xdl.plugin.registry import Registry
@@ -36,6 +36,10 @@ class BackendConformance:
     """For a backend that quantizes: the least signal-to-noise ratio. None asks for float32."""
     cases: Mapping[str, Callable[[], Graph]] = {}
     """More graphs by name, such as those with the backend's own operators."""
+
+    def model_of(self, graph: Graph) -> Model:
+        """Return a case as the backend gets it. For one that takes one format, write that file."""
+        return graph
 
     def pytest_generate_tests(self, metafunc: Any) -> None:
         if "case" in metafunc.fixturenames:
@@ -70,13 +74,13 @@ class BackendConformance:
                 np.testing.assert_array_equal(seen[name], array, f"'{name}' changed between runs")
 
     def _plan(self, graph: Graph) -> xdl.Plan:
-        return xdl.plan(
-            graph, self.backend, self.device, options=self.options, plugins=self.plugins
-        )
+        choices: dict[str, Any] = {"options": self.options, "plugins": self.plugins}
+        return xdl.plan(self.model_of(graph), self.backend, self.device, **choices)
 
     def _session(self, graph: Graph, feeds: Sequence[Mapping[str, Array]]) -> xdl.Session:
         choices: dict[str, Any] = {"options": self.options, "plugins": self.plugins}
-        return xdl.Session(graph, self.backend, self.device, calibration=feeds, **choices)
+        model = self.model_of(graph)
+        return xdl.Session(model, self.backend, self.device, calibration=feeds, **choices)
 
     def _takes(self, graph: Graph) -> bool:
         return self.backend == CPU or self._plan(graph).offloads

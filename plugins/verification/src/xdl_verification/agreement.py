@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,10 +57,11 @@ def compare(
     for key, array in seen.items():
         if _type_of(array) != _type_of(due[key]):
             return Agreement(False, problem=f"{_type_of(array)} where {_type_of(due[key])} is due")
-    flat = [
-        np.concatenate([array.ravel() for array in side.values()] or [[]]) for side in (seen, due)
-    ]
-    return _compare_elements(flat[0], flat[1], quantization, tolerance)
+    return _compare_elements(_joined(seen.values()), _joined(due.values()), quantization, tolerance)
+
+
+def _joined(arrays: Iterable[Array]) -> Array:
+    return np.concatenate([array.ravel() for array in arrays] or [np.zeros(0)])
 
 
 def _compare_elements(

@@ -120,7 +120,7 @@ def verify(installed: Any, /, model: Path, **given: Any) -> Document:
     }
 
 
-def _no_reading(installed: Any) -> dict[str, None]:
+def _no_reading(installed: Any) -> dict[str, Any]:
     """The golden input is a tensor already, so none of the readers' flags is given."""
     readers = installed.readers.values()
     return dict.fromkeys(str(flag.name) for reader in readers for flag in reader.flags())

@@ -36,6 +36,7 @@ _CHANGED = _Rule(
 _CUSTOM = _Rule("plugin-operator", "operators that both LiteRT and xdl have built in", _LEAVE)
 _ALONE = _Rule("subgraph-or-resource", "operators of the main subgraph, on plain tensors", _LEAVE)
 _BOUNDARY = _Rule("file-tensors", "operators whose inputs and results are the file's", _LEAVE)
+_FAULT = _Rule("litert-fault", "operators on which LiteRT is sound", _LEAVE)
 _RUNTIME = _Rule(
     "litert-rejects",
     "what the installed LiteRT can prepare",
@@ -86,6 +87,15 @@ def _against_source(node: Node, original: Original | None) -> Refusal | None:
         return _ALONE.refuse(node, f"an operator of subgraph {origin.subgraph}")
     if not stands_alone(original, origin.position):
         return _ALONE.refuse(node, f"{source.op}, which uses a subgraph or a resource")
+    return _against_faults(node)
+
+
+def _against_faults(node: Node) -> Refusal | None:
+    """These were seen in LiteRT 2.4.1. A bundle may be opened with any number of threads."""
+    if node.op == "DetectionPostProcess" and node.attributes.get("use_regular_nms"):
+        return _FAULT.refuse(node, "regular suppression, which loses boxes on several threads")
+    if node.source.op == "BROADCAST_ARGS":
+        return _FAULT.refuse(node, "computed shapes, which end the process unless they broadcast")
     return None
 
 

@@ -1,0 +1,3 @@
+from tests.core.cli.conftest import cli
+
+__all__ = ["cli"]
