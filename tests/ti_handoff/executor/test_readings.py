@@ -52,7 +52,7 @@ def test_only_axes_of_one_come_and_go(due, returned, restored):
             results.restore(value, array)
 
 
-def test_noise_is_a_warning_and_nan_an_error():
+def test_noise_is_a_warning_and_nan_or_zeros_an_error():
     warnings, due = [], np.arange(4.0)
     context, value = SimpleNamespace(warn=warnings.append), Value("y", due.dtype, (4,))
     results.check_against_cpu([value], [due + 0.1], [due], context)
@@ -61,6 +61,8 @@ def test_noise_is_a_warning_and_nan_an_error():
     assert "(-6.0 dB)" in warnings[0]
     with pytest.raises(xdl.BackendError, match="NaN"):
         results.check_against_cpu([value], [due * np.nan], [due], context)
+    with pytest.raises(xdl.BackendError, match="only zeros"):
+        results.check_against_cpu([value], [due * 0], [due], context)
 
 
 def test_only_a_board_has_memory_counters():

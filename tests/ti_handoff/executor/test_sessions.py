@@ -74,16 +74,16 @@ def test_a_bundle_reaches_the_board_and_only_its_own(ti, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ({"fault": "no-list"}, "without a readable allowedNode.txt"),
+        pytest.param({"fault": "no-list"}, "without a readable allowedNode.txt", marks=wide),
         ({"fault": "no-binaries"}, "ended with 0 *_tidl_net.bin for 1 subgraph"),
         ({"fault": "dropped"}, "dropped TIDLCompilationProvider, and fell back"),
         ({"fault": "illegal-instruction"}, "crashed (Illegal instruction) while starting"),
         ({"refuses": ["Conv", "Relu", "Celu"]}, "offloads no node"),
-        ({"board": True}, "compiler runs on x86 alone"),
+        pytest.param({"board": True}, "compiler runs on x86 alone", marks=wide),
         ({"fault": "arm"}, 'fell back to Arm for the whole model ("******** WARNING'),
         ({"fault": "silent-arm"}, "it counted no subgraph"),
         ({"fault": "error-line"}, 'Verify OpenVX graph failed") while loading the artifacts'),
-        pytest.param({"fault": "zeros"}, "give only zeros", marks=pytest.mark.slow),
+        pytest.param({"fault": "zeros"}, "give only zeros", marks=wide),
         pytest.param({"fault": "rows"}, "as float32 1x1x1x3x4x1, where", marks=wide),
     ],
 )

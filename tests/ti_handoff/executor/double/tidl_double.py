@@ -95,7 +95,6 @@ class Tidl:
             LIBC.abort()
         spoil = {
             "zeros": lambda array: array * 0,
-            "noise": lambda array: -array,
             "rows": lambda array: array[..., :1],
         }.get(FAULT, lambda array: array)
         return [

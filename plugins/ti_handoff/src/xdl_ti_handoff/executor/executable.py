@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +63,11 @@ class TiExecutable(Executable):
         self.is_emulated = not is_board(self._runtime.facts)
         where = "in TI's host emulation" if self.is_emulated else "on the board"
         self.executor = f"TI's {_TITLES[self._record.runtime]} {where}, for the whole model"
-        self.details = results.compare_placement(plan, self._record, context)
-        context.note("The partitions are xdl's prediction: TI's runtime places the nodes itself.")
+        # A bundle has the warning already.
+        said = replace(context, warnings=[]) if stored else context
+        self.details = results.compare_placement(plan, self._record, said)
         if frame is not None:
+            context.note("The partitions are xdl's prediction: TI places the nodes itself.")
             expected = context.compile_on_cpu(self._graph).run(frame)
             results.check_against_cpu(self._graph.outputs, self.run(frame), expected, context)
         # The folder from which a bundle was made has the same, and TI's reports too.
