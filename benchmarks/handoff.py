@@ -3,6 +3,8 @@
 python -m benchmarks.handoff
 """
 
+import contextlib
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -43,7 +45,9 @@ def measure(name, device, options, folder, frames=20, images=60):
             model.path, device=device, calibration=calibration, options=options, threads=1
         )
     session.save(bundle)
-    status = command_line(["export", str(bundle), "--format", "qdq", "-o", str(exported)])
+    arguments = ["export", str(bundle), "--format", "qdq", "--threads", "1", "-o", str(exported)]
+    with contextlib.redirect_stdout(sys.stderr):
+        status = command_line(arguments)
     assert status == 0
     output = session.outputs[0].name
     runners = onnxruntime_runner(model.path), session.run, onnxruntime_runner(exported)
@@ -52,14 +56,12 @@ def measure(name, device, options, folder, frames=20, images=60):
 
 
 def main():
-    rows = []
+    print("| Model | SoC | Option | Emulator | QDQ in ONNX Runtime |\n|---|---|---|--:|--:|")
     for name, device, options in CASES:
         with tempfile.TemporaryDirectory() as folder:
             emulated, exported = measure(name, device, options, Path(folder))
         flags = ", ".join(f"`{key.split(':')[-1]}={value}`" for key, value in options.items())
-        rows.append(f"| `{name}` | {device} | {flags} | {emulated:.1f} | {exported:.1f} |")
-    print("| Model | SoC | Option | Emulator | QDQ in ONNX Runtime |\n|---|---|---|--:|--:|")
-    print(*rows, sep="\n")
+        print(f"| `{name}` | {device} | {flags} | {emulated:.1f} | {exported:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ def test_detection_options_travel_with_their_file(cli, network):
     report = cli.json(EXPORT, flags)
     assert ti_options()[LAYERS] == "model/heads.prototxt"
     assert Path("package/model/heads.prototxt").read_text() == Path("heads.prototxt").read_text()
-    assert str(ti_options()["object_detection:meta_arch_type"]) == "6"
+    assert ti_options()["object_detection:meta_arch_type"] == 6
     assert parameters()["task_type"] == "detection"
     denied = ti_options()[DENIED].split(",")
     assert "soft" in denied
@@ -212,7 +212,9 @@ def test_the_corpus_is_handed_over_as_planned(cli, name, format_name):
         np.savez(f"frames/{number}.npz", **feed)
     flags = f"--format {format_name} -o out --device AM68A --calibration frames --threads 1"
     report = cli.json("export", model.path, flags)
-    assert not [text for text in report["warnings"] if "written model" in text or "file" in text]
+    said = [text for text in report["warnings"] if "written model" in text or "file" in text]
+    # TI takes TFLite's resize with aligned corners, and not ONNX's.
+    assert bool(said) == (format_name == "qdq" and name.startswith("deeplab"))
     if format_name == "edgeai":
         assert placement(cli.json("check --config out")) == placement(report)
     else:

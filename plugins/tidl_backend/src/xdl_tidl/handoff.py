@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +25,7 @@ _ALWAYS = (
     keys.SCALE_TYPE,
     keys.MAXIMUM_PARTITIONS,
 )
+_UNSET = ("None", "", "-1", "[]")
 _IF_GIVEN = (
     keys.MAXIMUM_NODES,
     keys.CALIBRATION_FRAMES,
@@ -44,7 +46,7 @@ def ti_settings(context: Context) -> dict[str, Any]:
     """Return the options that TI's tools know and that name no node, as numbers and text."""
     given = [key for key in _IF_GIVEN if key in context.given or _is_preset(key, context)]
     values = {key: context.options[key] for key in (*_ALWAYS, *given)}
-    return {key: _plain(value) for key, value in values.items() if value is not None}
+    return {key: _plain(value) for key, value in values.items() if str(value) not in _UNSET}
 
 
 def ti_wide_layers(partitions: Iterable[Graph], context: Context) -> dict[str, str]:
@@ -90,7 +92,13 @@ def _is_preset(key: str, context: Context) -> bool:
     return key in keys.device_of(context).preset
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> int | float | str:
+    """The keys that the emulator ignores are still text, and TI's scripts compare with numbers."""
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
-    return int(value) if isinstance(value, int) else value if type(value) is float else str(value)
+    text = str(int(value) if isinstance(value, bool) else value)
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            if str(number := kind(text)) == text:
+                return number
+    return text

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,17 +35,9 @@ class ImageKeys:
 
 def image_keys(steps: Preprocessing | None, wanted: Value) -> ImageKeys:
     """Describe the way from a picture to an input. One that is no image has no such keys."""
-    keys = ImageKeys()
     if steps is None:
-        try:
-            keys = image_keys(Preprocessing(), wanted)
-        except xdl.InputError:
-            return keys
-        keys.notes.append(
-            "No preprocessing was given, so param.yaml has TI's apps feed plain pixels. "
-            "--recipe, or --mean and --scale, say otherwise."
-        )
-        return keys
+        return _default_keys(wanted)
+    keys = ImageKeys()
     height, width = _square_placement(steps, wanted)[1]
     is_planar = wanted.layout != "NHWC" and wanted.static_shape[-2:] == (height, width)
     layout = "NCHW" if is_planar else "NHWC"
@@ -75,6 +68,20 @@ def image_keys(steps: Preprocessing | None, wanted: Value) -> ImageKeys:
     if steps.rounding != "torchvision" and (is_cropped or steps.resize_with_pad):
         keys.notes.append("TI's tools round sizes otherwise, which may move a picture by a pixel.")
     return keys
+
+
+def _default_keys(wanted: Value) -> ImageKeys:
+    """The input may only look like an image, so nothing here is worth a warning."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=xdl.XdlWarning):
+            keys = image_keys(Preprocessing(), wanted)
+    except xdl.InputError:
+        return ImageKeys()
+    note = (
+        "No preprocessing was given, so param.yaml has TI's apps feed plain pixels. "
+        "--recipe, or --mean and --scale, say otherwise."
+    )
+    return replace(keys, notes=[note], warnings=[])
 
 
 def _square_placement(steps: Preprocessing, wanted: Value) -> tuple[int, tuple[int, int]]:

@@ -134,6 +134,9 @@ def _pack_qdq(export: Export, folder: Path) -> _Contents:
         fixed.unlink()
         notes += changes
     session, context = sessions.calibrated(export)
+    if session.plan.graph.state:
+        cause = "The model keeps state between runs, which its QDQ form cannot"
+        raise xdl.ModelError(cause, "Give the TFLite file, without --prequantized.")
     model = folder / f"{request.path.stem}.onnx"
     written = write_model(export, session, context, model)
     if written.obstacles:

@@ -48,6 +48,8 @@ def export_qdq(export: Export, path: Path) -> Exported:
     model = write_model(export, session, context, path)
     facts: dict[str, Any] = {"opset": model.opset, "importable": not model.obstacles}
     cautions = list(model.warnings)
+    if state := session.plan.graph.state:
+        notes.append(f"The model's state is the last {len(state)} input(s) and output(s).")
     if model.obstacles:
         cautions.append(
             f"TI's tools cannot import this file as it is: {'; '.join(model.obstacles)}. "
