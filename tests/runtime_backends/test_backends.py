@@ -178,8 +178,11 @@ def test_tvm_compiles_a_long_chain_whose_nodes_read_their_input_twice():
 
 def test_eval(tmp_path, capfd):
     images = np.load(DIGITS / "calibration.npz")["image"][:4]
-    reference = oracle_runner(DIGITS / "model.onnx")({"image": images})
-    labels = next(iter(reference.values())).argmax(axis=1)
+    oracle = oracle_runner(DIGITS / "model.onnx")
+    labels = [
+        oracle({"image": image.reshape(1, 1, 8, 8)})["log_probabilities"].argmax()
+        for image in images
+    ]
     np.savez(tmp_path / "data.npz", image=images, labels=labels)
     arguments = ["eval", str(DIGITS / "model.onnx"), "--data", str(tmp_path / "data.npz")]
     assert main([*arguments, "--backend", "onnxrt"]) == 0

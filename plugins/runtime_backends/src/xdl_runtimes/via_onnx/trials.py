@@ -20,7 +20,8 @@ _ORDINARY = frozenset({
     "GlobalAveragePool", "MatMul", "Mul", "QuantizeLinear", "Relu", "Reshape", "Sigmoid", "Sub",
     "Transpose",
 })  # fmt: skip
-_LONGEST_MESSAGE = 200
+_QUOTED = 120
+"""So many characters of each end of a runtime's message are kept."""
 
 
 class Trials:
@@ -113,4 +114,4 @@ def _likeness(node: Node) -> Hashable:
 
 def _shorten(error: Exception) -> str:
     text = " ".join(str(error).split()) or type(error).__name__
-    return text if len(text) <= _LONGEST_MESSAGE else f"...{text[-_LONGEST_MESSAGE:]}"
+    return text if len(text) <= 2 * _QUOTED else f"{text[:_QUOTED]} ... {text[-_QUOTED:]}"
