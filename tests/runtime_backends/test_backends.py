@@ -155,6 +155,7 @@ def test_commands(command, capfd):
     assert "onnxrt" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["fastestdet.onnx", "shufflenet_v2_int8.onnx", "tiny_resnet8_f32.tflite"]
 )
