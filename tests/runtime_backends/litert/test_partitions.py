@@ -1,10 +1,13 @@
 """What makes cutting a file hard, one case each."""
 
+import sys
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import xdl
+import xdl_fixing
 from tests.runtime_backends.litert.placing import (
     assert_identical,
     backends,
@@ -245,6 +248,26 @@ def test_an_edited_graph_gives_its_own_results_and_not_the_file_s(path, edit):
     session, feed = session_for(graph), random_feed(graph.inputs)
     assert set(backends(session)) == {"tflitert", "cpu"}
     assert_agrees(session.run(feed), xdl.Session(graph).run(feed))
+
+
+def test_what_fix_rewrote_is_not_taken_for_the_file_s_operator(path):
+    model = TfliteBuilder()
+    x = convolve(model, model.input(IMAGE))
+    pads = model.constant([[0, 0], [0, 0], [0, 0], [0, 4]])
+    padded = model.add("PAD", [x, pads], [model.tensor((1, 8, 8, 8))])
+    model.add("RELU", [padded], [model.tensor((1, 8, 8, 8))])
+    fixed = xdl_fixing.fix(model.save(path), device="AM62A", options={"partition_by_cost": 0})
+    session = session_for(fixed.graph)
+    assert backends(session) == ["tflitert", "cpu", "tflitert"]
+    assert rules(session) == {"changed-operator"}
+    check(session, path)
+
+
+def test_without_litert_it_names_the_extra(path, monkeypatch):
+    sandwich(path)
+    monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
+    with pytest.raises(xdl.BackendError, match="extra 'tflitert'"):
+        session_for(path)
 
 
 def test_other_formats_are_refused_with_the_remedy(path):

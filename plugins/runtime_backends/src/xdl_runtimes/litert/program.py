@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ai_edge_litert
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from xdl import BackendError
@@ -51,6 +52,7 @@ class Program(Executable):
 
     def __init__(self, cut: Cut, graph: Graph, kernels: str, threads: int) -> None:
         self._cut = cut
+        self.arrays = [np.frombuffer(cut.contents, np.uint8)]
         _, described = _RESOLVERS[kernels]
         self.executor = f"LiteRT {ai_edge_litert.__version__} with {described}, on the host CPU"
         try:
