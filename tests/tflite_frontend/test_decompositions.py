@@ -12,7 +12,7 @@ from tests.support.oracles import assert_agrees, litert_runner
 from tests.tflite_frontend.random_layers import LAYERS, Layer
 from tests.tflite_frontend.random_operators_extended import EXTENDED_CASES, ExtendedCase
 from tests.tflite_frontend.test_detection import detector
-from xdl.ir import Builder
+from xdl.ir import Arithmetic, Builder, Quantization, Rescale, Rounding, Value
 from xdl.plugin import evaluate
 from xdl_tflite.decompositions import FORMS
 
@@ -129,6 +129,18 @@ def test_a_computed_bias_is_in_each_channels_own_units(operators, tmp_path):
     assert len(feed) == 2
     actual, expected = written(path, operators)(feed), litert_runner(path)(feed)
     assert max(map(distance, actual.values(), expected.values())) <= 1
+
+
+def test_a_product_follows_its_rescale_where_its_scales_say_otherwise(operators):
+    layer = Builder()
+    x = layer.input("x", (1, 2), "int8", Quantization(0.5))
+    weights = layer.constant(np.int8([[1, 2], [3, 4]]), Quantization(0.5))
+    bias = layer.constant(np.int32([10, 20]), Quantization(0.25))
+    y = Value("y", np.dtype("int8"), (1, 2), Quantization(1.0))
+    rescale = Arithmetic(output=Rescale.from_ratio([2.0, 0.5], Rounding.DOUBLE))
+    layer.add_node("Gemm", [x, weights, bias], [y], {"transB": 1}, arithmetic=rescale)
+    (actual,) = run_written(layer.graph(y), [np.int8([[2, 3]])], operators=operators)
+    assert actual.tolist() == [[(8 + 10) * 2, (18 + 20) / 2]]
 
 
 def test_what_has_no_form_is_refused_by_name_and_listed_in_the_manual(operators, pytestconfig):

@@ -108,7 +108,8 @@ def _show(document: Document) -> None:
         show_plan(document, [], brief=True)
     else:
         show_table([("Model", document["model"])])
-        print(*(f"\nNote: {note}" for note in document["notes"]), sep="", end="")
+        for note in document["notes"]:
+            print(f"Note: {note}")
     print(f"\nWrote {document['saved']} as {document['format']} ({document['bytes']:,} bytes).")
     facts = document["facts"].items()
     show_table((key[:1].upper() + key[1:].replace("_", " "), _as_text(fact)) for key, fact in facts)

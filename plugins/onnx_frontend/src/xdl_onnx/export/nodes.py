@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from xdl.ir import Method, Node, Quantization
+from xdl.ir import Node, Quantization
 from xdl.plugin import Operator
 from xdl_onnx.export.decomposing import decompose
 from xdl_onnx.export.draft import InexpressibleError, Tensor
 from xdl_onnx.export.layouts import Order, cancels, inverse, put_channels_first, transpose
 from xdl_onnx.export.operation import Operation, direct
+from xdl_onnx.export.scales import input_quantizations
 from xdl_onnx.export.writers import WRITERS, control
 from xdl_onnx.export.writers.elementwise import clamp
 from xdl_onnx.export.writers.quantized import convert
@@ -27,7 +28,7 @@ def write_node(node: Operation, operator: Operator | None) -> list[Tensor]:
         return [node.input(0)]
     if operator and operator.raw and operator.decompose:
         return decompose(node, operator)
-    reads = _input_quantizations(node)
+    reads = input_quantizations(node)
     if (own_order := cancels(node)) and _only_moves(owner, reads[0]):
         return [transpose(node, node.input(0), own_order)]
     order = put_channels_first(node)
@@ -55,23 +56,6 @@ def _write_operator(node: Operation, operator: Operator | None) -> list[Tensor]:
 
 def _listed(written: Tensor | list[Tensor]) -> list[Tensor]:
     return list(written) if isinstance(written, list) else [written]
-
-
-def _input_quantizations(node: Operation) -> list[Quantization | None]:
-    """A node that works on the stored integers reads them with its output's quantization."""
-    owner = node.owner
-    reads = [value.quantization if value else None for value in owner.inputs]
-    method = owner.arithmetic.method
-    is_raw = method is Method.RAW or (method is Method.FIXED_POINT and owner.op == "Resize")
-    if is_raw and reads and reads[0] and owner.outputs[0].quantization:
-        reads[0] = owner.outputs[0].quantization
-    x, weights, bias, *_ = *reads, None, None, None
-    is_product = owner.kind in ("Conv", "ConvTranspose", "Gemm") and owner.arithmetic.output
-    if is_product and x and weights and bias and owner.input(2).data is None:
-        # It is in the accumulator's units, but only a constant can state a scale for each channel.
-        axis = None if weights.axis is None else node.input(2).rank - 1
-        reads[2] = Quantization(x.scale * weights.scale, axis=axis)
-    return reads
 
 
 def _close_unit(node: Operation, y: Tensor, order: Order | None) -> Tensor:

@@ -62,6 +62,11 @@ def _running_range(start: Term, limit: Term, delta: Term) -> Term:
     return steps.apply("CumSum", length.like(0)).part(0, 0, -1)
 
 
+def _compare(a: Term, b: Term, *, relation: str) -> Term:
+    """TFLite rounds both sides to 8 fractional bits, so that near neighbours are equal."""
+    return round_half_away(a * 256).apply(relation, round_half_away(b * 256))
+
+
 def _l2_normalization(x: Term) -> Term:
     return x / (x * x).reduce("Sum", -1).apply("Sqrt").apply("Max", 1e-6)
 
@@ -78,7 +83,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     "FloorDivide": _floor_divide,
     "FloorModulo": _floor_modulo,
     "LookUp": lambda x, table: table.take(x.astype(np.int32)),
-    "QuantizedCompare": lambda a, b, relation: a.apply(relation, b),
+    "QuantizedCompare": _compare,
     "QuantizedDiv": lambda a, b: a / b,
     "QuantizedL2Norm": _l2_normalization,
     "QuantizedLogSoftmax": lambda x: x.apply("LogSoftmax", axis=-1),

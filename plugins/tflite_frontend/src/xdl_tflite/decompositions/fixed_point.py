@@ -14,7 +14,7 @@ _POWERS = 2 ** np.arange(63, dtype=np.int64)
 
 
 def saturate(x: Term, bits: int = 32) -> Term:
-    low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
+    low, high = -(1 << (bits - 1)), (1 << (bits - 1)) - 1
     return (x < low).where(low, (x > high).where(high, x))
 
 
@@ -29,7 +29,7 @@ def power_of_two(bits: Term) -> Term:
 def divide(x: Term, divisor: Any) -> Term:
     """Ties go away from zero."""
     half = divisor / 2 if isinstance(divisor, Term) else divisor // 2
-    return (x < 0).where(x - half, x + half) / divisor
+    return (x < 0).where(x - half, x + half).apply("Div", divisor)
 
 
 def multiply(a: Term, b: Any, bits: int = 32) -> Term:

@@ -56,7 +56,7 @@ def _product(x: Term, weights: Term, scale: Any, asymmetric: bool) -> Term:
     if scale is None:
         return x @ transposed(weights, np.float32)
     steps, step = quantize_rows(x, first_axis=-1, asymmetric=asymmetric)
-    return (steps @ transposed(weights, np.float32)) * (step * scale)
+    return (steps @ transposed(weights, np.float32)) * step.apply("Mul", scale)
 
 
 def _rnn(

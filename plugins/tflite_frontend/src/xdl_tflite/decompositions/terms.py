@@ -143,7 +143,7 @@ class Term:
 
     def __floordiv__(self, other: Any) -> Term:
         """Of integers only."""
-        return (self - self.apply("Mod", other)) / other
+        return (self - self.apply("Mod", other)).apply("Div", other)
 
     def __matmul__(self, other: Any) -> Term:
         return self.apply("MatMul", other)
