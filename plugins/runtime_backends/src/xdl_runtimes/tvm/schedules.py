@@ -20,16 +20,14 @@ def schedule(function: Any, is_parallel: bool) -> Any:
     if not isinstance(function.body, s_tir.SBlockRealize):
         return function
     plan = s_tir.Schedule(function)
-    root = plan.get_sblock("root")
-    if not all(plan.get(block).iter_vars for block in plan.get_child_blocks(root)):
-        return function  # Scans and sorts are written by hand, and have no axes to arrange.
     try:
+        root = plan.get_sblock("root")
         for block in plan.get_child_blocks(root):
             _inline(plan, block)
         for block in plan.get_child_blocks(root):
             _arrange(plan, block, is_parallel)
     except s_tir.ScheduleError:
-        return function  # TVM could not prove a step safe.
+        return function  # It is written by hand, as scans are, or a step cannot be proved safe.
     return plan.mod["main"]
 
 

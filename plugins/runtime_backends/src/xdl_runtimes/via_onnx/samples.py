@@ -54,9 +54,11 @@ def difference(value: Value, result: Array, due: Array) -> str | None:
     if value.quantization is None and due.dtype.kind in "biu":
         wrong = np.count_nonzero(result != due)
         return f"has {wrong} of {due.size} elements wrong" if wrong else None
-    # The seeded inputs may lie outside the function's domain, where the model's own never do.
+    # A NaN only shows that a seeded input lies outside the function's domain.
     exact = due.astype(np.float64)
-    defined = np.isfinite(exact)
+    defined, infinite = np.isfinite(exact), np.isinf(exact)
+    if (result[infinite] != exact[infinite]).any():
+        return "lacks an infinity that is due"
     error = np.abs(result.astype(np.float64)[defined] - exact[defined]).max(initial=0)
     if value.quantization is not None:
         allowed = float(_STEPS * 16 ** (due.dtype.itemsize - 1))
