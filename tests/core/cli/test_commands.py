@@ -68,7 +68,7 @@ def test_plugins_shows_a_broken_one_beside_the_rest(cli, install):
     assert "ZeroDivisionError" in plugins["mine"]["error"]
     provided = plugins["onnx"]["provides"]
     assert "com.microsoft:Attention" in provided.pop("operators")
-    assert provided == {"frontends": ["onnx"], "diagnostics": ["onnx"]}
+    assert provided == {"frontends": ["onnx"], "exporters": ["onnx"], "diagnostics": ["onnx"]}
     assert "BROKEN" in cli.text("plugins")
     assert {"deny_list:layer_name", "rewrites"} <= set(cli.text("plugins --options").split())
 

@@ -174,7 +174,7 @@ class _Export:
         ]
         remedy = f"Choose opset {self._least_opset} or later."
         if self._least_opset is None:
-            remedy = "Where sizes are needed, give them (--shape). Else replace these nodes."
+            remedy = "Give the sizes that are needed (--shape, or shapes=), or replace these nodes."
         cause = f"Cannot write the graph in ONNX opset {self._opset}: {'; '.join(causes)}"
         raise ModelError(cause, remedy)
 

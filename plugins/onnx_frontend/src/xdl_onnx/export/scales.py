@@ -40,7 +40,8 @@ def _follow_rescale(node: Operation, reads: list[Quantization | None]) -> None:
         axis = weights.axis if due.size == 1 else _channel_axis(node.owner, node.input(1).rank)
         if axis is not None and due.size not in (1, node.input(1).length(axis)):
             raise InexpressibleError("has a rescale that no scales of its weights can state")
-        weights = reads[1] = Quantization(*np.broadcast_arrays(due, weights.zero_point), axis=axis)
+        scales, zero_points = np.broadcast_arrays(due, weights.zero_point)
+        weights = reads[1] = Quantization(scales, zero_points, axis)
     units = x.scale * weights.scale
     if bias and bias.scale.size in (1, units.size) and not _are_alike(units, bias.scale):
         reads[2] = Quantization(units, axis=None if units.size == 1 else node.input(2).rank - 1)
