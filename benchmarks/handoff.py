@@ -33,7 +33,7 @@ def decibels(expected, actual):
     return 10 * np.log10(np.square(expected).sum() / np.square(actual - expected).sum())
 
 
-def measure(name, device, options, folder, frames=20, images=60):
+def measure(name, device, options, folder, frames=10, images=30):
     """Return the first output's dB against float on other images: emulated, and from the file."""
     model = MODELS[name]
     feeds = model.feeds(frames + images)

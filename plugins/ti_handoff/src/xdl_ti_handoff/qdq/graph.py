@@ -11,13 +11,14 @@ import xdl
 from xdl.ir import Graph, Node, Quantization, Source, Value
 from xdl.plugin import Array, Insides
 from xdl_ti_handoff.options import TIDL
+from xdl_ti_handoff.qdq.scales import match_multipliers
 
 _BIAS_BITS = 30
 _EPSILON = 2.0**-16
 """A BatchNormalization's, which with a variance of 1 less this divides by exactly 1."""
 
 
-def quantized_model(plan: xdl.Plan) -> Graph:
+def quantized_model(plan: xdl.Plan, *, may_move_scales: bool) -> Graph:
     """Return the whole model of a session's plan, with its TIDL partitions as calibrated."""
     model = plan.graph
     values: dict[Value, Value] = {}
@@ -33,6 +34,9 @@ def quantized_model(plan: xdl.Plan) -> Graph:
         layers = [_copy(node, inner) for node in shown.graph.nodes]
         tensors = {name: inner[value] for name, value in shown.tensors.items() if value in inner}
         _name_conversions(layers, tensors, partition)
+        # A model that came quantized keeps its author's scales.
+        if may_move_scales and not any(node.is_quantized for node in partition.nodes):
+            match_multipliers(layers, set(_copies(partition.outputs, values)))
         _standardise(layers, partition)
         nodes += layers
     outputs = _copies(model.outputs, values)

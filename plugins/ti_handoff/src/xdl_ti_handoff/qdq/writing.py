@@ -55,7 +55,8 @@ def write_qdq(plan: xdl.Plan, context: Context, source: Path, path: Path) -> int
     if context.options[keys.TENSOR_BITS] == keys.FLOAT_BITS:
         cause = f"With {keys.TENSOR_BITS} {keys.FLOAT_BITS} nothing is quantized"
         raise xdl.UsageError(cause, "Give 8 or 16, or use --format onnx.")
-    graph = quantized_model(plan)
+    are_powers = context.options[keys.SCALE_TYPE] == keys.POWERS_OF_TWO
+    graph = quantized_model(plan, may_move_scales=not are_powers)
     metadata = source if xdl_onnx.describe(source) else None
     serialise = functools.partial(
         xdl_onnx.to_bytes, graph, metadata_from=metadata, operators=context.operators
