@@ -79,7 +79,7 @@ class Export:
         return Outcome(
             document={"model": str(self.request.path), **document},
             plans=plans,
-            files_read=self._job.files_read if self._job else [self.request.path],
+            files_read=self._job.files_read if self._job else self.request.files,
             job=self._job,
             session=self._session,
         )

@@ -66,9 +66,11 @@ def open_request(
     if (bundle := open_bundle(model, registry, shapes, signature)) is None:
         # A mistyped name should not have to wait for a large model to load.
         choose_target(registry, backend, device, options)
+    graph = bundle.graph if bundle else open_model(model, registry, shapes, signature)
     request = Request(
         path=model,
-        graph=bundle.graph if bundle else open_model(model, registry, shapes, signature),
+        graph=graph,
+        files=(model, *graph.files),
         is_bundle=bundle is not None,
         backend=backend,
         device=device,

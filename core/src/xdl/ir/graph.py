@@ -6,6 +6,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -267,6 +268,8 @@ class Graph:
     """The names of the entry points that the model file has."""
     resizable: Mapping[str, Shape] = field(default_factory=dict)
     """For each input whose shape is only a default, by name: the shapes that a run may give."""
+    files: tuple[Path, ...] = ()
+    """Further files that the model was read from, such as its weights. No output replaces one."""
 
     @property
     def visible_inputs(self) -> list[Value]:
@@ -302,7 +305,7 @@ class Graph:
         ]
         inputs = [copies[value] for value in self.inputs]
         outputs = [copies[value] for value in self.outputs]
-        rest = self.name, self.state, self.signatures, self.resizable
+        rest = self.name, self.state, self.signatures, self.resizable, self.files
         return Graph(inputs, outputs, nodes, *rest)
 
     def sort(self) -> None:

@@ -31,6 +31,8 @@ class Request:
     plugins: Sequence[object]
     notes: list[str] = field(default_factory=list)
     """Sentences for the command's report."""
+    files: Sequence[Path] = ()
+    """`path`, and the other files that the model was read from."""
 
     @property
     def model(self) -> Graph | Path:

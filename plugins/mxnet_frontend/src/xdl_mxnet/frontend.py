@@ -19,4 +19,7 @@ class MxnetFrontend(Frontend):
     def load(self, path: Path) -> Graph:
         from xdl_mxnet.loader import load_model
 
-        return load_model(*find_pair(path))
+        pair = find_pair(path)
+        graph = load_model(*pair)
+        graph.files = tuple(file.absolute() for file in pair if file)
+        return graph

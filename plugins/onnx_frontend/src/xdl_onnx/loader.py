@@ -9,6 +9,7 @@ from onnx import AttributeProto, FunctionProto, ModelProto, defs
 
 from xdl import ModelError
 from xdl.ir import Graph, Node
+from xdl_onnx.external import data_files
 from xdl_onnx.scope import GraphScope
 from xdl_onnx.tensors import text
 from xdl_onnx.translation import Translation, read_opsets
@@ -18,7 +19,10 @@ _FIRST_WITH_OPSETS = 3
 
 
 def load_model(path: Path) -> Graph:
-    return translate_model(_parse(path), path.parent)
+    model = _parse(path)
+    graph = translate_model(model, path.parent)
+    graph.files = data_files(model, path.absolute().parent)
+    return graph
 
 
 def translate_model(model: ModelProto, folder: Path | None = None) -> Graph:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import xdl
 from xdl.ir import Graph, Value, format_shape
-from xdl.plugin import Exported, check_destination
+from xdl.plugin import Exported
 from xdl_onnx.export.metadata import describe_file
 from xdl_onnx.export.saving import serialise_graph
 
@@ -23,7 +23,6 @@ _DEFAULT_OPSETS = (19, 21)
 def write_onnx(export: Export, path: Path) -> Exported:
     request, settings = export.request, export.settings
     source = describe_file(request.path)
-    check_destination(export.destination, source.data_files if source else ())
     origin, operators = request.path if source else None, xdl.load_operators(request.plugins)
     is_standard, failure = not settings["keep_custom"], None
     for graph, note in _candidates(export):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto
 
 from xdl import ModelError, UsageError
 from xdl_onnx.export.description import Description
+from xdl_onnx.external import data_files
 from xdl_onnx.frontend import OnnxFrontend
-from xdl_onnx.tensors import text
 
 _HEAD_SIZE = 4096
 _MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
@@ -25,18 +24,7 @@ def describe_file(path: str | os.PathLike[str]) -> Description | None:
     if (model := _read(path)) is None:
         return None
     opsets = (entry.version for entry in model.opset_import if entry.domain in _STANDARD)
-    entries = (entry for tensor in _tensors(model) for entry in tensor.external_data)
-    locations = sorted({text(entry.value) for entry in entries if entry.key == "location"})
-    data_files = tuple(Path(path).parent / location for location in locations)
-    return Description(next(opsets, 1), model.ir_version, data_files)
-
-
-def _tensors(message: Any) -> Iterator[TensorProto]:
-    """Yield every stored tensor, those of subgraphs, functions and sparse weights too."""
-    for field, content in message.ListFields():
-        if field.message_type is not None:
-            for item in [content] if hasattr(content, "ListFields") else content:
-                yield from [item] if isinstance(item, TensorProto) else _tensors(item)
+    return Description(next(opsets, 1), model.ir_version, data_files(model, Path(path).parent))
 
 
 def copy_metadata(path: str | os.PathLike[str], model: ModelProto) -> None:
