@@ -8,6 +8,7 @@ import pytest
 
 import xdl
 from benchmarks.handoff import decibels, measure
+from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import onnxruntime_runner
 
 EXPORT = "export net.onnx --format qdq -o q.onnx --calibration frames.npy -O partition_by_cost=0"
@@ -109,3 +110,14 @@ def test_without_quantization_there_is_no_file(cli, network, flags, cause):
 def test_resnet_18_is_within_a_decibel_of_the_emulator(tmp_path):
     emulated, exported = measure("resnet18.onnx", "AM68A", {}, tmp_path, frames=4, images=12)
     assert abs(exported - emulated) < 1
+
+
+def test_a_bias_beyond_32_bits_keeps_its_value(cli):
+    model = OnnxBuilder(opset=17)
+    model.add("Conv", model.input("x", [1, 2, 4, 4]), model.weights(2, 2, 1, 1), [90.0, -700.0])
+    model.save("net.onnx")
+    frames = np.random.default_rng(0).standard_normal((2, 2, 4, 4), np.float32)
+    np.save("frames.npy", frames)
+    cli.json(EXPORT, "--device AM68A -O tensor_bits=16")
+    runners = (onnxruntime_runner(path) for path in ("net.onnx", "q.onnx"))
+    assert decibels(*(run({"x": frames[:1]})["Conv_0:0"] for run in runners)) > 60

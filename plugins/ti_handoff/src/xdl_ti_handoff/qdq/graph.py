@@ -85,7 +85,8 @@ def _standardise(layers: list[Node], partition: xdl.Partition) -> None:
             node.inputs = [_before_rescaling(value, own) for value in node.operands]
         elif node.kind == "Conv" and kinds.get(node.outputs[0].name) == "BatchNormalization":
             _restore_normalization(node)
-        node.inputs = [value and _narrowed(value) for value in node.inputs]
+    conversions = [_dequantize_bias(node) for node in layers if _has_wide_bias(node)]
+    layers[:0] = conversions
 
 
 def _before_rescaling(value: Value, own: set[Source]) -> Value:
@@ -111,18 +112,27 @@ def _restore_normalization(node: Node) -> None:
     node.attributes = {"layout": node.attributes["layout"], "epsilon": _EPSILON}
 
 
-def _narrowed(value: Value) -> Value:
+def _has_wide_bias(node: Node) -> bool:
+    bias = node.optional_input(2)
+    return bias is not None and bias.quantization is not None and bias.dtype == np.int64
+
+
+def _dequantize_bias(layer: Node) -> Node:
     """DequantizeLinear takes no 64-bit bias, so that gets the coarser steps that 32 bits hold.
 
-    It cannot be float: ONNX Runtime would quantize that in the accumulator's steps, and overflow.
+    It needs a node of its own, as a layer reads an integer bias in the accumulator's steps. It
+    cannot be a float constant: ONNX Runtime would quantize that in those steps, and overflow.
     """
-    if value.data is None or value.quantization is None or value.dtype != np.int64:
-        return value
-    stated, integers = value.quantization, value.data
-    excess = np.maximum(np.frexp(integers)[1] - _BIAS_BITS, 0)
-    step = np.exp2(excess.max() if stated.axis is None else excess)
-    coarser = Quantization(stated.scale * step, 0, stated.axis)
-    return Value.constant(value.name, np.rint(integers / step).astype(np.int32), coarser)
+    bias = layer.input(2)
+    integers = np.asarray(bias.data)
+    step = np.exp2(np.maximum(np.frexp(integers)[1] - _BIAS_BITS, 0))
+    scale = bias.quantization.scale if bias.quantization else 1
+    narrow = np.rint(integers / step).astype(np.int32)
+    stored = Value.constant(bias.name, narrow, Quantization(scale * step, 0, 0))
+    real = Value(f"{bias.name}/real", np.dtype(np.float32), bias.shape)
+    layer.inputs = [*layer.inputs[:2], real]
+    source = Source("xdl", "DequantizeLinear", f"{layer.name}/bias")
+    return Node("DequantizeLinear", [stored], [real], sources=[source])
 
 
 def _real(constant: Value) -> Array:
