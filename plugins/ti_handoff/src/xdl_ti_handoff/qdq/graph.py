@@ -81,6 +81,8 @@ def _standardise(layers: list[Node], partition: xdl.Partition) -> None:
     kinds = {node.outputs[0].name: node.kind for node in partition.nodes}
     own = {source for node in partition.nodes for source in node.sources}
     for node in layers:
+        # Otherwise the writer states it, by reading a tensor with another scale than it has.
+        node.arithmetic = dataclasses.replace(node.arithmetic, output=None, inputs=())
         if node.kind == "Concat":
             node.inputs = [_before_rescaling(value, own) for value in node.operands]
         elif node.kind == "Conv" and kinds.get(node.outputs[0].name) == "BatchNormalization":
