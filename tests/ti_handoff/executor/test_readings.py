@@ -52,17 +52,29 @@ def test_only_axes_of_one_come_and_go(due, returned, restored):
             results.restore(value, array)
 
 
-def test_noise_is_a_warning_and_nan_or_zeros_an_error():
+def test_a_poor_result_is_a_warning_and_nan_or_changing_noise_an_error():
     warnings, due = [], np.arange(4.0)
     context, value = SimpleNamespace(warn=warnings.append), Value("y", due.dtype, (4,))
-    results.check_against_cpu([value], [due + 0.1], [due], context)
+
+    def check(*runs):
+        results.check_against_cpu([value], iter([[run] for run in runs]).__next__, [due], context)
+
+    check(due + 0.1)
     assert not warnings
-    results.check_against_cpu([value], [due[::-1]], [due], context)
+    check(due[::-1], due[::-1])
     assert "(-6.0 dB)" in warnings[0]
     with pytest.raises(xdl.BackendError, match="NaN"):
-        results.check_against_cpu([value], [due * np.nan], [due], context)
+        check(due * np.nan)
+    with pytest.raises(xdl.BackendError, match="changes from run to run"):
+        check(due[::-1], due * 9)
+
+
+def test_zeros_are_an_error_unless_the_cpu_gives_them_too():
+    assert results.is_blank([np.zeros(2, "u1"), np.array([np.nan])])
+    assert not results.is_blank([np.zeros(2), np.ones(1)])
+    results.refuse_blank([np.full(2, 1e-3), np.zeros(0)])
     with pytest.raises(xdl.BackendError, match="only zeros"):
-        results.check_against_cpu([value], [due * 0], [due], context)
+        results.refuse_blank([np.ones(2)])
 
 
 def test_only_a_board_has_memory_counters():
@@ -71,12 +83,31 @@ def test_only_a_board_has_memory_counters():
     assert "MB" not in results.describe_counters(counters, is_board=False)
 
 
-def test_placement_without_names_and_cut_short(tmp_path):
-    (tmp_path / "allowedNode.txt").write_text("2\n2\n0\n1\n1\n5\n")
-    assert artifacts.read_placement(tmp_path) == ([["#0", "#1"], ["#5"]], {})
-    (tmp_path / "allowedNode.txt").write_text("1\n2\n0\n")
-    with pytest.raises(xdl.BackendError, match="without a readable"):
-        artifacts.read_placement(tmp_path)
+@pytest.mark.parametrize(
+    ("text", "counts", "placement"),
+    [
+        ("2 2 0 1 1 3", [3, 4], ([["conv", "relu"], ["last"]], {"wave": ""})),
+        ("2 2 0 1 1 2", [3, 3], ([["#0", "#1"], ["#2"]], {})),
+        ("1 1 5", [], ([["#5"]], {})),
+        ("another layout", [], ([[]], {})),
+    ],
+)
+def test_without_a_listing_only_an_unchanged_graph_has_names(ti, text, counts, placement):
+    (ti.folder / "allowedNode.txt").write_text(text)
+    assert artifacts.read_placement(ti.folder, ti.model, counts) == placement
+
+
+@pytest.mark.parametrize("text", ["", "1 2 0"])
+def test_only_onnx_has_a_known_layout_to_fall_short_of(ti, text):
+    (ti.folder / "allowedNode.txt").write_text(text)
+    assert artifacts.read_placement(ti.folder, ti.folder / "model.tflite", []) == ([[]], {})
+    with pytest.raises(xdl.BackendError, match="no readable"):
+        artifacts.read_placement(ti.folder, ti.model, [])
+
+
+def test_counts_of_nodes_are_read_from_either_runtime():
+    assert transcript.node_counts(["1, - Offloaded Nodes - 3, Total Nodes - 10"]) == [3, 10]
+    assert transcript.node_counts(["subgraphs:1 , 7 nodes delegated out of 9 nodes"]) == [7, 9]
 
 
 def test_artifacts_replace_only_artifacts(tmp_path):

@@ -2,11 +2,13 @@
 
 import json
 import os
+import zipfile
 
 import numpy as np
 import pytest
 
 import xdl
+from tests.core.bundle.test_damage import write as write_bundle
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.tflite_models import TfliteBuilder
 from xdl_ti_handoff.executor import inputs
@@ -42,6 +44,14 @@ def test_results_counters_and_the_real_placement(ti):
 
 
 @pytest.mark.slow
+def test_a_build_without_counters_or_a_listing_will_do(ti):
+    ti.behave(fault="bare", refuses=["Relu"])
+    details = ti.session().plan.partitions[0].details
+    assert details["TI leaves on Arm, against the prediction"] == "relu (Relu)"
+    assert details["TI's counters, last run"].startswith("none in this build")
+
+
+@pytest.mark.slow
 def test_a_bundle_reaches_the_board_and_only_its_own(ti, monkeypatch):
     python = os.environ["XDL_TI_PYTHON"]
     monkeypatch.setenv("XDL_TI_PYTHON", "absent")
@@ -64,6 +74,19 @@ def test_a_bundle_reaches_the_board_and_only_its_own(ti, monkeypatch):
         (0, "1")
     ]
 
+    ti.behave(board=True, fault="zeros")
+    assert "give only zeros" in ti.command("run model.xdl")[1]
+    with zipfile.ZipFile("model.xdl") as archive:
+        parts = {name: archive.read(name) for name in archive.namelist() if name != "SHA256SUMS"}
+    for old, new, message in [
+        (b'"allowedNode.txt"', b'"../allowedNode.txt"', "is no file's name"),
+        (b'"allowedNode.txt"', b'"other.txt"', "no readable allowedNode.txt"),
+        (b'"executor": "ti"', b'"executor": "ti", "ti:python": "sh"', "sets ti:python"),
+    ]:
+        edited = {name: content.replace(old, new) for name, content in parts.items()}
+        with pytest.raises(xdl.ModelError, match=message):
+            xdl.Session(write_bundle(ti.folder / "edited.xdl", edited, sign=True))
+
     monkeypatch.setenv("EDGEAI_SDK_VERSION", "10_01_00")
     assert "SDK 11_02_04_00, but this board has 10_01_00" in ti.command("run model.xdl")[1]
     monkeypatch.setenv("SOC", "j722s")
@@ -74,16 +97,17 @@ def test_a_bundle_reaches_the_board_and_only_its_own(ti, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        pytest.param({"fault": "no-list"}, "without a readable allowedNode.txt", marks=wide),
-        ({"fault": "no-binaries"}, "ended with 0 *_tidl_net.bin for 1 subgraph"),
-        ({"fault": "dropped"}, "dropped TIDLCompilationProvider, and fell back"),
+        pytest.param({"fault": "no-list"}, "left no readable allowedNode.txt", marks=wide),
+        ({"fault": "no-binaries"}, "left 0 non-empty *tidl_net.bin for 1 subgraph"),
+        pytest.param({"fault": "dropped"}, "dropped TIDLCompilationProvider", marks=wide),
         ({"fault": "illegal-instruction"}, "crashed (Illegal instruction) while starting"),
         ({"refuses": ["Conv", "Relu", "Celu"]}, "offloads no node"),
         pytest.param({"board": True}, "compiler runs on x86 alone", marks=wide),
-        ({"fault": "arm"}, 'fell back to Arm for the whole model ("******** WARNING'),
+        pytest.param({"fault": "arm"}, 'for the whole model ("******** WARNING', marks=wide),
         ({"fault": "silent-arm"}, "it counted no subgraph"),
         ({"fault": "error-line"}, 'Verify OpenVX graph failed") while loading the artifacts'),
         pytest.param({"fault": "zeros"}, "give only zeros", marks=wide),
+        pytest.param({"fault": "noise"}, "it changes from run to run", marks=wide),
         pytest.param({"fault": "rows"}, "as float32 1x1x1x3x4x1, where", marks=wide),
     ],
 )
@@ -174,3 +198,5 @@ def test_a_crash_of_the_delegate_is_bisected(ti):
         xdl.BackendError, match=r"at node 'bent' \(TANH\)\. With -O .*=bent a trial"
     ):
         ti.session(tflite_model(ti.folder), [feed])
+    (reproducer,) = ti.folder.glob("xdl-reproducer-*/model.tflite")
+    assert [node.name for node in xdl.load(reproducer).nodes] == ["bent"]

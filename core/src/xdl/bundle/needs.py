@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from xdl.errors import BackendError, UsageError
+from xdl.errors import BackendError, ModelError, UsageError
 from xdl.ir import Graph, Node, Value
 from xdl.partitioner import CPU
 from xdl.plugin import Option
@@ -79,11 +79,14 @@ class Needs:
         asked = choose_target(registry, backend or own, self.device, options)
         if list(asked.backends) != self.backends:
             raise UsageError(f"The bundle is for the backends {own}, not {backend}", _COMPILE_AGAIN)
-        stored = choose_target(registry, own, self.device, self.options).context.options
+        stored = choose_target(registry, own, self.device, self.options).context
         of_host = _of_host(asked)
+        if planted := sorted(of_host.intersection(stored.given)):  # It may name a program to run.
+            cause = f"The bundle sets {planted[0]}, which is for this machine's user to choose"
+            raise ModelError(cause, "xdl did not write it so. Compile the model again.")
         for name in asked.context.given:
-            if name not in of_host and asked.context.options[name] != stored[name]:
-                cause = f"The bundle was compiled with {name}={stored[name]}"
+            if name not in of_host and asked.context.options[name] != stored.options[name]:
+                cause = f"The bundle was compiled with {name}={stored.options[name]}"
                 raise UsageError(f"{cause}, not {asked.context.options[name]}", _COMPILE_AGAIN)
         merged = {**(options or {}), **self.options}
         return choose_target(registry, own, self.device, merged, threads, progress)
@@ -105,7 +108,7 @@ def _options_to_store(target: Target) -> dict[str, Any]:
     """Return what a later default or preset must not change."""
     context = target.context
     names = {_SDK, *context.given, *(context.device.preset if context.device else ())}
-    declared = {option.name: option for one in target.accelerators for option in one.options}
+    declared = {option.name: option for one in target.delegates for option in one.options}
     return {
         name: _as_json(context.options[name], declared.get(name))
         for name in sorted((names & context.options.keys()) - _of_host(target))

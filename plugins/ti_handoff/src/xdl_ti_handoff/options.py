@@ -18,6 +18,8 @@ DENIED_NAMES = "deny_list:layer_name"
 PREQUANTIZED = "advanced_options:prequantized_model"
 SCALE_TYPE = "advanced_options:quantization_scale_type"
 CALIBRATION_FRAMES = "advanced_options:calibration_frames"
+PATHS = ("tidl_tools_path", "artifacts_folder")
+"""They are this machine's, so no file that may travel holds them."""
 
 FLOAT_BITS = 32
 POWERS_OF_TWO, TFLITE_AS_IT_IS, ASYMMETRIC = 1, 3, 4

@@ -22,8 +22,9 @@ class InferenceSession:
         assert (providers[1:], provider_options[1:]) == (["CPUExecutionProvider"], [{}])
         assert sess_options.graph_optimization_level == 0
         (graph,) = _fields(Path(path).read_bytes(), 7)
-        # Its numbers are not the file's.
-        nodes = [(_text(node, 3), _text(node, 4)) for node in _fields(graph, 1)][::-1]
+        nodes = [(_text(node, 3), _text(node, 4)) for node in _fields(graph, 1)]
+        if tidl_double.FAULT != "bare":
+            nodes.reverse()  # Its numbers are not the file's, and its listing tells.
         self._outputs = [SimpleNamespace(name=_text(each, 1)) for each in _fields(graph, 12)]
         self._providers = providers[tidl_double.FAULT == "dropped" :]
         self._tidl = tidl_double.Tidl(nodes, provider_options[0], "Compilation" in providers[0])
@@ -45,6 +46,11 @@ class InferenceSession:
 
     def get_TI_benchmark_data(self):  # noqa: N802
         return self._tidl.counters()
+
+
+if tidl_double.FAULT == "bare":
+    del InferenceSession.get_providers, InferenceSession.disable_fallback
+    del InferenceSession.get_TI_benchmark_data
 
 
 def _stock_session(path):

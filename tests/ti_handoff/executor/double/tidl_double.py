@@ -95,6 +95,7 @@ class Tidl:
             LIBC.abort()
         spoil = {
             "zeros": lambda array: array * 0,
+            "noise": lambda array: array * 0 + 99 * self.runs,
             "rows": lambda array: array[..., :1],
         }.get(FAULT, lambda array: array)
         return [
@@ -113,6 +114,8 @@ class Tidl:
             + ("UNSUPPORTED here" if op in SCRIPT.get("refuses", ()) else "")
             for index, (name, op) in enumerate(self.nodes)
         ]
+        if FAULT == "bare":
+            return
         (self.folder / "tempDir").mkdir()
         (self.folder / "tempDir/graphvizInfo.txt").write_text("\n".join([str(len(lines)), *lines]))
 

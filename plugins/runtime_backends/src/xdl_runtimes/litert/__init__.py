@@ -4,6 +4,6 @@ original (the file, read again) -> judging (which nodes still are its operators)
     -> cutting (a smaller file) -> program (LiteRT's interpreter on that)
 """
 
-from xdl_runtimes.litert.backend import LiteRtBackend
+from xdl_runtimes.litert.backend import LiteRtBackend, cut_file
 
-__all__ = ["LiteRtBackend"]
+__all__ = ["LiteRtBackend", "cut_file"]

@@ -22,6 +22,7 @@ class LiteRtBackend(Backend):
     description = "LiteRT (TensorFlow Lite) on this machine's CPU, for TFLite models"
     options = (KERNELS,)
     takes_other_shapes = True
+    is_accelerator = False
 
     def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
         LITERT.load()
@@ -51,6 +52,17 @@ class LiteRtBackend(Backend):
         from xdl_runtimes.litert.program import Program
 
         return Program(Cut.restore(stored), graph, *_settings(context))
+
+
+def cut_file(model: Graph, part: Graph) -> bytes:
+    """Return a TFLite file of the operators from which a part of a model was read."""
+    LITERT.load()
+    from xdl_runtimes.litert.cutting import cut_out
+    from xdl_runtimes.litert.original import Original
+
+    if (original := Original.of(model)) is None:
+        raise BackendError("The model was not read from a TFLite file", "Give that file.")
+    return cut_out(original, part).contents
 
 
 def _settings(context: Context) -> tuple[str, int]:

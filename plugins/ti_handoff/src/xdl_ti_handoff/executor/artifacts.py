@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import onnx
+
+import xdl
+import xdl_tflite
 from xdl_ti_handoff.executor.child import TiError
+from xdl_ti_handoff.executor.runtime import runtime_for
 
 ALLOWED_NODES = "allowedNode.txt"
 MANIFEST = "xdl-ti.json"
 """A `Record`, beside the artifacts."""
 
 _NODE_LINE = re.compile(r"(\d+) (.*?) \S+ outputAdjNodes .*?(?:diagInfo (.*))?")
+_NETWORKS, _INTERFACES = "*tidl_net.bin", "*tidl_io_1.bin"
 _READ_THE_LOG = "-O debug_level=1 has TI's compiler say more."
 
 
@@ -32,9 +37,11 @@ class Record:
     model_sha256: str
     options: dict[str, str] = field(default_factory=dict)
     subgraphs: list[list[str]]
-    """The nodes that TI offloads, by name, or as "#7" where it wrote no names."""
+    """The nodes that TI offloads: by name, as "#7", or left out, as far as its files tell."""
     refused: dict[str, str]
     """The other nodes, each with TI's reason if it gave one."""
+    node_counts: list[int] = field(default_factory=list)
+    """How many nodes it took and how many it saw, if it printed that."""
 
 
 def digest(path: Path) -> str:
@@ -42,43 +49,74 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_placement(folder: Path) -> tuple[list[list[str]], dict[str, str]]:
+def read_placement(
+    folder: Path, model: Path, node_counts: Sequence[int]
+) -> tuple[list[list[str]], dict[str, str]]:
     """Return a record's `subgraphs` and `refused`."""
-    groups, nodes = _read_groups(folder), dict(_read_nodes(folder))
+    if (groups := _read_groups(folder, model)) is None:
+        return [[] for _ in range(max(len(list(folder.glob(_NETWORKS))), 1))], {}
+    taken, nodes = {index for group in groups for index in group}, dict(_read_nodes(folder))
+    if not nodes:
+        names = _names_in_file(model)
+        count = max(names, default=-1) + 1
+        is_unchanged = node_counts[1:] in ([], [count]) and max(taken, default=0) < count
+        nodes = {index: (name, "") for index, name in names.items() if is_unchanged}
     subgraphs = [[nodes.get(index, (f"#{index}",))[0] for index in group] for group in groups]
-    taken = {index for group in groups for index in group}
     return subgraphs, dict(entry for index, entry in nodes.items() if index not in taken)
 
 
 def check_complete(folder: Path, subgraphs: int) -> None:
     """TI's compiler may end without a complaint, and without its results."""
+    if not (folder / ALLOWED_NODES).is_file():
+        raise _unreadable()
     if not subgraphs:
         cause = "TI's compiler offloads no node, so the whole model would run on Arm"
         raise TiError(cause, "'xdl check' says what to change. To run on the CPU, name no device.")
-    for pattern in ("*_tidl_net.bin", "*_tidl_io_1.bin"):
+    for pattern in (_NETWORKS, _INTERFACES):
         count = sum(1 for path in folder.glob(pattern) if path.stat().st_size)
         if count < subgraphs:
-            cause = f"TI's compiler ended with {count} {pattern} for {subgraphs} subgraph(s)"
+            cause = f"TI's compiler left {count} non-empty {pattern} for {subgraphs} subgraph(s)"
             raise TiError(cause, _READ_THE_LOG)
 
 
-def _read_groups(folder: Path) -> list[list[int]]:
-    """The file has the number of subgraphs, and then each one's size and its nodes' numbers."""
-    groups = []
+def _unreadable() -> TiError:
+    cause = f"TI's compiler left no readable {ALLOWED_NODES}, so Arm would run the whole model"
+    return TiError(cause, _READ_THE_LOG)
+
+
+def _read_groups(folder: Path, model: Path) -> list[list[int]] | None:
+    """The file has the number of subgraphs, and then each one's size and its nodes' numbers.
+
+    That is known of ONNX alone. Return None for another layout, which only loading can judge.
+    """
+    is_onnx, groups = runtime_for(model) == "onnxrt", []
     try:
-        numbers = map(int, (folder / ALLOWED_NODES).read_text().split())
+        numbers = map(int, (folder / ALLOWED_NODES).read_bytes().split())
         for _ in range(next(numbers)):
-            groups.append(list(itertools.islice(numbers, size := next(numbers))))
-            if len(groups[-1]) < size:
-                raise ValueError("it is cut short")
-    except (OSError, ValueError, StopIteration) as error:
-        cause = f"TI's compiler ended without a readable {ALLOWED_NODES}, so Arm would run it all"
-        raise TiError(cause, _READ_THE_LOG) from error
-    return list(filter(None, groups))
+            groups.append([next(numbers) for _ in range(next(numbers))])
+        return list(filter(None, groups)) if next(numbers, None) is None else None
+    except ValueError:
+        return None
+    except (OSError, StopIteration) as error:
+        if is_onnx:
+            raise _unreadable() from error
+        return None
+
+
+def _names_in_file(model: Path) -> dict[int, str]:
+    if runtime_for(model) == "onnxrt":
+        nodes = onnx.load(model, load_external_data=False).graph.node
+        return {index: node.name or node.output[0] for index, node in enumerate(nodes)}
+    sources = (node.source for node in xdl.load(model, simplify=False).nodes)
+    return {
+        source.origin.position: source.name
+        for source in sources
+        if isinstance(source.origin, xdl_tflite.OperatorOrigin)
+    }
 
 
 def _read_nodes(folder: Path) -> Iterator[tuple[int, tuple[str, str]]]:
-    """The numbers are those of the runtime's own graph, so only TI's listing can name them."""
+    """The numbers are those of the runtime's own graph, so TI's listing names them best."""
     listing = folder / "tempDir" / "graphvizInfo.txt"
     lines = listing.read_text(errors="replace").splitlines() if listing.is_file() else []
     for match in filter(None, map(_NODE_LINE.fullmatch, lines)):

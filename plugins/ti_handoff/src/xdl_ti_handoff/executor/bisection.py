@@ -1,7 +1,7 @@
 """Finds the nodes on which TI's software fails, by compiling ever smaller parts of the model.
 
 Parts are cut out of an ONNX model, as TI's importer may die even on a node that is denied. Of a
-TFLite file, which xdl does not write, the other nodes are denied.
+TFLite file the other nodes are denied, as cutting one needs LiteRT, which is optional.
 """
 
 from __future__ import annotations
@@ -21,18 +21,26 @@ import numpy as np
 import xdl
 from xdl.ir import Graph, Node, Value
 from xdl.plugin import Array, Context
+from xdl_runtimes.litert import cut_file
 from xdl_ti_handoff.executor import worker
 from xdl_ti_handoff.executor.child import TiError
 from xdl_ti_handoff.executor.compiling import attempt
 from xdl_ti_handoff.executor.inputs import write_onnx
 from xdl_ti_handoff.executor.installation import Installation
 from xdl_ti_handoff.executor.runtime import runtime_for
-from xdl_ti_handoff.options import CALIBRATION_FRAMES, DENIED_NAMES
+from xdl_ti_handoff.executor.worker import Arrays
+from xdl_ti_handoff.options import CALIBRATION_FRAMES, DENIED_NAMES, PATHS
+
+_Staged = tuple[Path, Mapping[str, Any], Arrays]
+"""A model's file, its options and its feed."""
 
 _MOST_SECONDS = 300
 """For one call of a trial, which calibrates on one frame, once."""
 _ONCE = {CALIBRATION_FRAMES: 1, "advanced_options:calibration_iterations": 1}
-_PATHS = ("tidl_tools_path", "artifacts_folder")
+
+
+def is_worth_bisecting(failure: TiError, context: Context) -> bool:
+    return failure.kind != "error" and bool(context.options["ti:bisect"])
 
 
 class Bisection:
@@ -45,7 +53,7 @@ class Bisection:
         frame: Sequence[Array],
     ) -> None:
         self._plan, self._context, self._model = plan, context, model
-        self._options = {key: options[key] for key in options if key not in _PATHS} | _ONCE
+        self._options = {key: options[key] for key in options if key not in PATHS} | _ONCE
         installation = Installation.of(context)
         self._installation = replace(installation, seconds=min(installation.seconds, _MOST_SECONDS))
         graph = plan.graph
@@ -93,28 +101,28 @@ class Bisection:
             f", after {len(part) - 1} more from {part[0]}" if part[1:] else ""
         )
         try:
-            remedy += f" A reproducer is in '{self._write(part, entry)}'."
+            remedy += f" A reproducer is in '{self._write(part, entry, failure)}'."
         except OSError as error:
             remedy += f" No reproducer could be written ({error.strerror}): see -O ti:reproducers."
         return xdl.BackendError(f"{failure.cause}. It fails {where}", remedy)
 
     def _try(self, nodes: Sequence[Node], options: Mapping[str, Any]) -> TiError | None:
         with tempfile.TemporaryDirectory(prefix="xdl-ti-") as scratch:
-            folder = Path(scratch, "artifacts")
-            folder.mkdir()
             try:
-                model, options, feed = self._stage(nodes, options, Path(scratch))
-                attempt(self._installation, model, options, [feed], folder, self._context)
-            except TiError as error:
-                return error
+                return self._attempt(*self._stage(nodes, options, Path(scratch)))
             except xdl.ModelError:
                 return None  # No file can hold this part, as when it is cut at a sequence.
+
+    def _attempt(self, model: Path, options: Mapping[str, Any], feed: Arrays) -> TiError | None:
+        with tempfile.TemporaryDirectory(prefix="xdl-ti-") as folder:
+            try:
+                attempt(self._installation, model, options, [feed], Path(folder), self._context)
+            except TiError as error:
+                return error
         return None
 
-    def _stage(
-        self, nodes: Sequence[Node], options: Mapping[str, Any], folder: Path
-    ) -> tuple[Path, Mapping[str, Any], dict[str, Array]]:
-        """Write a model in which TI gets only these nodes. Return it, its options and its feed."""
+    def _stage(self, nodes: Sequence[Node], options: Mapping[str, Any], folder: Path) -> _Staged:
+        """Write a model in which TI gets only these nodes."""
         if runtime_for(self._model) == "onnxrt":
             graph = self._cut(nodes)
             if not all(value.is_static for value in graph.inputs):
@@ -138,11 +146,25 @@ class Bisection:
         outputs = [value for node in nodes for value in node.outputs if leaves(value)]
         return Graph(inputs, outputs, list(nodes))
 
-    def _write(self, nodes: Sequence[Node], entry: str) -> Path:
+    def _cut_tflite(self, nodes: Sequence[Node], failure: TiError, folder: Path) -> _Staged | None:
+        """Write a TFLite file of these nodes alone, if that can be done and it fails alike."""
+        if runtime_for(self._model) != "tflitert":
+            return None
+        graph, model = self._cut(nodes), folder / self._model.name
+        try:
+            model.write_bytes(cut_file(self._plan.graph, graph))
+        except xdl.BackendError:
+            return None
+        staged = model, self._options, {value.name: self._arrays[value] for value in graph.inputs}
+        error = self._attempt(*staged)
+        return staged if error and error.kind == failure.kind else None
+
+    def _write(self, nodes: Sequence[Node], entry: str, failure: TiError) -> Path:
         parent = Path(self._context.options["ti:reproducers"])
         parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="xdl-reproducer-", dir=parent))
-        model, options, feed = self._stage(nodes, self._options, folder)
+        smaller = self._cut_tflite(nodes, failure, folder)
+        model, options, feed = smaller or self._stage(nodes, self._options, folder)
         calls = {"runtime": runtime_for(model), "model": model.name, "inputs": list(feed)}
         (folder / "calls.json").write_text(json.dumps({**calls, "options": options}, indent=2))
         np.savez(folder / "frame.npz", *feed.values())

@@ -9,16 +9,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import xdl
 from xdl import UsageError
-from xdl.plugin import Context
-from xdl_ti_handoff.executor import artifacts
+from xdl.plugin import Array, Context
+from xdl_ti_handoff.executor import artifacts, results, transcript
 from xdl_ti_handoff.executor.artifacts import Record
 from xdl_ti_handoff.executor.child import TiError
 from xdl_ti_handoff.executor.installation import Installation
 from xdl_ti_handoff.executor.runtime import Feeds, Runtime, release_of, runtime_for
+from xdl_ti_handoff.options import PATHS
 
 LOG = "compile.log"
-_PATHS = ("tidl_tools_path", "artifacts_folder")
 
 
 def compile_artifacts(
@@ -33,10 +34,13 @@ def compile_artifacts(
     with tempfile.TemporaryDirectory(prefix="xdl-ti-") as scratch:
         model = model_file.absolute()
         try:
-            record = attempt(installation, model, options, frames, Path(scratch), context)
+            record, outputs = attempt(installation, model, options, frames, Path(scratch), context)
         except TiError as error:
             error.save_log()
             raise
+        if results.is_blank(outputs):
+            graph, frame = xdl.load(model), next(iter(frames))
+            results.refuse_blank(context.compile_on_cpu(graph).run(list(frame.values())))
         Path(scratch, artifacts.MANIFEST).write_text(json.dumps(vars(record), indent=2))
         publish(Path(scratch), folder)
     tools = record.versions.get("tools", record.sdk)
@@ -52,30 +56,33 @@ def attempt(
     frames: Feeds,
     folder: Path,
     context: Context,
-) -> Record:
-    """Compile into an empty folder, and run the result in another process."""
+) -> tuple[Record, list[Array]]:
+    """Compile into an empty folder, and run the result on the first frame in another process."""
     with Runtime(installation, model) as compiler:
         compiler.compile(options, frames, folder, context)
     (folder / LOG).write_text("\n".join(compiler.child.lines))
+    node_counts = transcript.node_counts(compiler.child.lines)
     try:
-        subgraphs, refused = artifacts.read_placement(folder)
+        subgraphs, refused = artifacts.read_placement(folder, model, node_counts)
         artifacts.check_complete(folder, len(subgraphs))
     except TiError as error:
         error.log = tuple(compiler.child.lines)
         raise
     with Runtime(installation, model) as runner:
         runner.load(options, folder)
-        runner.run(dict(next(iter(frames))))
-    return Record(
+        outputs = runner.run(dict(next(iter(frames))))
+    record = Record(
         runtime=runtime_for(model),
         soc=str(installation.soc),
         sdk=context.options["sdk"],
         versions={"runtime": compiler.facts["version"], **compiler.child.versions},
         model_sha256=artifacts.digest(model),
-        options={key: str(value) for key, value in options.items() if key not in _PATHS},
+        options={key: str(value) for key, value in options.items() if key not in PATHS},
         subgraphs=subgraphs,
         refused=refused,
+        node_counts=node_counts,
     )
+    return record, list(outputs.values())
 
 
 def publish(source: Path, folder: Path) -> None:

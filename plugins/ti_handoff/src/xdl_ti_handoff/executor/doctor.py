@@ -39,13 +39,18 @@ def check() -> Finding:
         return Finding("failure", "; ".join(faults), NAME_PYTHON)
     facts = next(iter(found.values()))
     installation.check_machine(facts)
-    names = ", ".join(f"{name} {each['version']}" for name, each in found.items())
+    names = ", ".join(f"{name} {each['version']}".strip() for name, each in found.items())
     summary = f"{names} in Python {facts['python']} ({installation.python})"
+    if not any(each["is_ti"] for each in found.values()):
+        return Finding("warning", f"{summary} lacks TI's counters: it may not be TI's", NAME_PYTHON)
     if is_board(facts) or installation.tools is None:
         return Finding("ok", f"{summary}, on a board with SDK {os.getenv(BOARD_SDK_VARIABLE, '?')}")
     needed = dict.fromkeys(library for name in found for library in _LIBRARIES[name])
     if missing := [name for name in needed if not (installation.tools / name).is_file()]:
-        return Finding("failure", f"'{installation.tools}' lacks {', '.join(missing)}", NAME_TOOLS)
+        message = f"'{installation.tools}' lacks {', '.join(missing)}"
+        # Another release may have other files, or one runtime may go unused.
+        has_others = any(installation.tools.glob("*.so"))
+        return Finding("warning" if has_others else "failure", message, NAME_TOOLS)
     return _check_host() or Finding("ok", f"{summary}, with the tools in '{installation.tools}'")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import functools
 import shutil
 import tempfile
 import weakref
@@ -17,11 +18,11 @@ import xdl_tidl
 from xdl.plugin import Array, Context, Executable, Frames, Stored
 from xdl_ti_handoff.executor import artifacts, inputs, results
 from xdl_ti_handoff.executor.artifacts import Record
-from xdl_ti_handoff.executor.bisection import Bisection
+from xdl_ti_handoff.executor.bisection import Bisection, is_worth_bisecting
 from xdl_ti_handoff.executor.child import TiError
 from xdl_ti_handoff.executor.compiling import LOG, check_folder, compile_artifacts, publish
 from xdl_ti_handoff.executor.installation import Installation, is_board
-from xdl_ti_handoff.executor.runtime import Runtime
+from xdl_ti_handoff.executor.runtime import REPEATED, Runtime
 
 _FILES = {"onnxrt": "model.onnx", "tflitert": "model.tflite"}
 _TITLES = {"onnxrt": "ONNX Runtime", "tflitert": "TFLite delegate"}
@@ -37,6 +38,7 @@ class TiExecutable(Executable):
             cause = "TI's runtime takes neither a stateful model nor inputs that are no numbers"
             raise xdl.ModelError(cause, "Use xdl's emulator.")
         self._installation = Installation.of(context)
+        self._compile_on_cpu, self._is_alive = context.compile_on_cpu, False
         self._settings = xdl_tidl.ti_settings(context)
         self._folder = Path(tempfile.mkdtemp(prefix="xdl-ti-"))
         self._artifacts = self._folder / "artifacts"
@@ -68,8 +70,9 @@ class TiExecutable(Executable):
         self.details = results.compare_placement(plan, self._record, said)
         if frame is not None:
             context.note("The partitions are xdl's prediction: TI places the nodes itself.")
-            expected = context.compile_on_cpu(self._graph).run(frame)
-            results.check_against_cpu(self._graph.outputs, self.run(frame), expected, context)
+            expected = self._on_cpu.run(frame)
+            run = functools.partial(self.run, frame)
+            results.check_against_cpu(self._graph.outputs, run, expected, context)
         # The folder from which a bundle was made has the same, and TI's reports too.
         if wanted and not (stored and _holds(Path(wanted), self._artifacts)):
             publish(self._artifacts, Path(wanted))
@@ -82,10 +85,15 @@ class TiExecutable(Executable):
         counted = results.describe_counters(self._runtime.counters, not self.is_emulated)
         self.details = {**self.details, "TI's counters, last run": counted}
         by_position = self._record.runtime == "tflitert"
-        return [
+        outputs = [
             results.restore(value, returned[str(position) if by_position else value.name])
             for position, value in enumerate(self._graph.outputs)
         ]
+        # A process that has once given numbers has started well, and later zeros are the model's.
+        self._is_alive = self._is_alive or not results.is_blank(outputs)
+        if not self._is_alive:
+            results.refuse_blank(self._on_cpu.run(inputs))
+        return outputs
 
     def store(self) -> Stored:
         files = {
@@ -98,6 +106,10 @@ class TiExecutable(Executable):
         self.details = {key: text for key, text in self.details.items() if "counters" not in key}
         return Stored(data={"record": vars(self._record), "model": model, "artifacts": files})
 
+    @functools.cached_property
+    def _on_cpu(self) -> Executable:
+        return self._compile_on_cpu(self._graph)
+
     def _compile(
         self, plan: xdl.Plan, context: Context, calibration: Frames | None
     ) -> tuple[Record, list[Array]]:
@@ -108,7 +120,7 @@ class TiExecutable(Executable):
         try:
             return compile_artifacts(model, options, frames, self._artifacts, context), first
         except TiError as failure:
-            if failure.kind == "error" or not context.options["ti:bisect"]:
+            if not is_worth_bisecting(failure, context):
                 raise
             bisection = Bisection(plan, context, model, options, first)
             raise bisection.explain(failure) from failure
@@ -127,8 +139,10 @@ class TiExecutable(Executable):
                 raise ValueError("they are those of another model")
             if record.soc != self._installation.soc:
                 raise ValueError(f"they are for {record.soc}")
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            cause = f"The bundle's artifacts for TI's runtime do not fit it: {error}"
+            artifacts.check_complete(self._artifacts, len(record.subgraphs))
+        except (AttributeError, KeyError, OSError, TiError, TypeError, ValueError) as error:
+            reason = error.cause if isinstance(error, TiError) else error
+            cause = f"The bundle's artifacts for TI's runtime do not fit it: {reason}"
             raise xdl.ModelError(cause, "Compile the model again.") from error
         return record
 
@@ -140,7 +154,9 @@ class TiExecutable(Executable):
         except xdl.BackendError:
             runtime.child.end()
             raise
-        runtime.load(self._settings, self._artifacts)
+        repeated = {key: record.options[key] for key in REPEATED if key in record.options}
+        runtime.load(self._settings | repeated, self._artifacts)
+        self._is_alive = False
         return runtime
 
 

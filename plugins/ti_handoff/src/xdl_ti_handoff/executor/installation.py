@@ -92,7 +92,8 @@ class Installation:
         if "missing" in facts:
             cause = f"'{self.python}' cannot import TI's {package}: {facts['missing']}"
             raise BackendError(cause, NAME_PYTHON)
-        if not facts["is_ti"]:
+        # TFLite does not list its delegates, so only loading TI's can rule a build out.
+        if not facts["is_ti"] and runtime == "onnxrt":
             cause = (
                 f"The {package} {facts['version']} in '{self.python}' is not TI's: it has no TIDL"
             )

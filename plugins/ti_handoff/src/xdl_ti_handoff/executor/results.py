@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ import xdl
 from xdl.ir import Node, Source, Value, format_shape
 from xdl.plugin import Array, Context
 from xdl_ti_handoff.executor.artifacts import MANIFEST, Record
-from xdl_ti_handoff.options import offloaded
+from xdl_ti_handoff.options import names_on_cpu, offloaded
 
 _PHASE = re.compile(r"(ts:subgraph_.*_(copy_in|proc|copy_out))_start")
 _CHECK = "Check the calibration data, and the installation with 'xdl doctor'."
@@ -38,33 +38,48 @@ def restore(value: Value, array: Array) -> Array:
     return array.reshape(shape).astype(dtype, copy=False)
 
 
-def check_against_cpu(
-    values: Sequence[Value], results: Sequence[Array], expected: Sequence[Array], context: Context
-) -> None:
-    """After a failed start, TI's runtime returns zeros or noise and reports nothing."""
-    compared = [
-        (value, result.astype(np.float64), due.astype(np.float64))
-        for value, result, due in zip(values, results, expected, strict=True)
-        if value.is_static and value.size and np.isfinite(due).all()
-    ]
-    is_dead = not any(result.any() for _, result, _ in compared)
-    if is_dead and any(np.abs(due).max() > _LEAST_PEAK for _, _, due in compared):
-        cause = "TI's artifacts load, but give only zeros where the CPU does not"
+def is_blank(results: Iterable[Array]) -> bool:
+    """After a failed start, TI's runtime may return nothing but zeros or NaN, and not say so."""
+    return not any(np.any((result != 0) & np.isfinite(result)) for result in results)
+
+
+def refuse_blank(expected: Iterable[Array]) -> None:
+    """Raise, unless the CPU's results excuse a blank one of TI's."""
+    peaks = (np.abs(due.astype(np.float64)).max(initial=0) for due in expected)
+    if any(_LEAST_PEAK < peak < np.inf for peak in peaks):
+        cause = "TI's artifacts load, but give only zeros or NaN where the CPU does not"
         raise xdl.BackendError(cause, _CHECK)
-    for value, result, due in compared:
+
+
+def check_against_cpu(
+    values: Sequence[Value],
+    run: Callable[[], Sequence[Array]],
+    expected: Sequence[Array],
+    context: Context,
+) -> None:
+    """A poor quantization gives the same result twice, and memory that was never set does not."""
+    for position, (value, result, due) in enumerate(zip(values, run(), expected, strict=True)):
+        if not (value.is_static and value.size and np.isfinite(due).all()):
+            continue
         if not np.isfinite(result).all():
             cause = f"TI's artifacts give NaN or infinity in '{value.name}', and the CPU does not"
             raise xdl.BackendError(cause, _CHECK)
-        noise, signal = np.square(result - due).mean(), due.var()
-        if signal and noise * 10 ** (_LEAST_DECIBELS / 10) > signal:
-            context.warn(
-                f"TI's '{value.name}' is unlike the CPU's on the first frame "
-                f"({10 * np.log10(signal / noise):.1f} dB). Check the calibration data."
-            )
+        noise, signal = np.square(result.astype(np.float64) - due).mean(), due.var(dtype=np.float64)
+        if not signal or noise * 10 ** (_LEAST_DECIBELS / 10) <= signal:
+            continue
+        if not np.array_equal(result, run()[position]):
+            cause = f"TI's artifacts give noise in '{value.name}': it changes from run to run"
+            raise xdl.BackendError(cause, _CHECK)
+        context.warn(
+            f"TI's '{value.name}' is unlike the CPU's on the first frame "
+            f"({10 * np.log10(signal / noise):.1f} dB). Check the calibration data."
+        )
 
 
-def describe_counters(counters: Mapping[str, int], is_board: bool) -> str:
+def describe_counters(counters: Mapping[str, int] | None, is_board: bool) -> str:
     """The host's DDR counters hold garbage, so they are left out."""
+    if counters is None:
+        return "none in this build, so a fallback to Arm shows only if it is announced"
     spans = {"copy_in": 0, "proc": 0, "copy_out": 0}
     for match in filter(None, map(_PHASE.fullmatch, counters)):
         spans[match[2]] += _span(counters, match[1])
@@ -87,10 +102,11 @@ def _span(counters: Mapping[str, int], name: str) -> int:
 def compare_placement(plan: xdl.Plan, record: Record, context: Context) -> dict[str, str]:
     """Return details that say where TI's decision is not the plan, and warn if it is not."""
     taken = {name for subgraph in record.subgraphs for name in subgraph}
-    size = f"{len(taken)} node(s) in {len(record.subgraphs)} subgraph(s)"
+    count = record.node_counts[0] if record.node_counts else len(taken)
+    size = f"{count or 'some'} node(s) in {len(record.subgraphs)} subgraph(s)"
     sources = _sources(plan.graph.nodes)
     if not any(source.name in taken for source in sources):
-        return {"TI's placement": f"{size}; it names none of them, so xdl cannot compare"}
+        return {"TI's placement": f"{size}; {_compare_counts(plan, record, context)}"}
     predicted = _sources(node for partition in offloaded(plan) for node in partition.nodes)
     rules = {refusal.node: f"xdl's rule '{refusal.rule}'" for refusal in plan.refusals}
     gained = [each for each in sources if each not in predicted and each.name in taken]
@@ -107,6 +123,24 @@ def compare_placement(plan: xdl.Plan, record: Record, context: Context) -> dict[
         f"offload and {len(lost)} fewer, in {len(record.subgraphs)} subgraph(s)."
     )
     return {"TI's placement": size, **details}
+
+
+def _compare_counts(plan: xdl.Plan, record: Record, context: Context) -> str:
+    """Without names, only numbers can be compared."""
+    predicted, real = (
+        [f"{len(offloaded(plan))} subgraph(s)"],
+        [f"{len(record.subgraphs)} subgraph(s)"],
+    )
+    if record.node_counts:
+        taken, seen = record.node_counts
+        predicted.append(f"{len(names_on_cpu(plan))} node(s) on Arm")
+        real.append(f"{seen - taken} node(s) on Arm")
+    prediction = f"xdl predicted {' and '.join(predicted)}"
+    if real != predicted:
+        context.warn(
+            f"TI's placement is not the plan's: it has {' and '.join(real)}; {prediction}."
+        )
+    return f"its files name none of them, and {prediction}"
 
 
 def _sources(nodes: Iterable[Node]) -> dict[Source, None]:

@@ -14,10 +14,14 @@ from xdl.plugin import Array, Context
 from xdl_ti_handoff.executor.child import TiError
 from xdl_ti_handoff.executor.installation import Installation, is_board
 from xdl_ti_handoff.executor.worker import Arrays
+from xdl_ti_handoff.options import DENIED_NAMES, TENSOR_BITS
 
 BOARD_SDK_VARIABLE = "EDGEAI_SDK_VERSION"
 
+REPEATED = (TENSOR_BITS, DENIED_NAMES)
+"""TI's scripts give a run all the compiler's options. These mean something to it, and no path."""
 _OF_A_RUN = (
+    *REPEATED,
     "debug_level",
     "core_number",
     "core_start_idx",
@@ -51,7 +55,8 @@ class Runtime(AbstractContextManager["Runtime"]):
 
     def __init__(self, installation: Installation, model: Path) -> None:
         self._installation, self._model = installation, model
-        self.counters: dict[str, int] = {}
+        self.counters: dict[str, int] | None = None
+        """Those of the last run, if this build has any."""
         self.child = installation.start()
         try:
             self.facts = installation.examine(self.child, runtime_for(model))
@@ -96,7 +101,7 @@ class Runtime(AbstractContextManager["Runtime"]):
     def run(self, feed: Arrays) -> Arrays:
         reply, outputs = self.child.call("running the model", {"call": "run", "counts": True}, feed)
         self.counters = reply["counters"]
-        if not any(key.startswith("ts:subgraph_") for key in self.counters):
+        if self.counters is not None and not any("ts:subgraph_" in key for key in self.counters):
             cause = "TI's runtime fell back to Arm for the whole model: it counted no subgraph"
             raise TiError(cause, "Compile again, with the tools of this runtime's release.")
         return outputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FALLBACK = re.compile(
@@ -13,6 +14,9 @@ _ERROR = re.compile(
     r"VX_ZONE_ERROR: *\[|TIDL_RT_OVX: ERROR|^\W*(?:ERROR|FATAL)\b|\] +(?:ERROR|FATAL)\b"
     r"|\b[1-9]\d* ERRORS\b|TIDL_E_[A-Z]|cannot open shared object file"
     r"|Segmentation fault|\(core dumped\)"
+)
+_COUNTS = re.compile(
+    r"Offloaded Nodes - (\d+), Total Nodes - (\d+)|(\d+) nodes delegated out of (\d+) nodes"
 )
 _VERSIONS = {"tools": "TIDL Tools Version", "firmware": "C7x Firmware Version"}
 _LONGEST = 300
@@ -38,6 +42,12 @@ def versions(lines: list[str]) -> dict[str, str]:
     text = "\n".join(lines)
     found = {key: re.search(rf"{title} \| (\d\S*)", text) for key, title in _VERSIONS.items()}
     return {key: match[1] for key, match in found.items() if match}
+
+
+def node_counts(lines: Iterable[str]) -> list[int]:
+    """Return how many nodes the compiler said that it took and that it saw, or nothing."""
+    found = _COUNTS.findall("\n".join(lines))
+    return [int(number) for number in found[0] if number] if found else []
 
 
 def shortened(text: str) -> str:

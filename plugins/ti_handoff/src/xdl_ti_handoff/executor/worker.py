@@ -54,6 +54,15 @@ def decode(stream: Any) -> tuple[Message, Arrays]:
     return message, arrays
 
 
+def _ask(owner: Any, method: str) -> Any:
+    """Call a method that compiling and running do not depend on, if this build has it."""
+    return getattr(owner, method)() if hasattr(owner, method) else None
+
+
+def _has_tidl(providers: list[str] | None) -> bool:
+    return providers is None or any(name.startswith("TIDL") for name in providers)
+
+
 class OnnxRuntime:
     module = "onnxruntime"
 
@@ -62,7 +71,8 @@ class OnnxRuntime:
         provider = "TIDLCompilationProvider" if compiles else "TIDLExecutionProvider"
         settings = runtime.SessionOptions()
         # The artifacts list nodes by number, so compiling and running must see the same graph.
-        settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if hasattr(runtime, "GraphOptimizationLevel"):
+            settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.session = runtime.InferenceSession(
             model,
             providers=[provider, "CPUExecutionProvider"],
@@ -70,9 +80,9 @@ class OnnxRuntime:
             sess_options=settings,
         )
         # ONNX Runtime answers a provider's failure by starting again without it.
-        if not any(name.startswith("TIDL") for name in self.session.get_providers()):
+        if not _has_tidl(_ask(self.session, "get_providers")):
             raise RuntimeError(f"ONNX Runtime dropped {provider}, and fell back to the CPU")
-        self.session.disable_fallback()
+        _ask(self.session, "disable_fallback")
 
     def run(self, feed: Arrays) -> Arrays:
         names = [output.name for output in self.session.get_outputs()]
@@ -120,7 +130,7 @@ class Worker:
             facts["compatible"] = Path("/proc/device-tree/compatible").read_text().split("\0")
         facts["version"] = getattr(sys.modules[name.partition(".")[0]], "__version__", "")
         if request["runtime"] == "onnxrt":
-            facts["is_ti"] = "TIDLExecutionProvider" in module.get_available_providers()
+            facts["is_ti"] = _has_tidl(_ask(module, "get_available_providers"))
         else:
             facts["is_ti"] = hasattr(module.Interpreter, "get_TI_benchmark_data")
         return facts, {}
@@ -132,7 +142,9 @@ class Worker:
 
     def run(self, request: Message, feed: Arrays) -> tuple[Message, Arrays]:
         outputs = {name: np.asarray(array) for name, array in self._runtime.run(feed).items()}
-        counters = self._runtime.session.get_TI_benchmark_data() if request["counts"] else {}
+        counters = request["counts"] and _ask(self._runtime.session, "get_TI_benchmark_data")
+        if not isinstance(counters, dict):
+            return {"counters": None}, outputs
         return {"counters": {key: int(value) for key, value in counters.items()}}, outputs
 
     def close(self, _: Message, __: Arrays) -> tuple[Message, Arrays]:
@@ -196,6 +208,8 @@ def reproduce(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    # The modules beside this one must not stand in for those that TI's packages import.
+    sys.path[:] = [each for each in sys.path if Path(each) != Path(__file__).resolve().parent]
     if len(sys.argv) > 1:
         serve(int(sys.argv[1]))
     else:
