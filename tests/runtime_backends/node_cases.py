@@ -41,7 +41,7 @@ def verdict(model, inputs, name):
         for result, due in zip(results, expected, strict=True):
             share = {"e": 2e-3, "f": 1e-4, "d": 1e-4}.get(due.dtype.char, 0)
             largest = np.abs(due[np.isfinite(due)].astype(float)).max(initial=0)
-            if plan.offloads:
+            if plan.delegates:
                 np.testing.assert_allclose(result, due, rtol=0, atol=share * largest + 1e-6)
     except (xdl.XdlError, AssertionError) as error:
         return "WRONG", " ".join(str(error).split())[:300]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import xdl
+import xdl_fixing
 from tests.support.oracles import assert_agrees, oracle_runner, random_feed
 from tests.support.resources import ROOT, model_file
 from xdl.cli import main
@@ -60,6 +61,30 @@ def test_it_takes_what_tidl_refuses():
     )
     assert set(backends(mixed.plan)) == {"tidl", "onnxrt"}
     assert_agrees(mixed.run(frames[0]), usual.run(frames[0]))
+
+
+def test_gates_do_not_count_it_as_offloaded(capfd):
+    arguments = ["check", str(DIGITS / "model.onnx"), "--device", "AM68A", "--json"]
+    arguments += ["-O", "deny_list:layer_type=Gemm", "--no-fallback", "--min-offload", "100"]
+    reports = []
+    for names in ("tidl", "tidl,onnxrt"):
+        assert main([*arguments, "--backend", names]) == 1
+        reports.append(json.loads(capfd.readouterr().out))
+    usual, mixed = reports
+    assert mixed["partitions"][-1]["backend"] == "onnxrt"
+    assert len(mixed["missed"]) == 2
+    for key in ("missed", "refusals", "offloaded_macs", "boundary_bytes", "estimated_ms"):
+        assert mixed[key] == usual[key]
+
+
+def test_fix_mends_what_would_fall_back_to_it():
+    builder = Builder()
+    padded = builder.add("Pad", builder.input("x", (1, 4, 8, 8)), np.array([0] * 5 + [4, 0, 0]))
+    weights = np.ones((16, 8, 3, 3), np.float32)
+    graph = builder.graph(builder.add("Conv", padded, weights, name="y"))
+    outcome = xdl_fixing.fix(graph, "tidl,onnxrt", "AM62A")
+    assert "onnxrt" in backends(outcome.before)
+    assert backends(outcome.after) == ["tidl"]
 
 
 def test_open_shapes_stay_open_also_in_a_bundle(tmp_path):
@@ -186,7 +211,7 @@ def test_eval(tmp_path, capfd):
     ]
     np.savez(tmp_path / "data.npz", image=images, labels=labels)
     arguments = ["eval", str(DIGITS / "model.onnx"), "--data", str(tmp_path / "data.npz")]
-    assert main([*arguments, "--backend", "onnxrt"]) == 0
+    assert main([*arguments, "--backend", "onnxrt", "--device", "AM68A"]) == 0
     printed = capfd.readouterr().out
-    assert "onnxrt" in printed
-    assert "100.0" in printed
+    assert "onnxrt, measured" in printed
+    assert "Agreement: 100.00%" in printed

@@ -53,15 +53,15 @@ def find_units(graph: Graph) -> list[Unit]:
 
 
 def group_in_waves(
-    graph: Graph, placement: Mapping[Node, str], accelerators: Sequence[str]
+    graph: Graph, placement: Mapping[Node, str], backends: Sequence[str]
 ) -> list[Group]:
     """Let the backends take turns, each running every unit that it can reach on its own.
 
     A unit joins a group only once its producers are in that group or an earlier one, so the
-    groups cannot form a cycle. The first accelerator has its turn only when no other backend can
+    groups cannot form a cycle. The first backend has its turn only when no other can
     move, so no order gives it fewer partitions.
     """
-    turns = (CPU, *reversed(accelerators))
+    turns = (CPU, *reversed(backends))
     waves = _Waves(find_units(graph), placement, turns)
     groups = waves.walk(CPU)
     if sum(len(group.units) for group in groups) < len(waves.units):
@@ -89,7 +89,8 @@ class _Waves:
         index_of = {node: index for index, unit in enumerate(units) for node in unit}
         for node, index in index_of.items():
             for value in node.inputs:
-                if value and value.producer and (earlier := index_of[value.producer]) != index:
+                earlier = index_of.get(value.producer, index) if value and value.producer else index
+                if earlier != index:
                     self._followers[earlier].append(index)
                     self._waiting[index] += 1
 

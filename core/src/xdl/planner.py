@@ -20,13 +20,16 @@ from xdl.simplify import fuse, simplify
 from xdl.simplify.rewriting import apply_rewrites
 from xdl.target import BY_COST, REWRITES, Target
 
+_Verdicts = dict[Source, list[Refusal]]
+"""One backend's reasons against each unit that it refuses, by sources, which outlast fusion."""
+
 
 def plan_assuming_shapes(graph: Graph, target: Target) -> Plan:
     """Plan a graph whose inputs may be open, taking an open batch as 1."""
     try:
         assumed = assume_batch_of_one(graph.inputs)
     except InputError:
-        if target.accelerators:
+        if target.delegates:
             raise
         assumed = {}  # The CPU takes every node, whatever its shapes turn out to be.
     bind_shapes(graph, assumed)
@@ -40,22 +43,29 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     context = target.context
     sources = dict.fromkeys(source for node in graph.nodes for source in node.sources)
     simplify(graph, context.operators, context.constants)
-    placement, refusals = _place(graph, target)
-    if target.accelerators and target.rewrites and context.options[REWRITES.name]:
+    placement, refusals, verdicts = _place(graph, target)
+    if target.delegates and target.rewrites and context.options[REWRITES.name]:
         # A rehearsal shows which nodes gain. The others keep their own function on the CPU.
         rehearsal = graph.copy()
-        verdicts = dict(zip(rehearsal.nodes, placement.values(), strict=True))
-        _, after = _rewrite(rehearsal, verdicts, sources, target)
-        if gains := {node.source for node in after if node.rewrite and after[node] != CPU}:
+        before = {node.source: _standing(name, target) for node, name in placement.items()}
+        copied = dict(zip(rehearsal.nodes, placement.values(), strict=True))
+        _, after = _rewrite(rehearsal, copied, sources, target)
+        if gains := {
+            node.source
+            for node, name in after.items()
+            if node.rewrite and _standing(name, target) > before.get(node.source, 0)
+        }:
             for (op, name), count in _rewrite(graph, placement, gains, target)[0].items():
                 basis = "which agrees with its function on samples"
                 context.note(f"Rewrote {count} {op} by '{name}', {basis}.")
-            placement, refusals = _place(graph, target)
+            placement, refusals, verdicts = _place(graph, target)
     fuse(graph, placement, context.constants)
     _note_borrowed(graph, context)
     macs = {node: _count_macs(node, context) for node in graph.nodes}
-    names = [backend.name for backend in target.accelerators]
-    groups = partitioner.group_in_waves(graph, placement, names)
+    # The fallbacks come in last, so that naming one changes nothing of what is offloaded.
+    names = [backend.name for backend in target.delegates if backend not in target.fallbacks]
+    leading = {node: name if name in names else CPU for node, name in placement.items()}
+    groups = partitioner.group_in_waves(graph, leading, names)
     model_outputs = set(graph.outputs)
 
     def describe(group: Group, backend: str) -> Partition:
@@ -63,7 +73,9 @@ def make_plan(graph: Graph, target: Target) -> Plan:
         inputs, outputs = partitioner.boundary(nodes, model_outputs)
         return Partition(backend, nodes, inputs, outputs, sum(map(macs.__getitem__, nodes)), target)
 
-    for backend in target.accelerators:
+    for backend in target.delegates:
+        if backend in target.fallbacks:
+            groups = _fall_back(groups, backend.name, verdicts[backend.name], refusals)
         with blame_backend(backend.name, "judge its partitions"):
             limits = backend.limits(context)
             groups = _split_and_veto(graph, groups, backend, limits.nodes, context, refusals)
@@ -76,7 +88,7 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     removed = [source.name for source in sources if source not in placed]
     device = context.device.name if context.device else None
     versions: dict[str, Sequence[int]] = {}
-    for backend in reversed(target.accelerators):
+    for backend in reversed(target.delegates):
         with blame_backend(backend.name, "name the file versions that it reads"):
             versions.update(backend.versions(context))
     return Plan(
@@ -89,37 +101,76 @@ def _rewrite(
 ) -> tuple[Counter[tuple[str, str]], Mapping[Node, str]]:
     """Rewrite the refused nodes of these sources. Return the counts, and the new placement."""
     counts: Counter[tuple[str, str]] = Counter()
+    best = max(_standing(name, target) for name in target.backends)
     # One rewrite may use what another rewrites. A pass for each is enough, and ends any circle.
     for _ in target.rewrites:
-        refused = [
-            node for node in graph.nodes if placement[node] == CPU and node.source in sources
-        ]
+        short = (node for node in graph.nodes if _standing(placement[node], target) < best)
+        refused = [node for node in short if node.source in sources]
         if not (applied := apply_rewrites(graph, refused, target.rewrites, target.context)):
             break
         counts += applied
         simplify(graph, target.context.operators)
-        placement, _refusals = _place(graph, target)
+        placement = _place(graph, target)[0]
     return counts, placement
 
 
-def _place(graph: Graph, target: Target) -> tuple[dict[Node, str], list[Refusal]]:
+def _standing(backend: str, target: Target) -> int:
+    """An accelerator is better than another runtime on the CPU, and that than the CPU backend."""
+    return (backend != CPU) + target.offloads_to(backend)
+
+
+def _place(
+    graph: Graph, target: Target
+) -> tuple[dict[Node, str], list[Refusal], dict[str, _Verdicts]]:
     """Offer each unit to the backends in order. One that refuses a node refuses its unit."""
     placement = dict.fromkeys(graph.nodes, CPU)
-    units = partitioner.find_units(graph) if target.accelerators else []
-    unplaced: list[tuple[Unit, list[Refusal]]] = [(unit, []) for unit in units]
-    for backend in target.accelerators:
-        offered, unplaced = unplaced, []
-        with blame_backend(backend.name, "judge the model"):
-            verdicts = backend.judge(graph, target.context)
-            for unit, reasons in offered:
-                against: list[Refusal] = []
-                for node in unit:
-                    against += _refuse_outright(node, backend) or verdicts.get(node, ())
-                if against:
-                    unplaced.append((unit, reasons + _signed(dict.fromkeys(against), backend)))
-                else:
-                    placement.update(dict.fromkeys(unit, backend.name))
-    return placement, [refusal for _, reasons in unplaced for refusal in reasons]
+    units = partitioner.find_units(graph) if target.delegates else []
+    verdicts = {each.name: _judge(graph, units, each, target.context) for each in target.delegates}
+    refusals = []
+    for unit in units:
+        taker, reasons = CPU, list[Refusal]()
+        for name, against in verdicts.items():
+            if unit[0].source not in against:
+                taker = name
+                break
+            reasons += against[unit[0].source]
+        placement.update(dict.fromkeys(unit, taker))
+        if not target.offloads_to(taker):
+            refusals += reasons
+    return placement, refusals, verdicts
+
+
+def _judge(graph: Graph, units: Sequence[Unit], backend: Backend, context: Context) -> _Verdicts:
+    verdicts: _Verdicts = {}
+    with blame_backend(backend.name, "judge the model"):
+        judged = backend.judge(graph, context)
+        for unit in units:
+            against: list[Refusal] = []
+            for node in unit:
+                against += _refuse_outright(node, backend) or judged.get(node, ())
+            if signed := _signed(dict.fromkeys(against), backend):
+                verdicts.update((source, signed) for node in unit for source in node.sources)
+    return verdicts
+
+
+def _fall_back(
+    groups: Sequence[Group], backend: str, verdicts: _Verdicts, refusals: list[Refusal]
+) -> list[Group]:
+    """Give a backend what it takes of the CPU's groups, returned ones too. Add to `refusals`."""
+    result, known = [], set(refusals)
+    for group in partitioner.join_cpu_groups(groups):
+        if group.backend != CPU:
+            result.append(group)
+            continue
+        left, placement = Graph([], [], group.nodes), dict[Node, str]()
+        for unit in partitioner.find_units(left):
+            sources = (source for node in unit for source in node.sources)
+            against = dict.fromkeys(each for source in sources for each in verdicts.get(source, ()))
+            placement.update(dict.fromkeys(unit, CPU if against else backend))
+            # These are news only for nodes that an earlier backend took, and then returned.
+            refusals += [replace(each, of_partition=True) for each in against if each not in known]
+        result += partitioner.group_in_waves(left, placement, [backend])
+    return result
 
 
 def _refuse_outright(node: Node, backend: Backend) -> list[Refusal]:

@@ -40,6 +40,11 @@ class Partition:
     """In place of that, what `Backend.compile_model` made of the whole model."""
 
     @property
+    def is_offloaded(self) -> bool:
+        """Whether an accelerator runs it, and neither the CPU backend nor a runtime on the CPU."""
+        return self._target.offloads_to(self.backend)
+
+    @property
     def source_names(self) -> list[str]:
         """The names that these nodes have in the model file."""
         sources = dict.fromkeys(source for node in self.nodes for source in node.sources)
@@ -54,9 +59,11 @@ class Partition:
     @cached_property
     def estimate(self) -> Estimate | None:
         """What one run would take on the device, if a backend can tell."""
-        is_fallback, target = self.backend == CPU, self._target
-        for backend in target.accelerators if is_fallback else [target.backends[self.backend]]:
-            ask = backend.estimate_fallback if is_fallback else backend.estimate
+        target = self._target
+        own = [] if self.backend == CPU else [target.backends[self.backend]]
+        others = [] if self.is_offloaded else [each for each in target.delegates if each not in own]
+        for backend in (*own, *others):
+            ask = backend.estimate if backend in own else backend.estimate_fallback
             with blame_backend(backend.name, "estimate a partition"):
                 if (estimate := ask(self.graph(), target.context)) is not None:
                     return estimate
@@ -129,13 +136,13 @@ class Plan:
 
     @property
     def offloaded_macs(self) -> int:
-        """The multiply-accumulates outside the CPU's partitions."""
-        return sum(partition.macs for partition in self.partitions if partition.backend != CPU)
+        """The multiply-accumulates that accelerators do."""
+        return sum(partition.macs for partition in self.partitions if partition.is_offloaded)
 
     @property
     def boundary_bytes(self) -> int:
         """The bytes that enter and leave the offloaded partitions in one run."""
-        offloaded = (partition for partition in self.partitions if partition.backend != CPU)
+        offloaded = (partition for partition in self.partitions if partition.is_offloaded)
         values = (value for each in offloaded for value in (*each.inputs, *each.outputs))
         return sum(value.size * value.static_dtype.itemsize for value in values)
 
@@ -147,5 +154,10 @@ class Plan:
 
     @property
     def offloads(self) -> bool:
-        """Whether any partition is not the CPU's."""
+        """Whether an accelerator runs any partition."""
+        return any(partition.is_offloaded for partition in self.partitions)
+
+    @property
+    def delegates(self) -> bool:
+        """Whether any partition is not the CPU backend's."""
         return any(partition.backend != CPU for partition in self.partitions)

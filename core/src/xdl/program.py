@@ -32,22 +32,22 @@ class Program:
         stored: Sequence[StoredPartition] = (),
     ) -> None:
         self.plan = plan
-        offloaded = [partition for partition in plan.partitions if partition.backend != CPU]
-        wanted = [value for partition in offloaded for value in partition.inputs]
+        delegated = [partition for partition in plan.partitions if partition.backend != CPU]
+        wanted = [value for partition in delegated for value in partition.inputs]
         calibration = Calibration(plan.graph, wanted, feeds, target.context) if feeds else None
         whole = PartitionFrames(calibration, plan.graph.inputs) if calibration else None
-        used = {partition.backend for partition in offloaded}
-        accelerators = [each for each in target.accelerators if each.name in used]
+        used = {partition.backend for partition in delegated}
+        backends = [each for each in target.delegates if each.name in used]
         self.target = target
         self._frames = {each: _frames_for(each, calibration, target) for each in plan.partitions}
-        for backend in () if stored else accelerators:
+        for backend in () if stored else backends:
             self._tune(backend, whole)
         self._steps = self._hand_over(whole, stored[0].stored if stored else None) or [
             self._compile(partition, kept, spent)
             for partition, spent, kept in zip_longest(plan.partitions, _spent_values(plan), stored)
         ]
         if whole and feeds and feeds.frames_read and len(self._steps) > 1:
-            for backend in accelerators:
+            for backend in backends:
                 with blame_backend(backend.name, "verify the model"):
                     backend.verify(plan.graph, whole, self._trace, target.context)
         self._calibrated = {each for each, own in self._frames.items() if own and own.was_read}
@@ -66,7 +66,7 @@ class Program:
     def _hand_over(self, frames: PartitionFrames | None, kept: Stored | None) -> list[_Step]:
         """Return the only step, if a backend takes the whole model."""
         graph = self.plan.graph
-        for backend in self.target.accelerators:
+        for backend in self.target.delegates:
             with blame_backend(backend.name, "compile the model"):
                 runtime = backend.compile_model(self.plan, self.target.context, frames, kept)
             if runtime is not None:

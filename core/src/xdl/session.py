@@ -89,7 +89,7 @@ class Session:
         """Compile now, if the shapes are known."""
         feeds = None
         known = {value.name: value.static_shape for value in self._inputs if value.is_static}
-        if calibration is not None and self._target.accelerators:
+        if calibration is not None and self._target.delegates:
             feeds, known = store_feeds(self._accepted, calibration, self._target.context)
         if len(known) == len(self._inputs):
             try:
@@ -177,7 +177,7 @@ class Session:
         else seeded random data. It replaces `path` only once it has reproduced them.
         """
         if self._model and self._bundle is None and isinstance(path, str | os.PathLike):
-            check_destination(Path(path), [self._model])
+            check_destination(Path(path), [self._model, *self._programs.graph.files])
         if golden is None:
             try:
                 golden = self._sample or random_feed(self.inputs)
@@ -186,7 +186,8 @@ class Session:
         names = [value.name for value in self._inputs]
         arrays = check_feed(self._accepted, golden)
         feed, outputs = dict(zip(names, arrays, strict=True)), self._run(arrays, Memory())
-        program, graph = self._programs.only, self._programs.graph
+        program = self._programs.to_store(tuple(array.shape for array in arrays))
+        graph = program.plan.graph if program else self._programs.graph
         if program is not None:
             in_order = [node for each in program.plan.partitions for node in each.nodes]
             graph = dataclasses.replace(graph, nodes=in_order)
@@ -202,12 +203,13 @@ class Session:
         with write_atomically(path) as partial:
             write_bundle(bundle, partial)
             given = self._choices["options"] or {}
-            declared = (option for each in self._target.accelerators for option in each.options)
+            declared = (option for each in self._target.delegates for option in each.options)
             host = {
                 one.name: given[one.name] for one in declared if one.of_host and one.name in given
             }
             with warnings.catch_warnings(action="ignore", category=XdlWarning):
-                opened = Session(partial, options=host, plugins=self._registry.requests)
+                threads, plugins = self._target.context.threads, self._registry.requests
+                opened = Session(partial, options=host, threads=threads, plugins=plugins)
                 again = opened._run(arrays, Memory())
             is_repeatable = all(
                 self._registry.operators[node.kind].pure for node in graph.all_nodes()

@@ -80,6 +80,15 @@ class Specialisations:
             warnings.warn(printable(message), XdlWarning, stacklevel=4)
         return program
 
+    def to_store(self, shapes: InputShapes) -> Program | None:
+        """Return the program that a bundle must keep. With None, its shapes can stay open."""
+        program = self.program_for(shapes)
+        if self.only:
+            return program
+        # What a backend stores, the graph alone cannot give again.
+        kept = zip(program.plan.partitions, program.store(), strict=True)
+        return program if any(stored and each.backend != CPU for each, stored in kept) else None
+
     def _use(self, shapes: InputShapes) -> Program | None:
         with self._table:
             if program := self._programs.pop(shapes, None):
@@ -105,7 +114,7 @@ class Specialisations:
             plan = self._stored.restore(graph, target)
         else:
             plan = make_plan(graph, target)
-            if feeds and graph.state and plan.offloads:
+            if feeds and graph.state and plan.delegates:
                 feeds = with_state(graph, feeds, target.context)
         used = (target.backends[each.backend] for each in plan.partitions if each.backend != CPU)
         is_only = not self._is_open or not all(backend.takes_other_shapes for backend in used)

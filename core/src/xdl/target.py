@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from numbers import Integral
 from typing import Any, cast
 
@@ -35,9 +36,18 @@ class Target:
     rewrites: Sequence[Rewrite]
 
     @property
-    def accelerators(self) -> list[Backend]:
+    def delegates(self) -> list[Backend]:
         """Every backend but the CPU."""
         return [backend for name, backend in self.backends.items() if name != CPU]
+
+    @property
+    def fallbacks(self) -> list[Backend]:
+        """The delegates after the last accelerator. They share out what is not offloaded."""
+        return [*takewhile(lambda each: not each.is_accelerator, self.delegates[::-1])][::-1]
+
+    def offloads_to(self, name: str) -> bool:
+        """Tell whether a backend's nodes leave the application cores."""
+        return name != CPU and self.backends[name].is_accelerator
 
     def for_another_plan(self) -> Target:
         """Return a copy whose options, notes and warnings from now on are its own."""

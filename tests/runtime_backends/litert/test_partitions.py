@@ -275,7 +275,7 @@ def test_other_formats_are_refused_with_the_remedy(path):
     model.add("NEG", [model.input((3,))], [model.tensor((3,))])
     for file in (next((ROOT / "examples" / "digits").glob("*.onnx")), save_circle(model, path)):
         plan = xdl.plan(file, "tflitert")
-        assert not plan.offloads
+        assert not plan.delegates
         assert {refusal.rule for refusal in plan.refusals} == {"tflite-source"}
 
 
@@ -298,6 +298,21 @@ def test_a_bundle_needs_no_file_and_names_none(path, tmp_path):
     assert "reference" in again.plan.partitions[0].executor
     assert_identical(again.run(feed), session.run(feed))
     assert path.name.encode() not in bundle.read_bytes()
+
+
+def test_a_bundle_of_an_open_batch_stays_on_litert(path, tmp_path):
+    model = TfliteBuilder()
+    model.add("NEG", [model.input((1, 2), name="x")], [model.tensor((1, 2), name="y")])
+    for tensor in model.model.subgraphs[0].tensors:
+        tensor.shapeSignature = [-1, 2]
+    session, feed = session_for(model.save(path)), {"x": np.ones((3, 2), np.float32)}
+    session.save(tmp_path / "model.xdl", golden=feed)
+    again = xdl.Session(tmp_path / "model.xdl")
+    assert_identical(again.run(feed), session.run(feed))
+    assert backends(again) == ["tflitert"]
+    assert session.run({"x": [[1, 2]]})["y"].tolist() == [[-1, -2]]
+    with pytest.raises(xdl.InputError):
+        again.run({"x": [[1, 2]]})
 
 
 def test_a_failure_while_it_runs_is_an_error(path):

@@ -24,7 +24,6 @@ from xdl.cli.request import apply_flags, finish_flags, open_request, read_reques
 from xdl.cli.targets import choose_targets
 from xdl.errors import UsageError
 from xdl.models import OpenedFile, plan
-from xdl.partitioner import CPU
 from xdl.plans import Plan
 from xdl.plugin import Outcome, Request
 from xdl.plugin.registry import Registry
@@ -48,7 +47,7 @@ def _show_matrix(document: Document) -> None:
     print()
     rows = []
     for report in document["devices"]:
-        count = sum(partition["backend"] != CPU for partition in report["partitions"]) or "CPU only"
+        count = sum(partition["is_offloaded"] for partition in report["partitions"]) or "CPU only"
         rules = ", ".join(dict.fromkeys(refusal["rule"] for refusal in report["refusals"]))
         time = milliseconds(report) + "+" * bool(omissions(report))
         rows.append((report["device"], share_offloaded(report), count, time, rules))
@@ -77,7 +76,7 @@ def _show_estimates(partitions: Sequence[Document]) -> None:
 
 def _missed(report: Document, min_offload: float | None, no_fallback: bool) -> Iterator[str]:
     where = report["device"] or "this machine"
-    on_cpu = [each for each in report["partitions"] if each["backend"] == CPU]
+    on_cpu = [each for each in report["partitions"] if not each["is_offloaded"]]
     if no_fallback and on_cpu:
         count = sum(len(partition["source_names"]) for partition in on_cpu)
         yield f"--no-fallback: on {where}, {count} node(s) run on the CPU."
@@ -171,5 +170,5 @@ def check(
     if min_offload is not None or no_fallback:
         missed += [f"{name} could not be checked." for name in document.get("left_out", ())]
     document = {"model": str(model), **document, "missed": missed, "exit_status": int(bool(missed))}
-    finish_flags(Outcome(document=document, plans=plans, files_read=[model]))
+    finish_flags(Outcome(document=document, plans=plans, files_read=request.files))
     return document

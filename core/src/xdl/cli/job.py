@@ -94,7 +94,7 @@ class Job:
     @property
     def files_read(self) -> list[Path]:
         """The model, the inputs and the calibration data."""
-        return [self.request.path, *self._paths.values(), *self._calibration_files]
+        return [*self.request.files, *self._paths.values(), *self._calibration_files]
 
     def frames(self) -> Iterator[dict[str, Array]]:
         """Yield the feeds of `--calibration`."""
@@ -202,7 +202,7 @@ class Job:
         frames = session.calibration_frames
         if not frames:
             source = None
-            why = "no partition needs it" if session.plan.offloads else "nothing is offloaded"
+            why = "no partition needs it" if session.plan.delegates else "nothing is offloaded"
             text = f"{'none' if self._calibration is None else 'not used'}: {why}"
         elif self._bundle is not None:
             source = "random" if self._bundle.calibration.random else "bundle"

@@ -62,7 +62,7 @@ def ops(registry: Registry, pattern: str) -> Document:
     cpu = choose_target(registry, CPU, None, None)
     targets, errors = choose_targets(registry, _choices(registry))
     problems = [f"Left out {names}: {error.cause}." for names, error in errors]
-    settings = [(backend, target.context) for target in targets for backend in target.accelerators]
+    settings = [(backend, target.context) for target in targets for backend in target.delegates]
     entries = []
     for kind, operator in sorted(registry.operators.items()):
         if pattern.lower() not in f"{kind}\n{operator.provider}".lower():

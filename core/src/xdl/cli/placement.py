@@ -34,6 +34,7 @@ def _describe_partition(partition: Partition) -> Document:
     layers = () if partition.backend == CPU else partition.layers
     return {
         "backend": partition.backend,
+        "is_offloaded": partition.is_offloaded,
         "source_names": partition.source_names,
         "macs": partition.macs,
         "layers": dict(Counter(layer.type for layer in layers).most_common()),
@@ -71,6 +72,9 @@ def show_plan(document: Document, facts: Sequence[tuple[str, str]], brief: bool 
         offloaded += f", with {document['boundary_bytes']:,} bytes across its boundaries"
     if document["device"] and document["uncounted_names"]:
         offloaded += f"\nleaves out {uncounted(document)}"
+    on_cpu = (each["backend"] for each in document["partitions"] if not each["is_offloaded"])
+    if runtimes := [name for name in dict.fromkeys(on_cpu) if name != CPU]:
+        offloaded += f"\nnot counting the share of {' and '.join(runtimes)}, which runs on the CPU"
     heading = [("Model", document["model"]), ("Device", device), ("Offloaded", offloaded)]
     if document["estimated_ms"] is not None:
         heading.append(("Estimate", "\n".join(_describe_time(document))))
@@ -109,7 +113,7 @@ def omissions(document: Document) -> list[str]:
 
 def _describe_time(document: Document) -> Iterator[str]:
     yield f"{milliseconds(document)} on {document['device']}: estimated, not measured"
-    on_cpu = (each["estimate"] for each in document["partitions"] if each["backend"] == CPU)
+    on_cpu = (each["estimate"] for each in document["partitions"] if not each["is_offloaded"])
     if rough := round(sum(estimate["milliseconds"] for estimate in on_cpu), 2):
         yield f"{rough:,.2f} ms of that is a rough figure for the CPU"
     yield from (f"leaves out {omitted}" for omitted in omissions(document))

@@ -213,6 +213,8 @@ class Backend(ABC):
     """The kinds of node that it takes, where a list can say. The core refuses all others."""
     takes_other_shapes: bool = False
     """It needs no calibration, so a session may compile again when its inputs change shape."""
+    is_accelerator: bool = True
+    """False if it runs on the application cores, so that its share is not offloaded."""
 
     def accelerates(self, operator: Operator, context: Context) -> bool | None:
         """Tell `xdl ops` whether some uses of an operator gain by this backend. None is unknown."""

@@ -83,7 +83,7 @@ class BackendConformance:
         return xdl.Session(model, self.backend, self.device, calibration=feeds, **choices)
 
     def _takes(self, graph: Graph) -> bool:
-        return self.backend == CPU or self._plan(graph).offloads
+        return self.backend == CPU or self._plan(graph).delegates
 
     def _first_taken(self) -> Graph:
         graphs = (make() for make in (*self.cases.values(), *cases.operator_cases().values()))
@@ -103,7 +103,7 @@ class BackendConformance:
         for refusal in plan.refusals:
             reasons = (refusal.rule, refusal.observed, refusal.allowed, refusal.fix)
             assert all(reasons), f"{refusal} lacks a rule, an observation, a limit or a fix"
-        if not (plan.offloads or self.backend == CPU):
+        if not (plan.delegates or self.backend == CPU):
             return
         feeds = _feeds(graph)
         session = self._session(graph, feeds)

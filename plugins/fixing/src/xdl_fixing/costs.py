@@ -7,7 +7,7 @@ from dataclasses import replace
 from xdl import Plan
 from xdl_fixing import wording
 from xdl_fixing.outcome import Outcome
-from xdl_fixing.target import CPU, TIDL, Target
+from xdl_fixing.target import TIDL, Target
 
 _NOTICEABLY_SLOWER = 1.05
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Exp"})
@@ -46,5 +46,5 @@ def _if_decoding_moved(outcome: Outcome, target: Target) -> list[str]:
 
 
 def _float_arithmetic_on_cpu(plan: Plan) -> list[str]:
-    nodes = (node for each in plan.partitions if each.backend == CPU for node in each.nodes)
+    nodes = (node for each in plan.partitions if not each.is_offloaded for node in each.nodes)
     return [node.name for node in nodes if node.kind in _ARITHMETIC and not node.is_quantized]

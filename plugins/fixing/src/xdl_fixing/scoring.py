@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
 from xdl import Plan
 from xdl.ir import Source
 from xdl_fixing.solving import reshapes_indices
-from xdl_fixing.target import CPU
 
 _FASTER = 0.95
 _NEGLIGIBLE_SHARE = 0.05
@@ -28,7 +28,7 @@ class Score:
     partitions: int
     """Those that are offloaded."""
     stages: int
-    """All partitions, the CPU's too."""
+    """Those, and the stretches on the CPU, however many runtimes share each."""
     notes: int
     offloaded_macs: int
     milliseconds: float | None
@@ -39,14 +39,16 @@ class Score:
         left = (
             origins.get(source, source.name)
             for partition in plan.partitions
-            if partition.backend == CPU
+            if not partition.is_offloaded
             for node in partition.nodes
             if not reshapes_indices(node)
             for source in node.sources
         )
-        offloaded = sum(partition.backend != CPU for partition in plan.partitions)
+        offloaded = sum(partition.is_offloaded for partition in plan.partitions)
+        kinds = (kind for kind, _ in groupby(each.is_offloaded for each in plan.partitions))
+        stages = offloaded + list(kinds).count(False)
         times = plan.offloaded_macs, plan.estimated_ms
-        return cls(frozenset(left), offloaded, len(plan.partitions), len(plan.notes), *times)
+        return cls(frozenset(left), offloaded, stages, len(plan.notes), *times)
 
     def beats(self, other: Score) -> bool:
         own, others = ((len(each.on_cpu), each.partitions, each.notes) for each in (self, other))

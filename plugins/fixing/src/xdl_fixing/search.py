@@ -13,7 +13,7 @@ from xdl_fixing.outcome import Change, Outcome
 from xdl_fixing.rewrites import RECIPES
 from xdl_fixing.selection import applied, select
 from xdl_fixing.solving import Offer, solve
-from xdl_fixing.target import CPU, Feed, Target
+from xdl_fixing.target import Feed, Target
 from xdl_fixing.verification import Reference, check_alone
 
 _USERS_OWN = ("deny-list", "allow-list", "float-decoding", "tidl_offload")
@@ -58,7 +58,7 @@ def _offers(graph: Graph, plan: Plan) -> list[Offer]:
     refused = {refusal.node for refusal in plan.refusals if not refusal.of_partition}
     refused -= {refusal.node for refusal in plan.refusals if refusal.rule in _USERS_OWN}
     offloaded = {
-        name for each in plan.partitions if each.backend != CPU for name in each.source_names
+        name for each in plan.partitions if each.is_offloaded for name in each.source_names
     }
     every = list(RECIPES.values())
     for_notes = [recipe for recipe in every if recipe.for_notes and plan.notes]

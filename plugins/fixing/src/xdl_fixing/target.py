@@ -11,7 +11,6 @@ import xdl
 from xdl.ir import Graph
 from xdl.plugin import Array
 
-CPU = "cpu"
 TIDL = "tidl"
 Feed = Mapping[str, Array]
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from xdl import Plan
 from xdl_fixing.outcome import Change
-from xdl_fixing.target import CPU
 
 NOTHING = "nothing to fix: no rewrite improves the plan"
 _NAMES_SHOWN = 3
@@ -22,8 +21,8 @@ def change(made: Change) -> str:
 
 
 def plan(planned: Plan) -> str:
-    offloaded = sum(each.backend != CPU for each in planned.partitions)
-    left = sum(len(each.source_names) for each in planned.partitions if each.backend == CPU)
+    offloaded = sum(each.is_offloaded for each in planned.partitions)
+    left = sum(len(each.source_names) for each in planned.partitions if not each.is_offloaded)
     text = f"{offloaded} offloaded partition(s), {left} node(s) on the CPU"
     if planned.estimated_ms is not None:
         text += f", an estimated {planned.estimated_ms:,.2f} ms"

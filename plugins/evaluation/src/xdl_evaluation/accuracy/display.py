@@ -31,7 +31,7 @@ def _show_metrics(document: Document) -> None:
     print(f"\n{document['task'].capitalize()}, on {count}: {data['description']}")
     header = ["", f"CPU, {sides['cpu']['basis']}"]
     if sides["offloaded"]:
-        where = document["device"] or "Offloaded"
+        where = sides["offloaded"]["title"]
         header += [f"{where}, {sides['offloaded']['basis']}", "Loss, in points"]
     correct = document["details"].get("correct", {})
     rows = []
@@ -69,7 +69,7 @@ def _show_classes(document: Document) -> None:
     ]
     is_cut = len(commonest) < len(details["classes"])
     print(f"\n{details['class_metric']} by class{', of the commonest (--json has all)' * is_cut}:")
-    show_table(rows, ["", "CPU", document["device"] or "Offloaded"][: 1 + len(sides)])
+    show_table(rows, ["", *(document["sides"][side]["title"] for side in sides)])
 
 
 def _show_worst(document: Document) -> None:
@@ -77,8 +77,9 @@ def _show_worst(document: Document) -> None:
         return
     columns = {"name": "  Sample", "truth": "Truth", "cpu": "CPU"}
     if document["sides"]["offloaded"]:
-        columns["offloaded"] = document["device"] or "Offloaded"
-        print("\nWorst samples, by what offloading lost:")
+        columns["offloaded"] = document["sides"]["offloaded"]["title"]
+        cause = "offloading" if document["result"]["num_subgraphs"] else columns["offloaded"]
+        print(f"\nWorst samples, by what {cause} lost:")
     else:
         print("\nWorst samples:")
     rows = [[sample[key] for key in columns] for sample in document["worst"]]

@@ -180,7 +180,7 @@ def run_evaluation(
     if job.may_offload:
         sample = spread(len(data), _calibration_samples(job.request.options, feeder.batch))
         tested = job.start(feeder.frames(data.read(sample)))
-        sessions = [cpu, tested] if tested.plan.offloads else [tested]
+        sessions = [cpu, tested] if tested.plan.delegates else [tested]
     runner = Runner(task, feeder, sessions)
     positions = spread(len(data), choices.limit)
     samples: Iterable[Any] = zip(positions, data.read(positions), strict=True)

@@ -24,7 +24,7 @@ def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: flo
     if max_loss is not None:
         gate = _gate(metrics[0], max_loss, _find_obstacle(task, runner, metrics[0]))
     document |= {
-        "sides": _describe_sides(offloaded),
+        "sides": _describe_sides(offloaded, document["device"]),
         "confidence": CONFIDENCE,
         "metrics": [_describe_metric(metric, task.titles[metric.key]) for metric in metrics],
         "result": {metric.key: metric.sides[-1].value for metric in metrics},
@@ -34,7 +34,7 @@ def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: flo
         "gate": gate,
         "exit_status": int(gate is not None and not gate["passed"]),
     }
-    document["result"]["num_subgraphs"] = len(offloaded)
+    document["result"]["num_subgraphs"] = sum(each["is_offloaded"] for each in offloaded)
     if document["estimated_ms"] is not None:
         document["result"]["perfsim_time_ms"] = document["estimated_ms"]
     document["warnings"] += task.diagnose(runner.accumulators[0])
@@ -47,13 +47,17 @@ def summarise(document: Document, task: Task[Any], runner: Runner, max_loss: flo
         )
 
 
-def _describe_sides(offloaded: Sequence[Document]) -> Document:
-    cpu = {"basis": "measured", "description": "the model as it is, on this machine's CPU"}
+def _describe_sides(offloaded: Sequence[Document], device: str | None) -> Document:
+    description = "the model as it is, on this machine's CPU"
+    cpu = {"title": "CPU", "basis": "measured", "description": description}
     if not offloaded:
         return {"cpu": cpu, "offloaded": None}
     executors = "; ".join(dict.fromkeys(each["executor"] or each["backend"] for each in offloaded))
     basis = "emulated" if any(each["is_emulated"] for each in offloaded) else "measured"
-    return {"cpu": cpu, "offloaded": {"basis": basis, "description": executors}}
+    # A runtime on this machine's CPU must not pass for the SoC.
+    soc = device if any(each["is_offloaded"] for each in offloaded) else None
+    title = soc or " and ".join(dict.fromkeys(each["backend"] for each in offloaded))
+    return {"cpu": cpu, "offloaded": {"title": title, "basis": basis, "description": executors}}
 
 
 def _describe_metric(metric: Metric, title: str) -> Document:

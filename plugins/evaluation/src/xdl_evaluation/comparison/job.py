@@ -102,8 +102,8 @@ def run_comparison(
     is_calibration = given["calibration"] in (source, None) and not request.is_bundle
     _describe_data(document, source, is_calibration)
     choices = request.options, reference_options, reference_plugins, compared_plugins
-    offloads = session.plan.offloads or reference_session.plan.offloads
-    if not (any(choices) or reference_model or offloads):
+    delegates = session.plan.delegates or reference_session.plan.delegates
+    if not (any(choices) or reference_model or delegates):
         document["warnings"].append(
             _NOTHING_OFFLOADED if given["device"] or given["backend"] else _NO_OTHER_SIDE
         )

@@ -63,7 +63,7 @@ class Layers:
         held = {value: self._held(value, numbers) for value, numbers in expected.items()}
         replayed = self.compared.replay(held, seen)
         self._replayed = set(replayed)
-        on_expected = self._due(expected, theirs) if self._plans[0].offloads else expected
+        on_expected = self._due(expected, theirs) if self._plans[0].delegates else expected
         on_seen = self._due(seen, theirs)
         on_held = self._due(held, theirs) if replayed else {}
         for value, tally in self._tallies.items():

@@ -123,15 +123,17 @@ def _checked(session: Session, frame: Frame, index: int) -> list[Array]:
 
 
 def _side(plan: Plan) -> Document:
-    offloaded = [each for each in plan.partitions if each.backend != CPU]
-    executors = dict.fromkeys(str(each.executor) for each in offloaded or plan.partitions)
+    delegated = [each for each in plan.partitions if each.backend != CPU]
+    executors = dict.fromkeys(str(each.executor) for each in delegated or plan.partitions)
     description = ", and ".join(executors)
-    if plan.device and offloaded:
+    if plan.device and plan.offloads:
         description = f"{plan.device}, by {description}"
-    if 0 < len(offloaded) < len(plan.partitions):
-        description += (
-            f"; {len(plan.partitions) - len(offloaded)} partition(s) fall back to the CPU"
-        )
+    if plan.offloads:
+        left = sum(not each.is_offloaded for each in plan.partitions)
+    else:
+        left = len(plan.partitions) - len(delegated)
+    if delegated and left:
+        description += f"; {left} partition(s) fall back to the CPU"
     return {
         "description": description,
         "basis": "emulated" if any(each.is_emulated for each in plan.partitions) else "measured",

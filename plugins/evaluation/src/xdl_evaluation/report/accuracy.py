@@ -64,7 +64,7 @@ def _verdict(document: Document) -> str:
     title = title[0].upper() + title[1:]
     if loss is None:
         return f"{title} is {cpu:.2f}% on the CPU."
-    where = f"on {document['device']}" if document["device"] else "when offloaded"
+    where = f"on {document['sides']['offloaded']['title']}"
     if not loss["value"]:
         return f"{title} is {cpu:.2f}%, {where} as on the CPU."
     change = "falls" if loss["value"] > 0 else "rises"

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from xdl import Plan
-from xdl_evaluation.report.graph import CPU, PLAN_COLUMNS, PlanGraph
+from xdl_evaluation.report.graph import PLAN_COLUMNS, PlanGraph
 from xdl_evaluation.report.wording import count
 
 Document = Mapping[str, Any]
@@ -37,7 +37,7 @@ def describe_target(
 ) -> dict[str, Any]:
     """Return the figures, the causes of refusal and the drawing of one plan."""
     partitions = report["partitions"]
-    on_cpu = [each for each in partitions if each["backend"] == CPU]
+    on_cpu = [each for each in partitions if not each["is_offloaded"]]
     estimates = [each["estimate"] for each in partitions if each["estimate"]]
     target = {
         "report": report,

@@ -26,7 +26,7 @@ def failure(status: str, reason: str) -> Row:
 
 def figures_of(document: Document) -> Row:
     """Return the result in a document of `eval` or `check`. It has no time of this machine's."""
-    offloaded = [each for each in document["partitions"] if each["backend"] != "cpu"]
+    offloaded = [each for each in document["partitions"] if each["is_offloaded"]]
     row: Row = {
         "status": "ok",
         # TI's config names a SoC even for a job that runs on the host alone.

@@ -28,6 +28,7 @@ class ViaOnnx(Backend):
     runtime: str
     """The runtime's name for people."""
     takes_other_shapes = True
+    is_accelerator = False
 
     def judge(self, graph: Graph, context: Context) -> Mapping[Node, Sequence[Refusal]]:
         from xdl_runtimes.via_onnx.trials import Trials
