@@ -12,6 +12,7 @@ from tests.core.bundle.test_damage import write as write_bundle
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.tflite_models import TfliteBuilder
 from xdl_ti_handoff.executor import inputs
+from xdl_ti_handoff.sessions import tflite_origin
 
 COMPILE = "compile model.onnx --device AM68A --calibration frames.npy --executor ti -o model.xdl"
 pytestmark = pytest.mark.filterwarnings("ignore::xdl.XdlWarning")
@@ -188,6 +189,16 @@ def test_an_edited_tflite_graph_is_not_mistaken_for_its_file(ti):
         session = xdl.Session(graph, device="AM68A", options={"tensor_bits": 32}, threads=1)
         context = session.plan.partitions[0].compiled.context
         assert inputs.write_model(session.plan, context, ti.folder / "scratch").suffix == suffix
+
+
+def test_a_signature_is_not_mistaken_for_the_main_graph(tmp_path):
+    model = TfliteBuilder()
+    a, b = model.input([2], name="a"), model.input([2], name="b")
+    y = model.add("SUB", [a, b], [model.tensor(name="y")])
+    model.sign("swapped", {"b": b, "a": a}, {"y": y})
+    path = model.save(tmp_path / "model.tflite")
+    assert tflite_origin(xdl.load(path)).path == path
+    assert tflite_origin(xdl.load(path, signature="swapped")) is None
 
 
 @wide

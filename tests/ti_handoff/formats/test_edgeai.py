@@ -17,7 +17,9 @@ from tests.support.corpus import MODELS
 from tests.support.onnx_models import OnnxBuilder
 from tests.support.oracles import onnxruntime_runner
 from tests.support.resources import ROOT, model_file
+from xdl.cli import main
 from xdl_imaging import Pipeline, Preprocessing, read_config
+from xdl_ti_handoff.edgeai.compile_script import is_complete
 
 EXPORT = "export net.onnx --format edgeai -o package --device AM68A --calibration frames.npy"
 WIDE = "advanced_options:output_feature_16bit_names_list"
@@ -194,10 +196,41 @@ def test_the_script_compiles_and_takes_no_failure_for_success(cli, network, tool
     assert "no TIDLCompilationProvider" in run_script().stderr
 
 
+@pytest.mark.slow
+def test_the_script_compiles_tflite(cli, tools):
+    cli.json(
+        "export", model_file("tiny_kws_int8.tflite"), "--format edgeai -o package --device AM68A"
+    )
+    assert run_script().returncode == 0
+    assert Path("package/artifacts/subgraph_0_tidl_net.bin").read_bytes() == b"net"
+
+
+def test_the_script_takes_no_empty_file_for_an_artifact(tmp_path):
+    for name in ("allowedNode.txt", "subgraph_0_tidl_net.bin", "subgraph_0_tidl_io_1.bin"):
+        assert not is_complete(tmp_path)
+        (tmp_path / name).write_text("1")
+    assert is_complete(tmp_path)
+    (tmp_path / "subgraph_0_tidl_net.bin").write_text("")
+    assert not is_complete(tmp_path)
+
+
+@pytest.mark.skipif("XDL_TI_SWEEP" not in os.environ, reason="set XDL_TI_SWEEP")
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [({"fault": "zeros"}, "give only zeros"), ({"dies_on": ["Relu"]}, "A reproducer is in")],
+)
+def test_tis_failure_is_explained_and_leaves_no_package(network, tools, capsys, script, message):
+    tools(**script)
+    assert main(f"{EXPORT} --executor ti".split()) == 3
+    assert message in capsys.readouterr().err
+    assert not Path("package").exists()
+
+
 def test_tis_executor_fills_the_artifacts(cli, network, tools):
     report = cli.json(EXPORT, f"-O executor=ti -O ti:python={sys.executable}")
     assert report["facts"]["artifacts"] == parameters()["xdl"]["artifacts"] == "compiled"
     assert Path("package/artifacts/allowedNode.txt").is_file()
+    assert any(note.startswith("TI's placement: ") for note in report["notes"])
     given = json.loads(Path("journal").read_text().splitlines()[0])["options"]
     assert given.items() >= {(key, str(value)) for key, value in ti_options().items()}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import xdl
@@ -54,6 +54,12 @@ def names_on_cpu(plan: xdl.Plan) -> list[str]:
     taken = {name for partition in offloaded(plan) for name in partition.source_names}
     names = (name for partition in plan.partitions for name in partition.source_names)
     return [name for name in dict.fromkeys(names) if name not in taken]
+
+
+def keeps_scales(nodes: Iterable[Node], options: Mapping[str, Any]) -> bool:
+    """Tell whether TI's tools take the model's own quantization, and so do not calibrate."""
+    as_it_is = options[SCALE_TYPE] == TFLITE_AS_IT_IS and any(node.is_quantized for node in nodes)
+    return as_it_is or bool(options.get(PREQUANTIZED))
 
 
 def import_options(nodes: Iterable[Node], context: Context) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import xdl
+import xdl_tflite
 from xdl.cli import Export
+from xdl.ir import Graph
 from xdl.plugin import Context, Request
 from xdl_ti_handoff import options as keys
 
@@ -30,6 +32,19 @@ def withdraw_ti_executor(request: Request) -> bool:
     if is_ti:
         del request.options["executor"]
     return is_ti
+
+
+def tflite_origin(graph: Graph) -> xdl_tflite.FileOrigin | None:
+    """Return the TFLite file that TI's delegate could run in a graph's place.
+
+    The delegate runs the main graph, whose inputs and outputs a signature may put in another order.
+    """
+    origins = (node.source.origin for node in graph.nodes)
+    files = {origin.file for origin in origins if isinstance(origin, xdl_tflite.OperatorOrigin)}
+    if len(files) != 1 or any(node.rewrite for node in graph.nodes):
+        return None
+    (file,) = files
+    return file if file.signature is None else None
 
 
 def calibrated(export: Export) -> tuple[xdl.Session, Context]:

@@ -29,7 +29,8 @@ def start_onnxrt(model: str, options: dict[str, Any]) -> Run:
         sys.exit(f"This onnxruntime has no {PROVIDER}. Use TI's build of it.")
     settings = runtime.SessionOptions()
     # Optimization would rename and fuse the nodes that the options name.
-    settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if hasattr(runtime, "GraphOptimizationLevel"):
+        settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = runtime.InferenceSession(
         model,
         providers=[PROVIDER, "CPUExecutionProvider"],
@@ -52,6 +53,14 @@ def start_tflitert(model: str, options: dict[str, Any]) -> Run:
         interpreter.invoke()
 
     return run
+
+
+def is_complete(artifacts: Path) -> bool:
+    """TI's tools may end without a complaint, and without some of their results."""
+    networks, interfaces = (list(artifacts.glob(f"*tidl_{end}.bin")) for end in ("net", "io_1"))
+    has_pairs = 0 < len(networks) == len(interfaces)
+    has_contents = all(path.stat().st_size for path in (*networks, *interfaces))
+    return has_pairs and has_contents and (artifacts / "allowedNode.txt").is_file()
 
 
 def main() -> None:
@@ -81,8 +90,9 @@ def main() -> None:
     for path in sorted(Path("calibration").glob("*.npz")):
         with np.load(path) as frame:
             run(dict(frame))
-    if not (artifacts / "allowedNode.txt").exists() or not any(artifacts.glob("*_net.bin")):
-        sys.exit("TI's tools wrote no artifacts, so the model would run on Arm. See their log.")
+    del run  # The session may write more as it ends.
+    if not is_complete(artifacts):
+        sys.exit("TI's tools left artifacts out, so the model would run on Arm. See their log.")
     record("compiled")
     print(f"Compiled into {artifacts}")
 

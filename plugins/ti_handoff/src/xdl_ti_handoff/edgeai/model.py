@@ -13,6 +13,7 @@ import xdl_fixing
 import xdl_onnx
 from xdl.ir import Graph
 from xdl.plugin import Array, Request
+from xdl_ti_handoff.sessions import tflite_origin
 
 _USUAL_OPSET = 17
 
@@ -50,8 +51,7 @@ def place_model(
 
 def _is_tflite_as_it_is(request: Request, feed: Mapping[str, Array]) -> bool:
     """xdl writes no TFLite, so the file serves only if no flag has changed the model."""
-    is_tflite = any(node.source.format == "tflite" for node in request.graph.nodes)
-    return is_tflite and _is_unchanged(request.path, feed, request)
+    return tflite_origin(request.graph) is not None and _is_unchanged(request.path, feed, request)
 
 
 def _is_unchanged(source: Path, feed: Mapping[str, Array], request: Request) -> bool:

@@ -6,7 +6,7 @@ import itertools
 import shlex
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import yaml
 
 import xdl
 from xdl.cli import Export
-from xdl.plugin import Array, Context, Exported
+from xdl.plugin import Array, Context, Exported, Request
 from xdl_imaging import Preprocessing, given_config
 from xdl_ti_handoff import options as keys
 from xdl_ti_handoff import sessions
@@ -27,7 +27,6 @@ from xdl_ti_handoff.qdq.export import write_model
 from xdl_ti_handoff.qdq.writing import prefer_importable_scales
 
 _SCRIPT = "compile.py"
-_OF_THIS_MACHINE = ("tidl_tools_path", "artifacts_folder")
 # xdl's own options that planning and emulating the package depend on.
 _OWN = ("equalization", "balanced_rounding", "dsp_megahertz", "rewrites")
 Feed = Mapping[str, Array]
@@ -52,7 +51,7 @@ def export_package(export: Export, folder: Path) -> Exported:
     is_prequantized = request.is_bundle or export.settings["prequantized"]
     contents = (_pack_qdq if is_prequantized else _pack_source)(export, folder / "model")
     plan, options = contents.session.plan, contents.options
-    for key in _OF_THIS_MACHINE:
+    for key in keys.PATHS:
         options.pop(key, None)
     options[keys.CALIBRATION_FRAMES] = _write_frames(_frames(export, contents), folder)
     own = _own_options(contents)
@@ -65,7 +64,7 @@ def export_package(export: Export, folder: Path) -> Exported:
         own[keys.DENIED_NAMES] = denied  # xdl has no detection layer to take the rest.
     state = "to be compiled" if keys.offloaded(plan) else "none needed: it runs on Arm"
     if compiles and keys.offloaded(plan):
-        _compile(contents, folder)
+        _compile(contents, own, folder, request)
         state = "compiled"
     parameters = _parameters(export, contents)
     parameters["xdl"] = {"version": xdl.__version__, "artifacts": state, "options": own}
@@ -155,9 +154,7 @@ def _pack_qdq(export: Export, folder: Path) -> _Contents:
 def _frames(export: Export, contents: _Contents) -> Iterable[Feed]:
     """Return the frames that xdl calibrated on. TI's tools compile while they run, so need one."""
     job, options, plan = export.job, contents.options, contents.session.plan
-    has_integers = any(node.is_quantized for node in plan.graph.nodes)
-    keeps_tflites = has_integers and options[keys.SCALE_TYPE] == keys.TFLITE_AS_IT_IS
-    is_quantized = keeps_tflites or bool(options.get(keys.PREQUANTIZED))
+    is_quantized = keys.keeps_scales(plan.graph.nodes, options)
     if (first := next(job.frames(), None)) is not None:
         limit = contents.context.options[keys.CALIBRATION_FRAMES]
         return [first] if is_quantized else itertools.islice(job.frames(), limit)
@@ -192,21 +189,28 @@ def _own_options(contents: _Contents) -> dict[str, Any]:
     return {keys.SDK: context.options[keys.SDK], **sessions.WITHOUT_COSTS, **given}
 
 
-def _compile(contents: _Contents, folder: Path) -> None:
+def _compile(contents: _Contents, own: Mapping[str, Any], folder: Path, request: Request) -> None:
+    from xdl_ti_handoff.executor.bisection import Bisection, is_worth_bisecting
+    from xdl_ti_handoff.executor.child import TiError
     from xdl_ti_handoff.executor.compiling import compile_artifacts
+    from xdl_ti_handoff.executor.results import compare_placement
 
-    options = dict(contents.options)
+    model, options = contents.model, dict(contents.options)
     if options.get(detection.LAYERS_FILE):
         options[detection.LAYERS_FILE] = str((folder / options[detection.LAYERS_FILE]).resolve())
+    # TI sees the packed file, whose nodes are not the session's if it is a QDQ model.
+    plan = sessions.plan_again(model, contents.session.plan, {**options, **own}, request)
+    context = replace(contents.context, warnings=contents.warnings)
     frames = list(_read_frames(folder))
-    found = compile_artifacts(
-        contents.model, options, frames, folder / "artifacts", contents.context
-    )
-    predicted = len(keys.offloaded(contents.session.plan))
-    if len(found.subgraphs) != predicted:
-        contents.warnings.append(
-            f"TI's tools made {len(found.subgraphs)} subgraph(s), and xdl predicted {predicted}."
-        )
+    try:
+        record = compile_artifacts(model, options, frames, folder / "artifacts", context)
+    except TiError as failure:
+        if not is_worth_bisecting(failure, context):
+            raise
+        first = [frames[0][value.name] for value in plan.graph.inputs]
+        raise Bisection(plan, context, model, options, first).explain(failure) from failure
+    placement = compare_placement(plan, record, context)
+    contents.notes += [f"{title}: {text}." for title, text in placement.items()]
 
 
 def _parameters(export: Export, contents: _Contents) -> dict[str, Any]:

@@ -12,11 +12,11 @@ import numpy as np
 
 import xdl
 import xdl_onnx
-import xdl_tflite
 from xdl.ir import Graph, Value
 from xdl.plugin import Array, Context, Frames
 from xdl_ti_handoff import options as keys
 from xdl_ti_handoff.executor.runtime import Feeds
+from xdl_ti_handoff.sessions import tflite_origin
 
 _FILES_TOLERANCE = 1e-3
 _USUAL_OPSET = 17
@@ -29,7 +29,7 @@ def write_model(plan: xdl.Plan, context: Context, folder: Path) -> Path:
         (folder / "model.tflite").write_bytes(contents)
         return folder / "model.tflite"
     if any(node.source.format == "tflite" for node in plan.graph.nodes):
-        context.note("The model is no longer what its TFLite file says, so TI gets it as ONNX.")
+        context.note("The model is not its TFLite file's main graph as is, so TI gets it as ONNX.")
     return write_onnx(plan.graph, plan, context, folder)
 
 
@@ -47,12 +47,10 @@ def write_onnx(graph: Graph, plan: xdl.Plan, context: Context, folder: Path) -> 
 
 def _tflite_file(graph: Graph, context: Context) -> bytes | None:
     """Return the file that a graph came from, unless a flag or its user has changed it since."""
-    origins = (node.source.origin for node in graph.nodes)
-    files = {origin.file for origin in origins if isinstance(origin, xdl_tflite.OperatorOrigin)}
-    if len(files) != 1 or any(node.rewrite for node in graph.nodes):
+    if (file := tflite_origin(graph)) is None:
         return None
-    reading = files.pop().read_again()
-    if reading.subgraph or reading.contents[4:8] != b"TFL3":
+    reading = file.read_again()
+    if reading.contents[4:8] != b"TFL3":
         return None
     stored = reading.graph
     if _interface(stored) != _interface(graph):
@@ -94,10 +92,9 @@ def options_for(plan: xdl.Plan, context: Context, model: Path) -> dict[str, Any]
 
 def frames_for(graph: Graph, calibration: Frames | None, options: dict[str, Any]) -> Feeds:
     """Even a model that needs no calibration is compiled by running it once."""
-    is_quantized = any(node.is_quantized for node in graph.nodes)
-    keeps_scales = is_quantized and options[keys.SCALE_TYPE] == keys.TFLITE_AS_IT_IS
-    is_float = options[keys.TENSOR_BITS] == keys.FLOAT_BITS
-    if keeps_scales or options.get(keys.PREQUANTIZED) or is_float:
+    if keys.keeps_scales(graph.nodes, options) or options[keys.TENSOR_BITS] == keys.FLOAT_BITS:
+        if calibration:
+            return _Named(graph.inputs, calibration, 1)
         return [{each.name: np.zeros(each.static_shape, each.dtype) for each in graph.inputs}]
     if calibration is None:
         cause = "TI's compiler needs calibration data for this model"
