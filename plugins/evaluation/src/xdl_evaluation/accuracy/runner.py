@@ -23,7 +23,7 @@ WORST_KEPT = 10
 # With this many unreadable samples and no other, the rest would fare no better.
 _MOST_FAILURES_AT_FIRST = 100
 _MOST_BATCHES_AT_ONCE = 32
-_MOST_NUMBERS_AT_ONCE = 1 << 17
+_MOST_NUMBERS_AT_ONCE = 1 << 18
 
 
 class _Ready(NamedTuple):
@@ -65,15 +65,20 @@ class Runner:
 
     def run(self, samples: Iterable[tuple[int, Sample]]) -> None:
         """Score samples, which come with their positions."""
-        size = self._feeder.batch
-        for chunk in self._chunks(samples, size * _batches_at_once(self._feeder)):
+        feeder = self._feeder
+        size, most_waiting = feeder.batch, _batches_at_once(feeder, feeder.outputs) * feeder.batch
+        # Outputs are mostly smaller than inputs, so more of them can wait for their turn.
+        waiting: list[tuple[_Ready, Sequence[dict[str, Any]]]] = []
+        at_once = _batches_at_once(feeder, [*feeder.inputs, *feeder.outputs])
+        for chunk in self._chunks(samples, size * at_once):
             singles = [ready.feed for ready in chunk]
-            feeds = [
-                self._feeder.join(singles[at : at + size]) for at in range(0, len(chunk), size)
-            ]
+            feeds = [feeder.join(singles[at : at + size]) for at in range(0, len(chunk), size)]
             results = [_rows([side.run(feed) for feed in feeds], size) for side in self._sides]
             for ready, *outputs in zip(chunk, *results, strict=False):
-                self._score(ready, outputs)
+                waiting.append((ready._replace(feed={}), outputs))
+            if len(waiting) >= most_waiting:
+                self._score_all(waiting)
+        self._score_all(waiting)
 
     @property
     def agreement(self) -> float:
@@ -100,21 +105,22 @@ class Runner:
 
     def _chunks(self, samples: Iterable[tuple[int, Sample]], size: int) -> Iterator[list[_Ready]]:
         chunk: list[_Ready] = []
-        failure = None
+        failure, has_read = None, False
         for position, sample in samples:
             try:
                 chunk.append(self._read(position, sample))
+                has_read = True
             except UnreadableError as error:
                 failure = failure or error
                 self.unreadable.append({"name": sample.name, "reason": error.cause})
-                if len(self.unreadable) == _MOST_FAILURES_AT_FIRST and not (chunk or self.count):
+                if len(self.unreadable) == _MOST_FAILURES_AT_FIRST and not has_read:
                     break
             if len(chunk) == size:
                 yield chunk
                 chunk = []
         if chunk:
             yield chunk
-        if failure and not self.count:
+        if failure and not has_read:
             cause = f"None of {len(self.unreadable)} sample(s) can be used. {failure.cause}"
             raise InputError(cause, failure.remedy)
 
@@ -124,6 +130,11 @@ class Runner:
             return _Ready(position, self._task.load(sample, placement), feed, placement)
         except InputError as error:
             raise UnreadableError(error.cause, error.remedy) from error
+
+    def _score_all(self, waiting: list[tuple[_Ready, Sequence[dict[str, Any]]]]) -> None:
+        for ready, outputs in waiting:
+            self._score(ready, outputs)
+        waiting.clear()
 
     def _score(self, ready: _Ready, results: Sequence[dict[str, Any]]) -> None:
         position, sample, _, placement = ready
@@ -141,10 +152,11 @@ class Runner:
             keep(self._worst, (lost, -qualities[-1], -position, sample, predictions))
 
 
-def _batches_at_once(feeder: Feeder) -> int:
+def _batches_at_once(feeder: Feeder, held: Sequence[Value]) -> int:
     """Reading, running and scoring each keep their code in the cache if they take turns rarely."""
-    values = [value for value in (*feeder.inputs, *feeder.outputs) if value.is_static]
-    numbers = feeder.batch * sum(math.prod(value.static_shape) for value in values)
+    if not all(value.is_static for value in held):
+        return 1
+    numbers = feeder.batch * sum(math.prod(value.static_shape) for value in held)
     return max(1, min(_MOST_BATCHES_AT_ONCE, _MOST_NUMBERS_AT_ONCE // max(1, numbers)))
 
 

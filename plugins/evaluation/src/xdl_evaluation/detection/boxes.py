@@ -15,6 +15,7 @@ MOST_DETECTIONS = 100
 """How many leave it: COCO's allowance for an image."""
 _BLOCK = 64
 """How many are compared at once. Most pictures are done after a few blocks."""
+_BITS = np.uint64(1) << np.arange(_BLOCK, dtype=np.uint64)
 
 
 @dataclass(frozen=True)
@@ -59,21 +60,33 @@ def overlaps(boxes: Array, others: Array, crowds: Array | None = None) -> Array:
 def suppress(candidates: Detections, most_overlap: float) -> Detections:
     """Drop each box whose IoU with a better one of its class is above `most_overlap`."""
     ranks = np.argsort(-candidates.scores, kind="stable")[:MOST_CANDIDATES]
-    boxes, classes = with_sizes(candidates.boxes), candidates.classes
+    boxes = with_sizes(candidates.boxes[ranks])
+    classes = candidates.classes[ranks].astype(np.int32)
+    no_crowds = np.zeros(len(ranks), np.uint8)
 
     def clashes(first: Array, second: Array) -> Array:
-        is_close = overlaps(boxes[first], boxes[second]) > most_overlap
-        return np.asarray(is_close & (classes[first, None] == classes[second]))
+        found = mask.iou(boxes.take(first, 0), boxes.take(second, 0), no_crowds[: len(second)])
+        # pycocotools' table lies by columns, and mixing the two orders would be slow.
+        return np.asarray((most_overlap < found.T) & (classes[second, None] == classes[first]))
 
-    kept = ranks[:0]
+    kept: list[int] = []
     for start in range(0, len(ranks), _BLOCK):
-        block = ranks[start : start + _BLOCK]
-        block = block[~clashes(kept, block).any(axis=0)]
-        beats, is_alive = np.triu(clashes(block, block), 1), np.ones(len(block), bool)
-        for row in np.flatnonzero(beats.any(axis=1)).tolist():
-            if is_alive[row]:
-                is_alive[beats[row]] = False
-        kept = np.concatenate([kept, block[is_alive]])
+        block = np.arange(start, min(start + _BLOCK, len(ranks)))
+        if kept:
+            block = block[~clashes(np.array(kept), block).any(axis=1)]
+        if len(block):
+            kept += block[_survivors(clashes(block, block))].tolist()
         if len(kept) >= MOST_DETECTIONS:
             break
-    return candidates.take(kept[:MOST_DETECTIONS])
+    return candidates.take(ranks[kept[:MOST_DETECTIONS]])
+
+
+def _survivors(clashes: Array) -> list[int]:
+    """Return the rows that clash with no earlier survivor. A row's clashes fit in one word."""
+    words = (clashes @ _BITS[: len(clashes)]).tolist()
+    survivors, beaten = [], 0
+    for row, word in enumerate(words):
+        if not beaten >> row & 1:
+            survivors.append(row)
+            beaten |= word
+    return survivors
