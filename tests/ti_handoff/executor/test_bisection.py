@@ -7,8 +7,6 @@ import pytest
 
 import xdl
 
-wide = pytest.mark.skipif("XDL_TI_SWEEP" not in os.environ, reason="set XDL_TI_SWEEP")
-
 
 def failure(ti, **options):
     with pytest.raises(xdl.BackendError) as raised:
@@ -32,7 +30,7 @@ def test_a_crash_is_traced_to_its_node_and_reproduced_without_xdl(ti):
     assert ended.returncode == -signal.SIGABRT
 
 
-@wide
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "message"),
     [

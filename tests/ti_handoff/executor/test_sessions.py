@@ -16,7 +16,6 @@ from xdl_ti_handoff.sessions import tflite_origin
 
 COMPILE = "compile model.onnx --device AM68A --calibration frames.npy --executor ti -o model.xdl"
 pytestmark = pytest.mark.filterwarnings("ignore::xdl.XdlWarning")
-wide = pytest.mark.skipif("XDL_TI_SWEEP" not in os.environ, reason="set XDL_TI_SWEEP")
 
 
 def test_results_counters_and_the_real_placement(ti):
@@ -98,18 +97,24 @@ def test_a_bundle_reaches_the_board_and_only_its_own(ti, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        pytest.param({"fault": "no-list"}, "left no readable allowedNode.txt", marks=wide),
+        pytest.param(
+            {"fault": "no-list"}, "left no readable allowedNode.txt", marks=pytest.mark.slow
+        ),
         ({"fault": "no-binaries"}, "left 0 non-empty *tidl_net.bin for 1 subgraph"),
-        pytest.param({"fault": "dropped"}, "dropped TIDLCompilationProvider", marks=wide),
+        pytest.param(
+            {"fault": "dropped"}, "dropped TIDLCompilationProvider", marks=pytest.mark.slow
+        ),
         ({"fault": "illegal-instruction"}, "crashed (Illegal instruction) while starting"),
         ({"refuses": ["Conv", "Relu", "Celu"]}, "offloads no node"),
-        pytest.param({"board": True}, "compiler runs on x86 alone", marks=wide),
-        pytest.param({"fault": "arm"}, 'for the whole model ("******** WARNING', marks=wide),
+        pytest.param({"board": True}, "compiler runs on x86 alone", marks=pytest.mark.slow),
+        pytest.param(
+            {"fault": "arm"}, 'for the whole model ("******** WARNING', marks=pytest.mark.slow
+        ),
         ({"fault": "silent-arm"}, "it counted no subgraph"),
         ({"fault": "error-line"}, 'Verify OpenVX graph failed") while loading the artifacts'),
-        pytest.param({"fault": "zeros"}, "give only zeros", marks=wide),
-        pytest.param({"fault": "noise"}, "it changes from run to run", marks=wide),
-        pytest.param({"fault": "rows"}, "as float32 1x1x1x3x4x1, where", marks=wide),
+        pytest.param({"fault": "zeros"}, "give only zeros", marks=pytest.mark.slow),
+        pytest.param({"fault": "noise"}, "it changes from run to run", marks=pytest.mark.slow),
+        pytest.param({"fault": "rows"}, "as float32 1x1x1x3x4x1, where", marks=pytest.mark.slow),
     ],
 )
 def test_a_failure_that_ti_hides_is_an_error_and_publishes_nothing(ti, script, message):
@@ -122,13 +127,13 @@ def test_a_failure_that_ti_hides_is_an_error_and_publishes_nothing(ti, script, m
     assert all(path.suffix == ".log" for path in (ti.folder / "scratch").iterdir())
 
 
-@wide
+@pytest.mark.slow
 def test_searched_16_bit_layers_reach_ti_and_a_bundle(ti):
     ti.session(mixed_precision_decibels=70).save("model.xdl")
     assert "y" in ti.journal()[0]["options"]["advanced_options:output_feature_16bit_names_list"]
 
 
-@wide
+@pytest.mark.slow
 def test_a_session_outlives_a_crash(ti):
     ti.behave(fault="second-run")
     session = ti.session()
@@ -201,7 +206,7 @@ def test_a_signature_is_not_mistaken_for_the_main_graph(tmp_path):
     assert tflite_origin(xdl.load(path, signature="swapped")) is None
 
 
-@wide
+@pytest.mark.slow
 def test_a_crash_of_the_delegate_is_bisected(ti):
     ti.behave(dies_on=["TANH"])
     feed = {"x": ti.frames[0]["x"].reshape(1, 4, 4, 2)}

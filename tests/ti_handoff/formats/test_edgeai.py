@@ -214,7 +214,7 @@ def test_the_script_takes_no_empty_file_for_an_artifact(tmp_path):
     assert not is_complete(tmp_path)
 
 
-@pytest.mark.skipif("XDL_TI_SWEEP" not in os.environ, reason="set XDL_TI_SWEEP")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "message"),
     [({"fault": "zeros"}, "give only zeros"), ({"dies_on": ["Relu"]}, "A reproducer is in")],
@@ -235,8 +235,11 @@ def test_tis_executor_fills_the_artifacts(cli, network, tools):
     assert given.items() >= {(key, str(value)) for key, value in ti_options().items()}
 
 
-@pytest.mark.skipif(not os.environ.get("XDL_HANDOFF_CORPUS"), reason="set XDL_HANDOFF_CORPUS=1")
-@pytest.mark.parametrize("name", [name for name in MODELS if not name.startswith("resnet")])
+HANDED_OVER = [name for name in MODELS if not name.startswith("resnet")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HANDED_OVER[:: 1 if os.environ.get("XDL_HANDOFF_CORPUS") else 7])
 @pytest.mark.parametrize("format_name", ["qdq", "edgeai"])
 def test_the_corpus_is_handed_over_as_planned(cli, name, format_name):
     model = MODELS[name]
